@@ -1,0 +1,37 @@
+"""The `schedfront` command. Commands import the library when they run, which keeps `--help` quick."""
+
+import sys
+
+import typer
+
+from search.cli import logs, runs
+from search.errors import RunError
+from simcore.errors import InputError
+
+app = typer.Typer(
+    help="Find the Pareto frontier of a cluster scheduler's settings by replaying its job log.",
+    epilog="Example: schedfront init jobs.csv --gpus 64 && schedfront run experiment.yaml",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+for _command in (
+    logs.inspect,
+    logs.simulate,
+    logs.init,
+    runs.run,
+    runs.frontier,
+    runs.coverage,
+    runs.pick,
+    runs.report,
+):
+    app.command()(_command)
+
+
+def main() -> None:
+    try:
+        app(prog_name="schedfront")
+    except (InputError, RunError) as error:
+        print(f"error: {error}", file=sys.stderr)
+        sys.exit(2)

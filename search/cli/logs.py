@@ -1,0 +1,153 @@
+"""Commands that take a job log."""
+
+import os
+import shlex
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Option
+
+from search.cli import options as shared
+from search.cli.output import note, print_json, print_table, save_table, say
+from simcore.durations import format_duration
+from simcore.errors import InputError
+
+
+def inspect(
+    log: shared.Log,
+    gpus: shared.Gpus = None,
+    curves: shared.Curves = None,
+    limit: shared.Limit = None,
+    format: shared.LogFormat = None,
+    columns: shared.Columns = None,
+    decimal: shared.Decimal = None,
+    json: shared.Json = False,
+) -> None:
+    """Show what was read from a log, what was dropped and why, its span, load and sizes.
+
+    Example: schedfront inspect jobs.csv --gpus 64
+    """
+    from search.cli.inputs import read_cluster
+    from simcore.families import parse_cluster
+    from simcore.workload.read import read_workload
+    from simcore.workload.summary import summarise
+
+    cluster = read_cluster(None, gpus=gpus)
+    reading = shared.reading(columns, curves=curves or "linear", limit=limit, format=format, decimal=decimal)
+    workload = read_workload(log, **reading)
+    if curves is None and "model" in workload:
+        workload = workload.with_notice("jobs name models, but without --curves their run times assume linear scaling")
+    summary = summarise(workload, parse_cluster(cluster).capacity if cluster else None)
+    if json:
+        print_json(summary)
+    else:
+        _print_summary(summary)
+
+
+def _print_summary(summary: dict[str, Any]) -> None:
+    since = f" from {summary['first_submit']}" if summary["first_submit"] else ""
+    say(f"{summary['jobs']:,} jobs ({summary['format']}) over {format_duration(summary['span'])}{since}")
+    say(f"Dropped: {', '.join(f'{count:,} {reason}' for reason, count in summary['dropped'].items()) or 'none'}")
+    if summary["span"]:
+        load = f", a load of {summary['load']:.2f} on {summary['capacity']:,}" if summary["capacity"] else ""
+        say(f"Demand: {summary['mean_demand']:,.1f} nodes or GPUs on average{load}")
+    if summary["distinct"]:
+        say(f"Distinct: {', '.join(f'{name} {count:,}' for name, count in summary['distinct'].items())}")
+    rows = [["", "min", "p50", "avg", "p95", "max"]]
+    for name, spread in summary["sizes"].items():
+        rows.append(
+            [name, *(f"{spread[x]:,.6g}" if name == "nodes" else format_duration(spread[x]) for x in rows[0][1:])]
+        )
+    print()
+    print_table(rows)
+    for notice in summary["notices"]:
+        note(f"note: {notice}")
+
+
+def simulate(
+    log: shared.Log,
+    policies: Annotated[
+        list[str],
+        Option("--policy", metavar="NAME|FILE", help="A name, a YAML file or inline YAML. Repeat to compare."),
+    ],
+    gpus: shared.Gpus = None,
+    cluster: shared.ClusterSpec = None,
+    metrics: Annotated[
+        list[str] | None, Option("--metric", metavar="NAME", help="Measure this instead of the usual set. Repeatable.")
+    ] = None,
+    jobs_out: Annotated[Path | None, Option(metavar="FILE", help="Write each job's times, as CSV or Parquet.")] = None,
+    curves: shared.Curves = None,
+    limit: shared.Limit = None,
+    format: shared.LogFormat = None,
+    columns: shared.Columns = None,
+    decimal: shared.Decimal = None,
+    json: shared.Json = False,
+) -> None:
+    """Replay a log under one policy, or compare several.
+
+    LOG may also be an experiment file or a run directory, for the jobs and cluster that its search sees.
+
+    Example: schedfront simulate jobs.csv --gpus 64 --policy fifo --policy srsf
+    """
+    from search.cli.comparison import Comparison, bench_for
+    from search.cli.inputs import read_cluster, read_policy
+
+    if jobs_out is not None and jobs_out.resolve() in (log.resolve(), Path(curves or log).resolve()):
+        raise InputError(f"--jobs-out {jobs_out}: would overwrite an input; choose another path")
+    chosen = [read_policy(spec) for spec in policies]
+    reading = shared.reading(columns, curves=curves, limit=limit, format=format, decimal=decimal)
+    bench, stored_metrics = bench_for(log, reading, read_cluster(cluster, gpus=gpus), chosen[0])
+    comparison = Comparison(bench, chosen, metrics, stored_metrics, keep_jobs=jobs_out is not None)
+    if jobs_out is not None:
+        save_table(comparison.jobs(), jobs_out)
+    comparison.print(json)
+
+
+def init(
+    log: shared.Log,
+    gpus: shared.Gpus = None,
+    cluster: shared.ClusterSpec = None,
+    out: Annotated[Path, Option(metavar="FILE", help="Where to write; '-' prints it.")] = Path("experiment.yaml"),
+    curves: shared.Curves = None,
+    limit: shared.Limit = None,
+    format: shared.LogFormat = None,
+    columns: shared.Columns = None,
+    decimal: shared.Decimal = None,
+) -> None:
+    """Write a commented experiment for a log.
+
+    Example: schedfront init jobs.csv --gpus 64 --out experiment.yaml
+    """
+    from search.cli.inputs import guess_cluster, read_cluster
+    from search.experiment.template import starter_experiment
+    from simcore.replay import Bench
+    from simcore.workload.read import read_workload
+
+    if out.exists():
+        raise InputError(f"{out}: already exists; remove it, or choose another --out")
+    reading = shared.reading(columns, curves=curves, limit=limit, format=format, decimal=decimal)
+    workload = read_workload(log, **{"curves": "linear", **reading})
+    recipe, notes = {"trace": _relative(log, out.parent), **reading}, {}
+    if curves not in (None, "linear"):
+        recipe["curves"] = _relative(Path(str(curves)), out.parent)
+    elif curves is None and "model" in workload:
+        recipe["curves"], notes["curves"] = "linear", "ASSUMED: jobs name models, so give their curve file here"
+    machine = read_cluster(cluster, gpus=gpus)
+    if not machine:
+        machine, notes["cluster"] = guess_cluster(workload)
+    text = starter_experiment(log.name.split(".")[0] or "experiment", recipe, notes, Bench(workload, machine))
+    for key, comment in notes.items():
+        note(f"note: {key}: {comment}")
+    if str(out) == "-":
+        print(text, end="")
+        return
+    try:
+        out.write_text(text, "utf-8")
+    except OSError as error:
+        raise InputError(f"{out}: cannot be written ({error.strerror}); choose another --out") from None
+    note(f"Wrote {out}. Next: schedfront run {shlex.quote(str(out))}")
+
+
+def _relative(path: Path, base: Path) -> str:
+    relative = os.path.relpath(path.resolve(), base.resolve())
+    return str(path.resolve()) if relative.startswith("../../") else relative

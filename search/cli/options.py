@@ -1,0 +1,37 @@
+"""Options that several commands share, declared once so that each means one thing."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Argument, Option
+
+from simcore.errors import InputError, shown
+
+Log = Annotated[Path, Argument(metavar="LOG", help="A job log, plain or gzipped.", show_default=False)]
+RunDirectory = Annotated[Path, Argument(metavar="RUN", help="A run directory, finished or not.", show_default=False)]
+Json = Annotated[bool, Option("--json", help="Print only JSON on standard output.")]
+
+Curves = Annotated[str | None, Option(metavar="FILE", help="Speed-up curves (model,gpus,speedup), or 'linear'.")]
+Limit = Annotated[int | None, Option(metavar="N", help="Keep only the first N jobs.")]
+LogFormat = Annotated[str | None, Option(metavar="NAME", help="The log's format, if it is not recognised.")]
+Columns = Annotated[
+    list[str] | None,
+    Option("--column", metavar="OURS=THEIRS", help="Map a column, as in submit=submit_time. Repeatable."),
+]
+Decimal = Annotated[
+    str | None, Option(metavar="MARK", help="The decimal mark, '.' or ',', where a table is ambiguous.")
+]
+
+Gpus = Annotated[int | None, Option(metavar="N", help="A cluster of N GPUs for elastic jobs.")]
+ClusterSpec = Annotated[
+    str | None, Option("--cluster", metavar="FILE", help="The cluster as YAML: a file, or inline as '{gpus: 64}'.")
+]
+
+
+def reading(columns: list[str] | None, **options: Any) -> dict[str, Any]:
+    """The reading options that were given, under the names that `read_workload` and experiments use."""
+    for pair in columns or ():
+        if "=" not in pair:
+            raise InputError(f"--column {shown(pair)}: write OURS=THEIRS, as in --column submit=submit_time")
+    options["columns"] = dict(pair.split("=", 1) for pair in columns) if columns else None
+    return {name: value for name, value in options.items() if value is not None}

@@ -1,0 +1,57 @@
+"""Printing results. Names from logs and experiments are always printed as text."""
+
+import json
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from search.plain import plain
+from simcore.errors import InputError
+
+
+def print_json(data: Any) -> None:
+    print(json.dumps(plain(data), indent=2, allow_nan=False))
+
+
+def printable(text: object) -> str:
+    """`text` without the control characters that a terminal would act on."""
+    return "".join(letter if letter.isprintable() else repr(letter)[1:-1] for letter in str(text))
+
+
+def say(message: str) -> None:
+    print(printable(message))
+
+
+def note(message: str) -> None:
+    print(printable(message), file=sys.stderr)
+
+
+def print_table(rows: Sequence[Sequence[str]], text_columns: Sequence[int] = (0,)) -> None:
+    """The first row is the heading. Columns other than `text_columns` align right. Nothing is cut short."""
+    from rich import box
+    from rich.console import Console
+    from rich.table import Table
+
+    table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
+    for position, heading in enumerate(rows[0]):
+        table.add_column(printable(heading), justify="left" if position in text_columns else "right")
+    for row in rows[1:]:
+        table.add_row(*map(printable, row))
+    console = Console(markup=False, emoji=False, highlight=False, width=10_000)
+    with console.capture() as captured:
+        console.print(table)
+    print("\n".join(line.rstrip() for line in captured.get().splitlines()))
+
+
+def save_table(table: Any, path: Path) -> None:
+    """Write a DataFrame as Parquet, or as CSV in which no text can be taken for a spreadsheet formula."""
+    try:
+        if path.suffix == ".parquet":
+            table.to_parquet(path, index=False)
+            return
+        for name in table.select_dtypes(exclude=["number", "bool"]):
+            table = table.assign(**{name: table[name].astype("str").str.replace(r"^([=+\-@\t\r])", r"'\1", regex=True)})
+        table.to_csv(path, index=False)
+    except OSError as error:
+        raise InputError(f"{path}: cannot be written ({error.strerror or error}); choose another path") from None

@@ -1,0 +1,106 @@
+"""Running an experiment from start to report."""
+
+import re
+import threading
+from collections.abc import Mapping
+from dataclasses import asdict
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from search.errors import RunError
+from search.execution.evaluator import Evaluator
+from search.execution.launch import Launch
+from search.experiment.plan import Plan, make_plan
+from search.experiment.source import Source, load_experiment
+from search.loop import SearchLoop
+from search.plain import plain
+from search.progress import RunProgress
+from search.results import Run
+from search.samplers.registry import sampler_named
+from search.store.manifest import FORMAT_VERSION, library_versions
+from search.store.writer import RunWriter
+from simcore.models import parse
+from simcore.workload.summary import summarise
+
+
+def run(
+    experiment: Source,
+    out: str | PathLike[str] | None = None,
+    *,
+    address: str | None = None,
+    workers: int | None = None,
+    executor: str = "ray",
+    overrides: Mapping[str, Any] | None = None,
+    progress: bool = True,
+) -> Run:
+    """Run an experiment, given as a YAML file or a mapping, or resume it if `out` already holds it.
+
+    `out` defaults to `runs/NAME`. Ray is started privately, unless `address` names a cluster or the
+    caller has already connected; `executor="threads"` uses no Ray. `overrides` maps dotted keys,
+    such as `workload.limit`, to new values.
+    """
+    launch = parse(Launch, {"executor": executor, "address": address, "workers": workers})
+    settings, document = load_experiment(experiment, overrides or {})
+    with document.blamed():
+        plan = make_plan(settings)
+    directory = Path(out) if out is not None else Path("runs", re.sub(r"[^\w-]+", "-", str(settings.name))[:80])
+    total = settings.budget * len(settings.seeds) * len(settings.searches)
+    with RunWriter(directory, _manifest(plan)) as writer:
+        with RunProgress(plan.objectives, total, visible=progress) as bar:
+            _search(plan, launch, writer, bar)
+        result = Run(directory)
+        _require_a_success(result)
+        result.report()
+    return result
+
+
+def _search(plan: Plan, launch: Launch, writer: RunWriter, bar: RunProgress) -> None:
+    evaluator = Evaluator(plan.bench, list(plan.metrics), plan.experiment.max_events)
+    loop = SearchLoop(plan, evaluator, writer, bar)
+    if not loop.has_work:
+        writer.begin()
+        bar.stage("searched")
+        return
+    if launch.executor == "ray" and launch.address is None:
+        _compile_meanwhile(plan, evaluator)
+    with launch.start() as started:
+        writer.begin()
+        bar.stage("searching")
+        loop.run(loop.dispatcher(started))
+        bar.stage("searched")
+
+
+def _compile_meanwhile(plan: Plan, evaluator: Evaluator) -> None:
+    """Fill the kernel cache while Ray starts. A worker that needs the same kernel waits for it."""
+    space = next(iter(plan.spaces.values()))
+    policy = space.decode(np.full(space.dimensions, 0.5).tolist())
+    threading.Thread(target=evaluator.compile, args=(policy,), daemon=True).start()
+
+
+def _manifest(plan: Plan) -> dict[str, Any]:
+    bench, experiment = plan.bench, plan.experiment
+    samplers = {
+        label: sampler_named(search.sampler)(plan.spaces[label], plan.objectives.width, 0)
+        for label, search in experiment.searches.items()
+    }
+    manifest = {
+        "format_version": FORMAT_VERSION,
+        "experiment": experiment.to_dict(),
+        "workload": {"hash": bench.workload.fingerprint(), **summarise(bench.workload, bench.cluster.capacity)},
+        "metrics": {name: asdict(metric) for name, metric in plan.metrics.items()},
+        "samplers": {
+            label: {"method": sampler.describe(), "batch_size": sampler.batch_size, "ahead": sampler.ahead}
+            for label, sampler in samplers.items()
+        },
+        "versions": library_versions(),
+    }
+    return plain(manifest)
+
+
+def _require_a_success(result: Run) -> None:
+    evaluations = result.evaluations()
+    if evaluations["status"].eq("failed").all():
+        raise RunError(f"every evaluation failed; the commonest reason: {evaluations['error'].mode().iloc[0]}")

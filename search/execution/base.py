@@ -1,0 +1,23 @@
+"""What the search asks of whatever runs its evaluations."""
+
+from collections.abc import Callable
+from typing import Any, Protocol, TypeAlias
+
+from search.execution.evaluator import Result
+
+Task: TypeAlias = Callable[[str], Result]
+
+
+class Executor(Protocol):
+    @property
+    def workers(self) -> int:
+        """How many chunks can run at once, as of now."""
+
+    @property
+    def slots(self) -> int:
+        """How many chunks may be submitted and unfinished."""
+
+    def submit(self, task: Task, policies: list[str], ticket: Any) -> None: ...
+
+    def collect(self, timeout: float) -> list[tuple[Any, list[Result]]]:
+        """The ticket and results of each finished chunk, waiting up to `timeout` for the first."""

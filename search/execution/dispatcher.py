@@ -1,0 +1,64 @@
+"""Groups requests into chunks, keeps the workers supplied, and hands each result to whoever asked."""
+
+import statistics
+from collections import deque
+from collections.abc import Callable
+from typing import NamedTuple
+
+from search.execution.base import Executor, Task
+from search.execution.evaluator import Result
+
+_CHUNK_SECONDS = 0.1  # long enough that sending a chunk costs a few percent of it
+_LARGEST_CHUNK = 256
+
+
+class _Request(NamedTuple):
+    task: Task
+    policy: str
+    deliver: Callable[[Result], None]
+    alone: bool
+
+
+class Dispatcher:
+    def __init__(self, executor: Executor, on_progress: Callable[[], None]) -> None:
+        self._executor, self._on_progress = executor, on_progress
+        self._waiting: deque[_Request] = deque()
+        self._chunks = self._sent = 0
+        self._recent_seconds: deque[float] = deque(maxlen=64)
+
+    def request(self, task: Task, policy: str, deliver: Callable[[Result], None], alone: bool = False) -> None:
+        """Ask for one evaluation. `alone` marks one that may take far longer than the rest."""
+        self._waiting.append(_Request(task, policy, deliver, alone))
+
+    def drain(self) -> None:
+        """Run until every request is answered, including those made on delivery."""
+        while self._waiting or self._chunks:
+            self._supply()
+            for chunk, results in self._executor.collect(timeout=0.25):
+                self._chunks -= 1
+                self._supply()  # before delivering, which may keep a sampler busy
+                self._sent -= len(chunk)
+                for request, result in zip(chunk, results):
+                    if not request.alone:
+                        self._recent_seconds.append(result.seconds)
+                    request.deliver(result)
+            self._on_progress()
+
+    def _supply(self) -> None:
+        waiting = self._waiting
+        while waiting and self._chunks < self._executor.slots:
+            chunk, size = [waiting.popleft()], self._chunk_size()
+            while len(chunk) < size and waiting and not (chunk[0].alone or waiting[0].alone):
+                if waiting[0].task is not chunk[0].task:
+                    break
+                chunk.append(waiting.popleft())
+            self._chunks += 1
+            self._sent += len(chunk)
+            self._executor.submit(chunk[0].task, [request.policy for request in chunk], chunk)
+
+    def _chunk_size(self) -> int:
+        if not self._recent_seconds:
+            return 1
+        by_time = _CHUNK_SECONDS / max(statistics.fmean(self._recent_seconds), 1e-6)
+        by_supply = (len(self._waiting) + self._sent + 1) / (2 * self._executor.workers)
+        return max(1, round(min(by_time, by_supply, _LARGEST_CHUNK)))

@@ -1,0 +1,41 @@
+"""Choosing and starting an executor."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Annotated, Literal, Self
+
+from pydantic import Field, model_validator
+
+from search.execution.base import Executor
+from search.execution.ray_executor import RayExecutor
+from search.execution.ray_session import ray_session
+from search.execution.threads import ThreadExecutor
+from simcore.errors import InputError
+from simcore.models import Count, Model
+
+_MOST_LOCAL_WORKERS = 1024
+
+
+class Launch(Model):
+    executor: Literal["ray", "threads"] = "ray"
+    address: Annotated[str, Field(min_length=1)] | None = None
+    workers: Count | None = None
+
+    @model_validator(mode="after")
+    def _agree(self) -> Self:
+        if self.address is not None and self.executor == "threads":
+            raise InputError("--address names a Ray cluster, so it cannot go with --executor threads; drop one")
+        if self.address is None and (self.workers or 0) > _MOST_LOCAL_WORKERS:
+            raise InputError(f"--workers may be at most {_MOST_LOCAL_WORKERS} on one machine")
+        return self
+
+    @contextmanager
+    def start(self) -> Iterator[Executor]:
+        cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+        if self.executor == "threads":
+            with ThreadExecutor(self.workers or cores) as threads:
+                yield threads
+        else:
+            with ray_session(self.address, self.workers or cores) as ray, RayExecutor(ray, self.workers) as tasks:
+                yield tasks

@@ -1,0 +1,87 @@
+"""Evaluation on Ray workers, as plain tasks: Ray reruns those whose worker dies, and uses nodes as they join."""
+
+import time
+from collections.abc import Callable
+from typing import Any
+
+from search.errors import RunError
+from search.execution.base import Task
+from search.execution.evaluator import Result
+from search.execution.ray_worker import code_fingerprint
+
+_RETRIES = 10
+_CENSUS_EVERY = 2.0  # seconds
+
+
+def _remote_work() -> Callable[..., Any]:
+    # Defined in a function so that it travels as code, and can answer from a machine that lacks schedfront.
+    def evaluate(boxed: list[Any], policies: list[str], fingerprint: str) -> Any:
+        import socket
+
+        import ray
+
+        try:
+            from search.execution.ray_worker import code_fingerprint, fetch
+
+            fault = None if code_fingerprint() == fingerprint else "has a different schedfront from the driver's"
+        except ImportError as error:
+            fault = f"cannot import schedfront ({error})"
+        if fault is not None:
+            return f"the worker on {socket.gethostname()} ({ray.util.get_node_ip_address()}) {fault}"
+        task = fetch(boxed[0])
+        return [tuple(task(policy)) for policy in policies]
+
+    return evaluate
+
+
+class RayExecutor:
+    def __init__(self, ray: Any, most_workers: int | None) -> None:
+        self._ray, self._most_workers = ray, most_workers
+        self._evaluate = ray.remote(num_cpus=1, max_retries=_RETRIES)(_remote_work())
+        self._stored: dict[Task, Any] = {}
+        self._tickets: dict[Any, Any] = {}
+        self._count_cpus()
+
+    def __enter__(self) -> "RayExecutor":
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        for reference in self._tickets:
+            self._ray.cancel(reference, force=True)
+
+    @property
+    def workers(self) -> int:
+        return max(1, min(self._cpus, self._most_workers or self._cpus))
+
+    @property
+    def slots(self) -> int:
+        """Two for each worker, so that none waits for the driver, unless that would take CPUs not allowed."""
+        return self.workers if self.workers < self._cpus else 2 * self.workers
+
+    def submit(self, task: Task, policies: list[str], ticket: Any) -> None:
+        if task not in self._stored:
+            self._stored[task] = self._ray.put(task)
+        # In a list, the reference is passed as it is, and the worker decides when to fetch it.
+        self._tickets[self._evaluate.remote([self._stored[task]], policies, code_fingerprint())] = ticket
+
+    def collect(self, timeout: float) -> list[tuple[Any, list[Result]]]:
+        ready, waiting = self._ray.wait(list(self._tickets), timeout=timeout)
+        if ready and len(waiting) > 8:
+            ready += self._ray.wait(waiting, num_returns=len(waiting), timeout=0)[0]
+        if time.monotonic() - self._counted > _CENSUS_EVERY:
+            self._count_cpus()
+        return [(self._tickets.pop(reference), self._results(reference)) for reference in ready]
+
+    def _results(self, reference: Any) -> list[Result]:
+        try:
+            answer = self._ray.get(reference)
+        except self._ray.exceptions.RayError as error:
+            reason = str(error).strip().splitlines()[-1]
+            raise RunError(f"Ray could not finish an evaluation ({reason}); check the nodes, then run again") from None
+        if isinstance(answer, str):
+            raise RunError(f"{answer}; install the same schedfront on every node, then run again")
+        return [Result(*result) for result in answer]
+
+    def _count_cpus(self) -> None:
+        self._cpus = int(self._ray.cluster_resources().get("CPU", 0))
+        self._counted = time.monotonic()

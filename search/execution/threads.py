@@ -1,0 +1,47 @@
+"""Evaluation on threads of this process. Kernels release the GIL, so they run in parallel."""
+
+import queue
+import threading
+from typing import Any
+
+from search.execution.base import Task
+from search.execution.evaluator import Result
+
+
+class ThreadExecutor:
+    """Daemon threads rather than a pool, since a pool would make Ctrl-C wait for a running kernel."""
+
+    def __init__(self, workers: int) -> None:
+        self.workers, self.slots = workers, 2 * workers
+        self._todo: queue.SimpleQueue[Any] = queue.SimpleQueue()
+        self._done: queue.SimpleQueue[Any] = queue.SimpleQueue()
+        self._closed = False
+
+    def __enter__(self) -> "ThreadExecutor":
+        for _ in range(self.workers):
+            threading.Thread(target=self._work, daemon=True).start()
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        self._closed = True
+        for _ in range(self.workers):
+            self._todo.put(None)
+
+    def submit(self, task: Task, policies: list[str], ticket: Any) -> None:
+        self._todo.put((task, policies, ticket))
+
+    def collect(self, timeout: float) -> list[tuple[Any, list[Result]]]:
+        try:
+            finished = self._done.get(timeout=timeout)
+        except queue.Empty:
+            return []
+        if isinstance(finished, Exception):
+            raise finished
+        return [finished]
+
+    def _work(self) -> None:
+        for task, policies, ticket in iter(self._todo.get, None):
+            try:
+                self._done.put((ticket, [task(policy) for policy in policies if not self._closed]))
+            except Exception as error:
+                self._done.put(error)

@@ -1,0 +1,57 @@
+"""The keys of an experiment file."""
+
+from collections import Counter
+from typing import Annotated, Any
+
+from pydantic import AfterValidator, BeforeValidator, Field
+
+from simcore.classes import JobClass
+from simcore.errors import InputError, shown
+from simcore.models import Count, Model, Seed
+from simcore.workload.recipe import Recipe
+
+MAX_BUDGET = 10_000_000
+MAX_OBJECTIVES = 6
+MAX_SEEDS = MAX_SEARCHES = MAX_BASELINES = 1_000
+
+
+def _distinct(items: Any) -> Any:
+    for item, count in Counter(items).items():
+        if count > 1:
+            raise InputError(f"{shown(item)} is listed twice; keep one")
+    return items
+
+
+def _labelled(baselines: Any) -> Any:
+    if isinstance(baselines, list | tuple):
+        if not all(isinstance(name, str) for name in baselines):
+            raise InputError("a list holds policy names; for settings, map labels to policies: {mine: {policy: ...}}")
+        return {name: name for name in _distinct(baselines)}
+    return baselines
+
+
+Label = Annotated[str, Field(min_length=1, max_length=200)]
+Metrics = Annotated[tuple[str, ...], AfterValidator(_distinct)]
+
+
+class Search(Model):
+    space: str | None = None
+    sampler: str = "auto"
+    params: dict[str, Any] = Field(default_factory=dict)
+
+
+class Experiment(Model):
+    name: Label | None = None
+    workload: Recipe
+    cluster: dict[str, Any]
+    objectives: Annotated[Metrics, Field(min_length=1, max_length=MAX_OBJECTIVES)]
+    constraints: tuple[str, ...] = ()
+    metrics: Metrics = ()
+    classes: dict[str, JobClass] = Field(default_factory=dict)
+    baselines: Annotated[dict[Label, Any], BeforeValidator(_labelled), Field(max_length=MAX_BASELINES)] | None = None
+    budget: Annotated[Count, Field(le=MAX_BUDGET)] = 512
+    seeds: Annotated[tuple[Seed, ...], AfterValidator(_distinct), Field(min_length=1, max_length=MAX_SEEDS)] = (0,)
+    searches: Annotated[dict[Label, Search], Field(min_length=1, max_length=MAX_SEARCHES)] = Field(
+        default_factory=lambda: {"default": Search()}
+    )
+    max_events: Annotated[Count, Field(le=2**62)] = 2_000_000_000

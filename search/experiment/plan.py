@@ -1,0 +1,76 @@
+"""An experiment checked against its workload. Every mistake in it is found here, before any work starts."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from search.experiment.constraints import Constraint, parse_constraint
+from search.experiment.model import Experiment
+from search.frontier.objectives import MetricInfo, Objectives
+from search.samplers.registry import sampler_named
+from search.spaces.base import Space
+from search.spaces.registry import default_space, make_space
+from simcore.errors import at
+from simcore.families import parse_cluster
+from simcore.replay import Bench
+from simcore.workload.recipe import build_workload
+
+
+@dataclass(frozen=True)
+class Plan:
+    experiment: Experiment  # with every default written out
+    bench: Bench  # what the search sees
+    metrics: dict[str, MetricInfo]  # all that is stored, objectives first
+    constraints: list[Constraint]
+    spaces: dict[str, Space]  # by search
+
+    @property
+    def objectives(self) -> Objectives:
+        return Objectives([self.metrics[name] for name in self.experiment.objectives])
+
+    @property
+    def baselines(self) -> dict[str, Any]:
+        return self.experiment.baselines or {}
+
+
+def make_plan(experiment: Experiment) -> Plan:
+    with at("cluster"):
+        cluster = parse_cluster(experiment.cluster)
+    with at("workload"):
+        workload = build_workload(experiment.workload, cluster)
+    bench = Bench(workload, cluster, experiment.classes)
+    baselines = _baselines(experiment, bench)
+    metrics, constraints = _metrics(experiment, bench, baselines)
+    searches, spaces = {}, {}
+    for label, search in experiment.searches.items():
+        searches[label] = search.model_copy(update={"space": search.space or default_space(bench.family.name)})
+        with at("searches", label):
+            spaces[label] = make_space(str(searches[label].space), bench, search.params)
+            with at("sampler"):
+                sampler_named(search.sampler)
+    resolved = {"cluster": bench.cluster.to_dict(), "baselines": baselines, "searches": searches}
+    return Plan(experiment.model_copy(update=resolved), bench, metrics, constraints, spaces)
+
+
+def _baselines(experiment: Experiment, bench: Bench) -> dict[str, Any]:
+    known, baselines = bench.family.baselines, {}
+    for label, policy in (known if experiment.baselines is None else experiment.baselines).items():
+        with at("baselines", label):
+            baselines[label] = bench.policy(known.get(policy, policy) if isinstance(policy, str) else policy).to_dict()
+    return baselines
+
+
+def _metrics(
+    experiment: Experiment, bench: Bench, baselines: dict[str, Any]
+) -> tuple[dict[str, MetricInfo], list[Constraint]]:
+    metrics, constraints = {}, []
+    for key in ("objectives", "metrics"):
+        for index, name in enumerate(getattr(experiment, key)):
+            with at(key, index):
+                metrics[name] = MetricInfo.of(bench.metric(name))
+    for index, text in enumerate(experiment.constraints):
+        with at("constraints", index):
+            constraint = parse_constraint(text, baselines)
+            metrics[constraint.metric] = MetricInfo.of(bench.metric(constraint.metric))
+            constraint.check_unit(metrics[constraint.metric].unit)
+            constraints.append(constraint)
+    return metrics, constraints

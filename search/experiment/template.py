@@ -1,0 +1,49 @@
+"""The commented experiment that `init` writes."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from search.experiment.yamlfile import inline
+from search.samplers.registry import SAMPLERS
+from search.spaces.registry import spaces_of
+from simcore.durations import format_duration
+from simcore.replay import Bench
+
+
+def starter_experiment(name: str, recipe: Mapping[str, Any], notes: Mapping[str, str], bench: Bench) -> str:
+    """`notes` holds comments for keys of the workload, and for `cluster`."""
+    family, workload = bench.family, bench.workload
+    spaces, baseline, cost = spaces_of(family.name), next(iter(family.baselines)), family.objectives[-1]
+    load = workload.load(bench.cluster.capacity)
+
+    def line(key: str, value: Any, indent: str = "") -> str:
+        return f"{indent}{key}: {inline(value)}" + (f"  # {notes[key]}" if key in notes else "")
+
+    lines = [
+        f"# {len(workload):,} jobs over {format_duration(workload.span)}, offering this cluster a load of {load:.2f}.",
+        line("name", name),
+        "",
+        "workload:  # paths are relative to this file",
+        *(line(key, value, "  ") for key, value in recipe.items()),
+        "",
+        line("cluster", bench.cluster.model_dump(mode="json", exclude_defaults=True)),
+        "",
+        f"# Metrics: {', '.join(family.quantities)}.",
+        "# Those with a value for each job take .avg, .max, .sum or a percentile such as .p99.",
+        line("objectives", list(family.objectives)),
+        "",
+        "# Limits are absolute, or relative to a baseline.",
+        f'# constraints: ["{cost} <= 1.5 * {baseline}"]',
+        "",
+        "# Gains are told against the first.",
+        line("baselines", list(family.baselines)),
+        "",
+        "budget: 512  # evaluations for each search and seed; raise it and run again to extend the run",
+        "seeds: [0]",
+        "",
+        f"# Spaces: {', '.join(spaces)}.",
+        f"# Samplers: {', '.join(SAMPLERS)}.",
+        "searches:",
+        f"  default: {{space: {spaces[0]}, sampler: auto}}",
+    ]
+    return "\n".join(lines) + "\n"

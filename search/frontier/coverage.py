@@ -1,0 +1,110 @@
+"""How much of a reference frontier each search had found after each number of evaluations."""
+
+from collections.abc import Sequence
+
+import moocore
+import numpy as np
+import pandas as pd
+
+from search.frontier.objectives import Objectives, nondominated, normaliser
+
+TOLERANCE = 0.01
+REFERENCE_POINT = 1.1
+INDICATORS = ("coverage", "hypervolume", "epsilon", "igd_plus")
+LEVELS = (0.9, 0.95, 0.99)
+_NOTHING_FOUND = (0.0, 0.0, np.inf, np.inf)
+_DENSE_ROWS = 40_000
+_STEPS_A_DOUBLING = 8
+
+
+def coverage_table(evaluations: pd.DataFrame, objectives: Objectives, reference: np.ndarray) -> pd.DataFrame:
+    """A row for each search, seed and number of evaluations. `reference` holds objective values."""
+    target = objectives.costs(reference)
+    target = target[nondominated(target)]
+    ideal, span = normaliser(target) if len(target) else (np.zeros(objectives.width), np.ones(objectives.width))
+    points = (objectives.costs(evaluations[objectives.names].to_numpy(float)) - ideal) / span
+    trials, feasible = evaluations["trial"].to_numpy(), evaluations["status"].eq("ok").to_numpy()
+    lanes = evaluations.groupby(["search", "seed"], sort=False).indices
+    parts = []
+    for (search, seed), rows in sorted(lanes.items(), key=lambda lane: lane[1][0]):
+        counts = _counts(int(trials[rows].max()) + 1, dense=min(_DENSE_ROWS // len(lanes), 2048))
+        found = rows[feasible[rows]]
+        curve = _curve(points[found], trials[found], (target - ideal) / span, counts)
+        parts.append(
+            pd.DataFrame({"search": search, "seed": seed, "evaluations": counts, **dict(zip(INDICATORS, curve.T))})
+        )
+    columns = ["search", "seed", "evaluations", *INDICATORS]
+    return pd.concat(parts, ignore_index=True) if parts else pd.DataFrame(columns=columns)
+
+
+def _counts(total: int, dense: int) -> np.ndarray:
+    """Every count up to `dense`, then a few in each doubling, and the last."""
+    sparse = np.outer(2 ** np.arange(40), _STEPS_A_DOUBLING + np.arange(_STEPS_A_DOUBLING)).ravel()
+    return np.unique(np.minimum(np.r_[1 : max(dense, _STEPS_A_DOUBLING) + 1, sparse], total))
+
+
+def _curve(points: np.ndarray, trials: np.ndarray, reference: np.ndarray, counts: np.ndarray) -> np.ndarray:
+    curve = np.tile(_NOTHING_FOUND, (len(counts), 1))
+    if len(reference) == 0:
+        return curve
+    whole = moocore.hypervolume(reference, ref=REFERENCE_POINT)
+    covered = np.zeros(len(reference), bool)
+    front, seen, values = points[:0], 0, _NOTHING_FOUND
+    for row, upto in enumerate(np.searchsorted(trials, counts)):
+        new, seen = points[seen:upto], upto
+        if len(new) > 1 or (len(new) == 1 and not (front <= new).all(axis=1).any()):
+            merged = np.concatenate([front, new])
+            kept = np.flatnonzero(moocore.is_nondominated(merged))
+            for point in merged[kept[kept >= len(front)]]:
+                covered |= (point <= reference + TOLERANCE).all(axis=1)
+            front = merged[kept]
+            values = (
+                covered.mean(),
+                moocore.hypervolume(front, ref=REFERENCE_POINT) / whole,
+                moocore.epsilon_additive(front, ref=reference),
+                moocore.igd_plus(front, ref=reference),
+            )
+        curve[row] = values
+    return curve
+
+
+def over_seeds(coverage: pd.DataFrame, indicator: str) -> pd.DataFrame:
+    """The median, least and most over seeds, at the counts that every seed of a search has reached."""
+    grouped = coverage.groupby(["search", "evaluations"], sort=False)[indicator]
+    table = grouped.agg(median="median", least="min", most="max", seeds="size").reset_index()
+    return table[table["seeds"] == table.groupby("search")["seeds"].transform("max")]
+
+
+def evaluations_to_reach(coverage: pd.DataFrame, levels: Sequence[float] = LEVELS) -> pd.DataFrame:
+    """By search and level, the median over seeds. A seed that never gets there counts as infinity."""
+    needed = {
+        level: coverage["evaluations"]
+        .astype(float)
+        .where(coverage["coverage"] >= level - 1e-12, np.inf)
+        .groupby([coverage["search"], coverage["seed"]], sort=False)
+        .min()
+        .groupby("search", sort=False)
+        .agg(lambda seeds: np.median(seeds.to_numpy()))
+        for level in levels
+    }
+    return pd.DataFrame(needed)
+
+
+def standings(coverage: pd.DataFrame) -> list[list[str]]:
+    """A heading, then a row of text for each search: where it ended, and what each level cost."""
+    rows = [["search", "seeds", "evaluations", "coverage", "range", "hypervolume", *(f"to {x:.0%}" for x in LEVELS)]]
+    if coverage.empty:
+        return rows
+    needed = evaluations_to_reach(coverage)
+    ends = coverage.groupby(["search", "seed"], sort=False).tail(1)
+    for search, last in ends.groupby("search", sort=False):
+        share = last["coverage"]
+        rows.append(
+            [
+                *(str(search), str(len(last)), f"{last['evaluations'].median():,.0f}"),
+                *(f"{share.median():.0%}", f"{share.min():.0%} to {share.max():.0%}"),
+                f"{last['hypervolume'].median():.1%}",
+                *(f"{count:,.0f}" if np.isfinite(count) else "over budget" for count in needed.loc[search]),
+            ]
+        )
+    return rows

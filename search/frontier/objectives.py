@@ -1,0 +1,68 @@
+"""Metrics as objectives: on their own scales, with less always better."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import moocore
+import numpy as np
+
+from simcore.durations import format_duration
+from simcore.metrics import Metric
+
+
+@dataclass(frozen=True)
+class MetricInfo:
+    """All that a stored run needs to know about a metric."""
+
+    name: str
+    unit: str
+    log_scale: bool
+    more_is_better: bool
+
+    @classmethod
+    def of(cls, metric: Metric) -> "MetricInfo":
+        quantity = metric.quantity
+        return cls(metric.name, quantity.unit, quantity.log_scale, quantity.more_is_better)
+
+    def show(self, value: float | None) -> str:
+        if value is None or not math.isfinite(value):
+            return "-"
+        if self.unit == "s":
+            return format_duration(value)
+        if self.unit == "fraction":
+            return f"{value:.1%}"
+        number = f"{value:,.0f}" if abs(value) >= 999.5 else f"{value:.3g}" if abs(value) >= 1e-6 else "0"
+        return number + {"": "", "%": "%"}.get(self.unit, f" {self.unit}")
+
+
+class Objectives:
+    def __init__(self, metrics: Sequence[MetricInfo]) -> None:
+        self.metrics = list(metrics)
+        self.names = [metric.name for metric in metrics]
+        self.width = max(len(metrics), 2)
+        self._log = np.array([metric.log_scale for metric in metrics])
+        self._sign = np.array([-1.0 if metric.more_is_better else 1.0 for metric in metrics])
+
+    def signed(self, values: np.ndarray) -> np.ndarray:
+        """Rows of values to minimise. A lone objective is doubled, since the libraries want two."""
+        return np.broadcast_to(values * self._sign, (len(values), self.width)).copy()
+
+    def costs(self, values: np.ndarray) -> np.ndarray:
+        """`signed`, after `log1p` on the metrics whose scale is logarithmic."""
+        return self.signed(np.where(self._log, np.log1p(np.maximum(values, 0)), values))
+
+
+def nondominated(costs: np.ndarray) -> np.ndarray:
+    """The indices of the rows that no other beats; of equal rows, the first. All must be finite."""
+    if len(costs) == 0:
+        return np.empty(0, int)
+    best = np.flatnonzero(moocore.is_nondominated(costs, keep_weakly=True))
+    return best[np.sort(np.unique(costs[best], axis=0, return_index=True)[1])]
+
+
+def normaliser(reference: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The ideal point of a frontier, and its range. An objective that does not vary gets a range of 1."""
+    ideal = reference.min(axis=0)
+    span = reference.max(axis=0) - ideal
+    return ideal, np.where(span > 1e-12 * np.maximum(np.abs(ideal), 1), span, 1.0)

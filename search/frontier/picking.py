@@ -1,0 +1,45 @@
+"""The frontier of a set of evaluations, and its notable points."""
+
+from collections.abc import Hashable
+
+import numpy as np
+import pandas as pd
+
+from search.frontier.objectives import MetricInfo, Objectives, nondominated, normaliser
+
+
+def frontier_of(evaluations: pd.DataFrame, objectives: Objectives) -> pd.DataFrame:
+    """The feasible evaluations that no other beats, from best to worst in the first objective."""
+    feasible = np.flatnonzero(evaluations["status"].eq("ok"))
+    signed = objectives.signed(evaluations[objectives.names].to_numpy(float)[feasible])
+    best = nondominated(signed)
+    return evaluations.iloc[feasible[best[np.lexsort(signed[best].T[::-1])]]].reset_index(drop=True)
+
+
+def _normalised(frontier: pd.DataFrame, objectives: Objectives) -> np.ndarray:
+    costs = objectives.costs(frontier[objectives.names].to_numpy(float))
+    ideal, span = normaliser(costs)
+    return (costs - ideal) / span
+
+
+def knee(frontier: pd.DataFrame, objectives: Objectives) -> Hashable:
+    """The point nearest the ideal, with each objective on its scale and normalised to the frontier's range."""
+    return frontier.index[np.argmin(np.linalg.norm(_normalised(frontier, objectives), axis=1))]
+
+
+def best_by(frontier: pd.DataFrame, metric: MetricInfo, objectives: Objectives) -> Hashable:
+    """The best point by one metric; of several, the nearest the ideal."""
+    values = frontier[metric.name].to_numpy() * (-1 if metric.more_is_better else 1)
+    return frontier.index[np.lexsort((np.linalg.norm(_normalised(frontier, objectives), axis=1), values))[0]]
+
+
+def notable(frontier: pd.DataFrame, objectives: Objectives) -> dict[str, Hashable]:
+    """The knee and each objective's extreme, by label. A point that is several of these appears once."""
+    if frontier.empty:
+        return {}
+    if len(frontier) == 1:
+        return {"the only frontier point": frontier.index[0]}
+    roles: dict[Hashable, list[str]] = {knee(frontier, objectives): ["knee"]}
+    for metric in objectives.metrics:
+        roles.setdefault(best_by(frontier, metric, objectives), []).append(f"best {metric.name}")
+    return {" and ".join(names): row for row, names in roles.items()}

@@ -1,0 +1,117 @@
+"""What a run found, in sentences."""
+
+from collections.abc import Mapping
+
+import numpy as np
+
+from search.frontier.objectives import MetricInfo
+from search.frontier.picking import notable
+from search.store.snapshot import Snapshot
+
+
+def change(metric: MetricInfo, value: float, baseline: float) -> str:
+    """`value` against `baseline`, as in "12% lower"; empty where a ratio would mean nothing."""
+    if np.isclose(value, baseline, rtol=5e-4, atol=1e-9):
+        return "no change"
+    if abs(baseline) < 1e-9 or not np.isfinite([value, baseline]).all():
+        return ""
+    ratio, direction = value / baseline, "higher" if value > baseline else "lower"
+    if metric.unit == "fraction":
+        return f"{100 * abs(value - baseline):.1f} points {direction}"
+    if ratio >= 3:
+        return f"{ratio:,.1f} times as high"
+    return f"{abs(ratio - 1):.{0 if 0.095 <= abs(ratio - 1) <= 0.985 else 1}%} {direction}"
+
+
+def gain(metric: MetricInfo, value: float, baseline: float) -> int:
+    """1 if `value` is the better, -1 if it is the worse, and 0 if they are as good as equal."""
+    if change(metric, value, baseline) == "no change":
+        return 0
+    return 1 if (value > baseline) == metric.more_is_better else -1
+
+
+def main_baseline(snapshot: Snapshot) -> str | None:
+    """The baseline that gains are told against: the first that was evaluated."""
+    return next(iter(snapshot.baselines.index[snapshot.baselines["status"] == "ok"]), None)
+
+
+def answer(snapshot: Snapshot) -> list[str]:
+    """What can be gained, over which baseline and at what cost."""
+    if snapshot.frontier.empty:
+        return [_no_frontier(snapshot)]
+    row = next(iter(notable(snapshot.frontier, snapshot.objectives).values()))
+    point, label = snapshot.frontier.loc[row], main_baseline(snapshot)
+    subject = "the knee of the frontier" if len(snapshot.frontier) > 1 else "the one policy on the frontier"
+    if label is None:
+        values = " and ".join(f"{m.name} {m.show(point[m.name])}" for m in snapshot.objectives.metrics)
+        return [f"With no baseline to compare, {subject} has {values}."]
+    baseline = snapshot.baselines.loc[label]
+    gains, costs = (_moves(snapshot, point, baseline, sign) for sign in (1, -1))
+    if not gains:
+        worse = f"; it takes {costs}" if costs else ""
+        sentence = f"Against {label}, {subject} gains nothing{worse}."
+    else:
+        price = f"at the cost of taking {costs}" if costs else "at no cost in any objective"
+        sentence = f"Against {label}, {subject} takes {gains}, {price}."
+    return [sentence, *_better_baselines(snapshot, point, label)]
+
+
+def _moves(snapshot: Snapshot, point: Mapping[str, float], baseline: Mapping[str, float], sign: int) -> str:
+    moves = []
+    for metric in snapshot.objectives.metrics:
+        value, before = point[metric.name], baseline[metric.name]
+        if gain(metric, value, before) == sign:
+            relative = change(metric, value, before)
+            moves.append(
+                f"{metric.name} from {metric.show(before)} to {metric.show(value)}"
+                + (f" ({relative})" if relative else "")
+            )
+    return " and ".join(moves)
+
+
+def _better_baselines(snapshot: Snapshot, point: Mapping[str, float], told: str) -> list[str]:
+    sentences = []
+    for label, baseline in snapshot.baselines[snapshot.baselines["status"] == "ok"].iterrows():
+        signs = {gain(metric, point[metric.name], baseline[metric.name]) for metric in snapshot.objectives.metrics}
+        if label != told and 1 not in signs:
+            sentences.append(f"The baseline {label} is at least as good as that in every objective.")
+    return sentences
+
+
+def _no_frontier(snapshot: Snapshot) -> str:
+    statuses = snapshot.evaluations["status"]
+    if statuses.empty:
+        return "No evaluation has finished yet."
+    if statuses.eq("failed").all():
+        return f"All {len(statuses):,} evaluations failed, so there is no frontier."
+    limits = "; ".join(snapshot.experiment["constraints"])
+    return f"None of the {len(statuses):,} evaluations met the constraints ({limits}), so there is no frontier."
+
+
+def coverage_caveats(snapshot: Snapshot) -> list[str]:
+    """What a reader must know before trusting the coverage figures."""
+    caveats, frontier = [], snapshot.frontier
+    if frontier.empty:
+        return ["With no feasible point, coverage and hypervolume are 0."]
+    if len(snapshot.experiment["searches"]) * len(snapshot.experiment["seeds"]) == 1:
+        caveats.append("A lone search always reaches 100% of itself; add seeds or searches to learn what it misses.")
+    if len(frontier) == 1 and len(snapshot.objectives.names) > 1:
+        caveats.append("The frontier is one point: no policy tried trades one objective for another.")
+    feasible = snapshot.evaluations.loc[snapshot.evaluations["status"] == "ok", snapshot.objectives.names]
+    for name in snapshot.objectives.names:
+        if len(feasible) > 1 and np.isclose(feasible[name].min(), feasible[name].max(), rtol=1e-9, atol=1e-9):
+            caveats.append(
+                f"{name} never varies: it is {snapshot.metrics[name].show(feasible[name].min())} throughout."
+            )
+    return caveats
+
+
+def tally(snapshot: Snapshot) -> str:
+    evaluations = snapshot.evaluations
+    statuses = evaluations["status"].value_counts()
+    counts = {name: statuses.get(name, 0) for name in ("infeasible", "failed")} | {
+        "repeats": evaluations["repeat"].sum()
+    }
+    details = ", ".join(f"{count:,} {name}" for name, count in counts.items() if count)
+    done = f"{len(evaluations):,}" + (f" of {snapshot.planned:,}" if len(evaluations) < snapshot.planned else "")
+    return f"{done} evaluations{f' ({details})' if details else ''}, {len(snapshot.frontier):,} on the frontier"

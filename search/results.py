@@ -1,0 +1,64 @@
+"""A stored run, finished or not."""
+
+import json
+from collections.abc import Sequence
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from search.store import files
+from search.store.manifest import read_manifest
+from search.store.snapshot import Snapshot
+
+
+class Run:
+    """A run directory. Each call reads what is stored then, so a run in progress can be watched."""
+
+    def __init__(self, path: str | PathLike[str]) -> None:
+        self.path = Path(path)
+        read_manifest(self.path)
+
+    def __repr__(self) -> str:
+        return f"<Run in {self.path}>"
+
+    @property
+    def manifest(self) -> dict[str, Any]:
+        """The format version, the resolved experiment, the workload's hash and summary, and library versions."""
+        return read_manifest(self.path)
+
+    def evaluations(self) -> pd.DataFrame:
+        """Every trial, in order of search, seed and trial."""
+        return Snapshot(self.path).evaluations
+
+    def baselines(self) -> pd.DataFrame:
+        """A row for each baseline, with its label in `baseline`."""
+        return Snapshot(self.path).baselines.reset_index()
+
+    def frontier(self) -> pd.DataFrame:
+        """The feasible evaluations that no other beats, best in the first objective first."""
+        return Snapshot(self.path).frontier
+
+    def coverage(self, reference: str | PathLike[str] | pd.DataFrame | None = None) -> pd.DataFrame:
+        """`coverage`, `hypervolume`, `epsilon` and `igd_plus` for each search, seed and number of evaluations.
+
+        They are measured against the best frontier found, or a table with a column for each objective.
+        """
+        return Snapshot(self.path).coverage(reference)
+
+    def pick(self, where: str | Sequence[str] = (), best: str | None = None) -> dict[str, Any]:
+        """One policy: the knee, or the best by the metric `best`, among those that meet `where`."""
+        return json.loads(Snapshot(self.path).pick([where] if isinstance(where, str) else where, best)["policy"])
+
+    def report(self) -> Path:
+        """Write `report.html` in the run's directory, and return its path."""
+        from search.report.page import render  # plotting libraries are slow to import
+
+        files.write_atomically(self.path / files.REPORT, render(Snapshot(self.path)).encode())
+        return self.path / files.REPORT
+
+
+def open_run(path: str | PathLike[str]) -> Run:
+    """Open a run directory, finished or not."""
+    return Run(path)

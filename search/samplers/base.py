@@ -1,0 +1,38 @@
+"""The one interface that every sampler has."""
+
+from abc import ABC, abstractmethod
+from typing import Any, ClassVar
+
+import numpy as np
+
+from search.spaces.base import Space
+
+
+class Sampler(ABC):
+    """Proposes batches of policies, and learns from their results.
+
+    Batches are told in the order they were asked, and `ahead` further batches are asked before the
+    first is told. Given the same seed and results, a sampler must make the same proposals: runs are
+    resumed by replaying it. It never learns the budget or the number of workers.
+    """
+
+    batch_size: ClassVar[int] = 16
+    ahead: ClassVar[int] = 1
+
+    def __init__(self, space: Space, objectives: int, seed: int) -> None:
+        self.space, self.objectives, self.seed = space, objectives, seed
+
+    @abstractmethod
+    def ask(self) -> list[dict[str, Any]]:
+        """Exactly `batch_size` policies, usually from `self.space.decode`."""
+
+    def tell(self, costs: np.ndarray, violations: np.ndarray) -> None:  # noqa: B027
+        """The results of the oldest batch not yet told.
+
+        `costs` has a row of values to minimise for each policy. A violation is 0 for a feasible policy,
+        positive for one that breaks a constraint, and infinite for one that failed, whose costs are NaN.
+        """
+
+    def describe(self) -> str:
+        """The method and its settings, for the manifest."""
+        return type(self).__name__

@@ -1,0 +1,40 @@
+"""Samplers that learn nothing, and so can run far ahead of their results."""
+
+from typing import Any
+
+import numpy as np
+
+from search.samplers.base import Sampler
+from search.spaces.base import Space
+
+
+class Random(Sampler):
+    batch_size = 64
+    ahead = 31
+
+    def __init__(self, space: Space, objectives: int, seed: int) -> None:
+        super().__init__(space, objectives, seed)
+        self._rng = np.random.default_rng(seed)
+
+    def ask(self) -> list[dict[str, Any]]:
+        return [self.space.decode(point) for point in self._rng.random((self.batch_size, self.space.dimensions))]
+
+    def describe(self) -> str:
+        return "uniform random points"
+
+
+class Sobol(Sampler):
+    batch_size = 64
+    ahead = 31
+
+    def __init__(self, space: Space, objectives: int, seed: int) -> None:
+        from scipy.stats import qmc  # slow to import
+
+        super().__init__(space, objectives, seed)
+        self._sequence = qmc.Sobol(space.dimensions, rng=seed)
+
+    def ask(self) -> list[dict[str, Any]]:
+        return [self.space.decode(point) for point in self._sequence.random(self.batch_size)]
+
+    def describe(self) -> str:
+        return "a scrambled Sobol sequence"

@@ -1,0 +1,102 @@
+"""A space: a pure function from a point of the unit cube to a policy."""
+
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, ClassVar
+
+from simcore.errors import InputError, at, shown, unknown
+from simcore.workload.table import Workload
+
+
+def rounded(value: float) -> float:
+    """Five significant figures: enough to search with, and short enough to read."""
+    return float(f"{value:.5g}")
+
+
+@dataclass(frozen=True)
+class Range:
+    """Numbers from `low` to `high`, both included."""
+
+    low: float
+    high: float
+    log: bool = False
+    integer: bool = False
+
+    def at(self, share: float) -> float:
+        low, high = (self.low, self.high + 1) if self.integer else (self.low, self.high)
+        value = low * (high / low) ** share if self.log else low + share * (high - low)
+        return min(max(math.floor(value) if self.integer else rounded(value), self.low), self.high)
+
+    def narrowed(self, wanted: Any) -> "Range":
+        ends = list(wanted) if isinstance(wanted, list | tuple) else [wanted, wanted]
+        if len(ends) != 2 or not all(type(end) in (int, float) and math.isfinite(end) for end in ends):
+            raise InputError(f"give a number, or [low, high]; got {shown(wanted)}")
+        if ends[0] > ends[1]:
+            raise InputError(f"the low end comes first; got {shown(wanted)}")
+        if self.integer and any(end % 1 for end in ends):
+            raise InputError(f"takes whole numbers; got {shown(wanted)}")
+        if self.log and ends[0] <= 0 and ends[0] != ends[1]:
+            raise InputError("is searched on a log scale, so its range must be above 0")
+        low, high = map(int, ends) if self.integer else ends
+        return replace(self, low=low, high=high, log=self.log and low > 0)
+
+    @property
+    def is_free(self) -> bool:
+        return self.low < self.high
+
+
+@dataclass(frozen=True)
+class Choice:
+    """One of a few values."""
+
+    options: tuple[Any, ...]
+
+    def at(self, share: float) -> Any:
+        return self.options[min(int(share * len(self.options)), len(self.options) - 1)]
+
+    def narrowed(self, wanted: Any) -> "Choice":
+        options = tuple(wanted) if isinstance(wanted, list | tuple) else (wanted,)
+        for option in options or (None,):
+            if option not in self.options:
+                raise InputError(unknown("value", option, map(str, self.options)))
+        return Choice(options)
+
+    @property
+    def is_free(self) -> bool:
+        return len(self.options) > 1
+
+
+Parameter = Range | Choice
+
+
+class Space(ABC):
+    """Subclasses name their `family`, declare `parameters`, and build a `policy` from their values."""
+
+    family: ClassVar[str]
+
+    def __init__(self, workload: Workload, cluster: Any, params: Mapping[str, Any] | None = None) -> None:
+        self.workload, self.cluster = workload, cluster
+        self.ranges = dict(self.parameters())
+        for name, wanted in (params or {}).items():
+            with at("params", name):
+                if name not in self.ranges:
+                    raise InputError(unknown("parameter", name, self.ranges))
+                self.ranges[name] = self.ranges[name].narrowed(wanted)
+        self.narrowed = frozenset(params or ())
+        self.free = [name for name, parameter in self.ranges.items() if parameter.is_free]
+        self.dimensions = max(len(self.free), 1)
+        self._pinned = {name: parameter.at(0.0) for name, parameter in self.ranges.items()}
+
+    @abstractmethod
+    def parameters(self) -> Mapping[str, Parameter]:
+        """Each parameter's full range, which may depend on `self.workload` and `self.cluster`."""
+
+    @abstractmethod
+    def policy(self, values: Mapping[str, Any]) -> dict[str, Any]:
+        """The policy, as a plain mapping, for one value of each parameter."""
+
+    def decode(self, point: Sequence[float]) -> dict[str, Any]:
+        values = {name: self.ranges[name].at(float(share)) for name, share in zip(self.free, point)}
+        return self.policy(self._pinned | values)

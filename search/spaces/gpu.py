@@ -1,0 +1,86 @@
+"""Spaces of WFQ policies."""
+
+import math
+from collections.abc import Mapping, Sequence
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from search.spaces.base import Parameter, Range, Space, rounded
+from simcore.errors import InputError
+
+HEURISTIC_QUEUES = 16
+RAW_QUEUES = 5
+_CAPS = {"min_efficiency": Range(0.0, 1.0), "relax_step": Range(0.01, 1.0)}
+
+
+def _squared_variation(sizes: np.ndarray) -> np.ndarray:
+    """The squared coefficient of variation of each prefix."""
+    return np.arange(1, len(sizes) + 1) * np.cumsum(sizes * sizes) / np.cumsum(sizes) ** 2 - 1
+
+
+def variation_thresholds(sizes: np.ndarray, most: float, queues: int = HEURISTIC_QUEUES) -> list[float]:
+    """Walk up the sorted sizes, closing a queue just before the job that would lift its variation above `most`."""
+    thresholds: list[float] = []
+    while len(sizes) and len(thresholds) < queues - 1:
+        over = _squared_variation(sizes) > most + 1e-12
+        if not over.any():
+            break
+        thresholds.append(float(sizes[max(int(over.argmax()), 1) - 1]))
+        sizes = sizes[sizes.searchsorted(thresholds[-1], side="right") :]
+    return thresholds
+
+
+class _WfqSpace(Space):
+    family = "gpu"
+
+    @cached_property
+    def sizes(self) -> np.ndarray:
+        """The sizes that a policy sees, sorted."""
+        return np.sort(self.workload.columns.get("size_estimate", self.workload["size"]))
+
+    def _wfq(self, thresholds: Sequence[float], weights: Sequence[float], caps: Mapping[str, Any]) -> dict[str, Any]:
+        total = sum(weights)
+        return {
+            "policy": "wfq",
+            "thresholds": [float(threshold) for threshold in thresholds],
+            "weights": [max(rounded(weight / total), 1e-300) for weight in weights],
+            **{name: caps[name] for name in _CAPS},
+        }
+
+
+class WfqHeuristic(_WfqSpace):
+    """PCS's heuristics: queues of bounded variation `T`, and weights that fall as exp(-k W)."""
+
+    def parameters(self) -> Mapping[str, Parameter]:
+        # A tenth beyond the workload's own variation, so that a single queue is more than an edge of the cube.
+        whole = rounded(1.1 * max(float(_squared_variation(self.sizes)[-1]), 1e-6))
+        return {"T": Range(min(0.1, whole / 100), whole, log=True), "W": Range(-3.0, 3.0), **_CAPS}
+
+    def policy(self, values: Mapping[str, Any]) -> dict[str, Any]:
+        thresholds = variation_thresholds(self.sizes, values["T"])
+        exponents = [-k * values["W"] for k in range(len(thresholds) + 1)]
+        return self._wfq(thresholds, [math.exp(exponent - max(exponents)) for exponent in exponents], values)
+
+
+class WfqRaw(_WfqSpace):
+    """No heuristics: 1 to 5 queues, with thresholds and weights drawn uniformly."""
+
+    def parameters(self) -> Mapping[str, Parameter]:
+        sizes = Range(float(self.sizes[0]), float(self.sizes[-1]))
+        return {
+            "queues": Range(1, RAW_QUEUES, integer=True),
+            **{f"threshold_{k}": sizes for k in range(1, RAW_QUEUES)},
+            **{f"weight_{k}": Range(0.001, 1.0) for k in range(1, RAW_QUEUES + 1)},
+            **_CAPS,
+        }
+
+    def policy(self, values: Mapping[str, Any]) -> dict[str, Any]:
+        queues = values["queues"]
+        if not 1 <= queues <= RAW_QUEUES:
+            raise InputError(f"queues must be from 1 to {RAW_QUEUES}")
+        weights = [values[f"weight_{k}"] for k in range(1, queues + 1)]
+        if min(weights) <= 0:
+            raise InputError("weights must be above 0")
+        return self._wfq(sorted(values[f"threshold_{k}"] for k in range(1, queues)), weights, values)

@@ -1,0 +1,40 @@
+"""The spaces that an experiment can name."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from search.spaces import gpu
+from search.spaces.base import Space
+from simcore.errors import KeyedError, at, unknown
+from simcore.replay import Bench
+
+# The first of each family is its default.
+SPACES: dict[str, type[Space]] = {
+    "wfq": gpu.WfqHeuristic,
+    "wfq-heuristic": gpu.WfqHeuristic,
+    "wfq-raw": gpu.WfqRaw,
+}
+
+
+def spaces_of(family: str) -> list[str]:
+    return [name for name, space in SPACES.items() if space.family == family]
+
+
+def default_space(family: str) -> str:
+    return spaces_of(family)[0]
+
+
+def make_space(name: str, bench: Bench, params: Mapping[str, Any]) -> Space:
+    """The named space, once its corners and a few points inside have given policies that can run."""
+    fitting = spaces_of(bench.family.name)
+    if name not in fitting:
+        problem = f"{name} does not suit this cluster; choose from {', '.join(fitting)}"
+        raise KeyedError(("space",), problem if name in SPACES else unknown("space", name, fitting))
+    space = SPACES[name](bench.workload, bench.cluster, params)
+    inside = np.random.default_rng(0).random((16, space.dimensions))
+    with at("params" if params else "space"):
+        for point in (np.zeros(space.dimensions), np.ones(space.dimensions), *inside, *inside.round()):
+            bench.policy(space.decode(point))
+    return space

@@ -1,0 +1,47 @@
+"""A workload on a GPU cluster: chooses the kernel for each policy."""
+
+from collections.abc import Hashable
+from dataclasses import replace
+from typing import Any
+
+from simcore.errors import KeyedError, WorkLimitError
+from simcore.gpu.models import Fifo, GpuCluster, Themis, Wfq
+from simcore.gpu.problem import build_problem
+from simcore.gpu.reallocating import replay_reallocating
+from simcore.gpu.wfq import replay_wfq
+from simcore.gpu.wfq_rules import RuleBook
+from simcore.metrics import Replay
+from simcore.workload.table import ESTIMATED_REQUESTS, Workload
+
+
+class GpuSimulator:
+    def __init__(self, workload: Workload, cluster: GpuCluster) -> None:
+        notices = tuple(notice for notice in workload.notices if ESTIMATED_REQUESTS not in notice)  # none are used
+        self.workload, self._cluster = replace(workload, notices=notices), cluster
+        self._problem = build_problem(workload, cluster)
+        self._rule_book = RuleBook(self._problem)
+
+    def check(self, policy: Any) -> None:
+        restart = self._cluster.restart_s
+        if isinstance(policy, Themis) and policy.lease_s <= restart:
+            raise KeyedError(("lease_s",), f"must be more than restart_s ({restart:g}), or no job may ever progress")
+
+    def signature(self, policy: Any) -> Hashable:
+        policy = _as_wfq(policy)
+        return self._rule_book.signature(policy) if isinstance(policy, Wfq) else policy
+
+    def replay(self, policy: Any, playouts: bool, max_events: int) -> Replay:
+        policy = _as_wfq(policy)
+        if isinstance(policy, Wfq):
+            outcome, events = replay_wfq(self._problem, self._rule_book.rules(policy), playouts, max_events)
+        else:
+            outcome, events = replay_reallocating(self._problem, policy, playouts, max_events)
+        if events > max_events:
+            raise WorkLimitError(max_events)
+        extra = {"predicted_end": outcome.predicted_end, "preemptions": outcome.history["preemptions"]}
+        return Replay(self.workload, self._cluster, outcome.history["start"], outcome.end, extra)
+
+
+def _as_wfq(policy: Any) -> Any:
+    """FIFO is WFQ with one queue and no caps."""
+    return Wfq() if isinstance(policy, Fifo) else policy

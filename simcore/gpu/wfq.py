@@ -1,0 +1,213 @@
+"""The WFQ kernel: the real replay, and a playout for each arrival.
+
+A newcomer at the tail of a backlogged queue changes nothing until that queue has slack. So each queue
+keeps a *lead*: a copy of the cluster that has been played forward to that moment. While leads stay
+valid, a playout starts from its queue's lead and not from the present.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from simcore.gpu.problem import HISTORY, NO_WORK, Outcome, Problem, begin, empty_outcome, outlived
+from simcore.gpu.wfq_events import advance, offer_shares, take_offers
+from simcore.gpu.wfq_queue import (
+    BENCHED,
+    CLOCK,
+    LINK,
+    QUEUE,
+    SEAT,
+    Setup,
+    State,
+    backlogged,
+    cap_of,
+    join,
+    pause_margin,
+    reseat,
+    seated_left,
+)
+from simcore.gpu.wfq_rules import Rules
+from simcore.jit import NONE, kernel, routine, step, view
+
+_REAL, _PLAYOUT, _LEADS = 0, 1, 2
+_STALE = -np.inf  # the time of a lead that cannot be resumed
+
+
+class Memory(NamedTuple):
+    """Every state, along the first axis: the real one, the playout, then a lead for each queue."""
+
+    clocks: np.ndarray
+    queues: np.ndarray
+    seats: np.ndarray
+    bench: np.ndarray
+    playout_end: np.ndarray
+    playout_history: np.ndarray
+
+
+def replay_wfq(problem: Problem, rules: Rules, playouts: bool, max_events: int) -> tuple[Outcome, int]:
+    """The outcome, and the number of events simulated. Past `max_events` the outcome is incomplete."""
+    jobs, queues = len(problem.jobs), len(rules.weights)
+    # With one queue and no caps, later arrivals change nothing: the replay is every job's playout.
+    foregone = playouts and queues == 1 and len(rules.caps) == 1 and problem.exact_sizes
+    states, places = _LEADS + queues, min(jobs, queues * (problem.gpus + 1))
+    memory = Memory(
+        np.zeros(states, CLOCK),
+        np.zeros((states, queues), QUEUE),
+        np.empty((states, places), SEAT),
+        np.empty((states, places), BENCHED),
+        np.empty(jobs),
+        np.empty(jobs if problem.restart else 0, HISTORY),
+    )
+    outcome = empty_outcome(jobs, playouts and not foregone)
+    setup = Setup(problem, rules.weights, rules.caps, np.empty(jobs, LINK))
+    events = _replay(setup, rules, memory, outcome, max_events)
+    return outcome._replace(predicted_end=outcome.end) if foregone else outcome, events
+
+
+@view
+def _copy_of(setup: Setup, memory: Memory, index: int) -> State:
+    clock, queues, seats, bench = memory.clocks[index], memory.queues[index], memory.seats[index], memory.bench[index]
+    return State(
+        clock, queues, seats, bench, memory.playout_end, memory.playout_history, False, setup.problem.restart > 0
+    )
+
+
+@step
+def _prepare(setup: Setup, rules: Rules, memory: Memory) -> None:
+    jobs, queues, base = setup.problem.jobs, memory.queues[_REAL], 0
+    for k in range(len(queues)):
+        queues[k].base, queues[k].unreached = base, len(jobs)
+        queues[k].next_end = queues[k].margin_end = np.inf
+        memory.clocks[_LEADS + k].now = _STALE
+        base += min(rules.members[k], setup.problem.gpus + 1)
+    for job in range(len(jobs) - 1, -1, -1):
+        link = setup.links[job]
+        link.queue, link.width = rules.queue_of[job], jobs[job].width
+        link.tight_cap = cap_of(setup, job, 0)
+        if jobs[job].size >= NO_WORK:
+            link.behind, queues[link.queue].unreached = queues[link.queue].unreached, job
+
+
+@step
+def _copy(source: State, target: State) -> None:
+    target.clock.now, target.clock.arrived = source.clock.now, source.clock.arrived
+    for k in range(len(source.queues)):
+        target.queues[k] = source.queues[k]
+        queue = target.queues[k]
+        queue.had_slack = False
+        for at in range(queue.base, queue.base + queue.seated):
+            target.seats[at] = source.seats[at]
+        for at in range(queue.base, queue.base + queue.benched):
+            target.bench[at] = source.bench[at]
+
+
+@routine
+def _add_beliefs(setup: Setup, real_history: np.ndarray, copy: State) -> None:
+    """Complete a copy of the real cluster with its jobs' restarts, and with estimates for true sizes."""
+    for k in range(len(copy.queues)):
+        queue = copy.queues[k]
+        if copy.keeps_history:
+            for at in range(queue.base, queue.base + queue.seated):
+                copy.history[copy.seats[at].job] = real_history[copy.seats[at].job]
+            for at in range(queue.base, queue.base + queue.benched):
+                copy.history[copy.bench[at].job] = real_history[copy.bench[at].job]
+        if setup.problem.exact_sizes:
+            continue
+        pause_margin(copy, queue)
+        queue.changed = True
+        for at in range(queue.base, queue.base + queue.seated):
+            job, left = setup.problem.jobs[copy.seats[at].job], seated_left(setup, copy, copy.seats[at])
+            reseat(setup, copy, queue, at, left + outlived(job, left) - job.size, copy.seats[at].gpus)
+        for at in range(queue.base, queue.base + queue.benched):
+            job, left = setup.problem.jobs[copy.bench[at].job], copy.bench[at].left
+            copy.bench[at].left = left + outlived(job, left) - job.size
+
+
+@routine
+def _play(setup: Setup, memory: Memory, index: int, job: int, until_slack: bool) -> None:
+    """Play a copy forward until the end of `job` is known, or only until its queue is about to have slack."""
+    state = _copy_of(setup, memory, index)
+    queue = state.queues[setup.links[job].queue]
+    while state.end[job] == NONE:
+        offer_shares(setup, state)
+        if until_slack and not backlogged(queue, queue.offer):
+            return
+        take_offers(setup, state)
+        if queue.demand <= queue.share:  # with no arrivals shares only grow, so nothing slows the job now
+            for at in range(queue.base, queue.base + queue.seated):
+                if state.seats[at].job == job:
+                    state.end[job] = state.seats[at].finish
+            return
+        advance(setup, state, np.inf)
+
+
+@step
+def _update_leads(setup: Setup, memory: Memory, job: int, now: float) -> None:
+    """Add a newcomer to each lead that it would not have changed, and discard the others."""
+    for index in range(_LEADS, len(memory.clocks)):
+        lead = _copy_of(setup, memory, index)
+        if lead.clock.now < now or lead.queues[setup.links[job].queue].had_slack:
+            lead.clock.now = _STALE
+        else:
+            lead.clock.arrived = job + 1
+            join(setup, lead, job)
+
+
+@step
+def _predict(setup: Setup, memory: Memory, real: State, job: int) -> float:
+    problem, k = setup.problem, setup.links[job].queue
+    queue, playout, lead = real.queues[k], _copy_of(setup, memory, _PLAYOUT), _copy_of(setup, memory, _LEADS + k)
+    _update_leads(setup, memory, job, real.clock.now)
+    if queue.demand <= queue.share:
+        entry = problem.jobs[job]
+        return real.clock.now + entry.estimate / problem.speedup[entry.model, entry.width]
+    playout.end[job] = NONE
+    if not problem.exact_sizes or problem.restart > 0:
+        _copy(real, playout)
+        _add_beliefs(setup, real.history, playout)
+    elif backlogged(queue, queue.share + setup.links[job].tight_cap):
+        if lead.clock.now == _STALE:
+            _copy(real, lead)
+        _play(setup, memory, _LEADS + k, job, np.bool_(True))
+        _copy(lead, playout)
+    else:
+        lead.clock.now = _STALE
+        _copy(real, playout)
+    _play(setup, memory, np.int64(_PLAYOUT), job, np.bool_(False))
+    return playout.end[job]
+
+
+@step
+def _events(memory: Memory) -> int:
+    total = 0
+    for index in range(len(memory.clocks)):
+        total += memory.clocks[index].events
+    return total
+
+
+@kernel
+def _replay(setup: Setup, rules: Rules, memory: Memory, outcome: Outcome, max_events: int) -> int:
+    _prepare(setup, rules, memory)
+    clock, queues, seats, bench = memory.clocks[_REAL], memory.queues[_REAL], memory.seats[_REAL], memory.bench[_REAL]
+    real = State(clock, queues, seats, bench, outcome.end, outcome.history, True, True)
+    jobs, predicts = setup.problem.jobs, len(outcome.predicted_end) > 0
+    while _events(memory) <= max_events:
+        job = clock.arrived
+        arrives = not advance(setup, real, jobs[job].submit if job < len(jobs) else np.inf)
+        if arrives:
+            if job == len(jobs):
+                break
+            clock.arrived += 1
+            clock.events += 1
+            if jobs[job].size < NO_WORK:
+                begin(outcome.history[job])
+                outcome.history[job].start = outcome.end[job] = clock.now
+                if predicts:
+                    outcome.predicted_end[job] = clock.now
+                continue
+            join(setup, real, job)
+        offer_shares(setup, real)
+        take_offers(setup, real)
+        if arrives and predicts:
+            outcome.predicted_end[job] = _predict(setup, memory, real, job)
+    return _events(memory)

@@ -1,0 +1,109 @@
+"""How kernels are compiled and cached.
+
+Kernels allocate nothing: their wrappers hand them every array. That lets them run without
+Numba's reference counting, whose atomic operations would otherwise dominate small steps.
+`fastmath` stays off, so that every worker computes the same bits.
+"""
+
+import hashlib
+import inspect
+import os
+from collections.abc import Callable
+from contextlib import ExitStack, suppress
+from functools import cache
+from pathlib import Path
+from typing import Any, TypeAlias, TypeVar, cast
+
+import numba
+import numpy as np
+from filelock import FileLock
+from numba.extending import overload
+from platformdirs import user_cache_path
+
+F = TypeVar("F", bound=Callable[..., Any])
+Record: TypeAlias = Any
+"""One element of a structured array. In a kernel it is a reference, with fields as attributes."""
+
+NONE = -1
+_OPTIONS = {"nogil": True, "error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
+
+
+def cache_root() -> Path:
+    """Where compiled kernels are kept."""
+    return Path(os.environ.get("SCHEDFRONT_CACHE") or user_cache_path("schedfront"))
+
+
+@cache
+def _cache_directory(package: Path) -> str:
+    # Numba notices a change to a kernel's own file only, not to the steps it calls.
+    digest = hashlib.sha256(Path(__file__).read_bytes() + repr(numba.config.BOUNDSCHECK).encode())
+    for source in sorted(package.glob("*.py")):
+        digest.update(source.read_bytes())
+    return str(cache_root() / f"{package.name}-{digest.hexdigest()[:16]}")
+
+
+def kernel(function: F) -> F:
+    """Compile an entry point that Python calls. It may call steps from its own package only."""
+    directory, users_directory = _cache_directory(Path(inspect.getfile(function)).parent), numba.config.CACHE_DIR
+    numba.config.CACHE_DIR = directory
+    try:
+        dispatcher = numba.njit(cache=True, **_OPTIONS)(function)
+    finally:
+        numba.config.CACHE_DIR = users_directory
+    load_or_compile = dispatcher.compile
+
+    def once_a_machine(signature: Any) -> Any:
+        # With a cold cache, one process compiles while the others wait to load its result.
+        # The lock is for the whole function because its signatures share one index file.
+        with ExitStack() as held:
+            with suppress(OSError):
+                held.enter_context(FileLock(Path(directory, f"{function.__module__}.{function.__name__}.lock")))
+            return load_or_compile(signature)
+
+    dispatcher.compile = once_a_machine
+    return cast(F, dispatcher)
+
+
+def step(function: F) -> F:
+    """Compile a part of a kernel into each of its callers. Python cannot call it."""
+    return cast(F, numba.njit(forceinline=True, no_cpython_wrapper=True, **_OPTIONS)(function))
+
+
+def view(function: F) -> F:
+    """A step that returns a tuple with a record in it, which Numba can do only by splicing in its source."""
+    return cast(F, numba.njit(inline="always", **_OPTIONS)(function))
+
+
+def routine(function: F) -> F:
+    """Compile a large or seldom-run part of a kernel once, as a real call. Python cannot call it."""
+    return cast(F, numba.njit(no_cpython_wrapper=True, **_OPTIONS)(function))
+
+
+def by_type(implementations: dict[type, Callable[..., Any]]) -> Callable[..., Any]:
+    """A step that is whichever implementation suits its first argument, a named tuple.
+
+    The choice is made when compiling, so a kernel pays only for the implementation it uses.
+    """
+
+    def chosen(*arguments: Any) -> Any:
+        raise NotImplementedError("only kernels can call this")
+
+    @overload(chosen, strict=False, jit_options={"forceinline": True, **_OPTIONS})
+    def _choose(*arguments: Any) -> Any:
+        implementation = implementations[arguments[0].instance_class]
+        return lambda *arguments: implementation(*arguments)
+
+    return chosen
+
+
+def record(**fields: Any) -> np.dtype:
+    """An aligned structured type."""
+    return np.dtype(list(fields.items()), align=True)
+
+
+def records(dtype: np.dtype, shape: int | tuple[int, ...], **columns: Any) -> np.ndarray:
+    """A structured array, zero but for the given columns."""
+    table = np.zeros(shape, dtype)
+    for name, values in columns.items():
+        table[name] = values
+    return table

@@ -1,0 +1,9 @@
+"""The largest inputs accepted. Each is far above real use, and `docs/limits.md` lists them."""
+
+JOBS = 20_000_000
+LOG_BYTES = 4 * 2**30  # after decompression
+UNITS = 100_000_000  # nodes, CPUs or GPUs that one job asks for, or that a batch cluster has
+GPUS = 100_000  # in an elastic cluster, and on a speed-up curve
+MODELS = 1_000
+QUEUES = 64
+SECONDS = 1e12

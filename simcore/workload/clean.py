@@ -1,0 +1,124 @@
+"""From what a reader found to a workload: drop what cannot be replayed, sort, and derive the rest."""
+
+from dataclasses import dataclass, field
+from typing import Literal
+
+import numpy as np
+import pandas as pd
+
+from simcore import limits
+from simcore.errors import InputError, shown, unknown
+from simcore.workload.curves import LINEAR, Curves
+from simcore.workload.table import ESTIMATED_REQUESTS, Workload, no_job_left
+
+
+@dataclass(frozen=True)
+class RawLog:
+    """Every row of a log, in file order. NaN marks a number that is not known."""
+
+    numbers: dict[str, np.ndarray]
+    texts: dict[str, pd.Series]
+    format: str
+    unended: np.ndarray | None = None
+    dropped: dict[str, int] = field(default_factory=dict)
+    notices: tuple[str, ...] = ()
+    origin: float | None = None  # the calendar time at which `submit` is 0
+    capacity: int | None = None
+
+
+def clean(raw: RawLog, curves: Curves | Literal["linear"] | None, limit: int | None = None) -> Workload:
+    rows, dropped = _usable_rows(raw)
+    rows = rows[np.argsort(raw.numbers["submit"][rows], kind="stable")][:limit]
+    columns = {"job_id": _job_ids(raw.texts.get("job_id"), rows)}
+    columns |= {name: values[rows] for name, values in raw.numbers.items()}
+    labels = {}
+    for name, text in raw.texts.items():
+        if name != "job_id":
+            codes, names = pd.factorize(text.iloc[rows])
+            if len(names):
+                columns[name], labels[name] = codes.astype(np.int32), tuple(map(str, names))
+    known = _curves_for(labels.get("model", ()), curves)
+    _derive_sizes(columns, known, labels.get("model", ()))
+    notices = (*raw.notices, *_fill_optional(columns))
+    return Workload(columns, labels, known, raw.format, dropped, notices, raw.origin, raw.capacity).from_zero()
+
+
+def _usable_rows(raw: RawLog) -> tuple[np.ndarray, dict[str, int]]:
+    numbers, dropped = raw.numbers, dict(raw.dropped)
+
+    def lacks(*names: str) -> np.ndarray:
+        return ~np.logical_or.reduce([numbers[name] > 0 for name in names if name in numbers])
+
+    keep = np.ones(len(numbers["submit"]), bool)
+    faults = {
+        "no submit time": np.isnan(numbers["submit"]),
+        "not ended": ~keep if raw.unended is None else raw.unended,
+        "no positive run time": lacks("runtime", "size"),
+        "asks for nothing": lacks("nodes", "max_gpus"),
+    }
+    for reason, fault in faults.items():
+        if count := int((fault & keep).sum()):
+            dropped[reason] = dropped.get(reason, 0) + count
+        keep &= ~fault
+    if not keep.any():
+        raise no_job_left(dropped)
+    return np.flatnonzero(keep), dropped
+
+
+def _job_ids(ids: pd.Series | None, rows: np.ndarray) -> np.ndarray:
+    """Integers if that changes how none of them is written, else text."""
+    if ids is None:
+        return rows.astype(np.int64)
+    kept = ids.iloc[rows]
+    if kept.dtype.kind == "i" or kept.str.fullmatch("0|[1-9][0-9]{0,17}").all():
+        return kept.astype(np.int64).to_numpy()
+    return kept.fillna("").to_numpy(object)
+
+
+def _curves_for(models: tuple[str, ...], curves: Curves | Literal["linear"] | None) -> Curves:
+    if len(models) > limits.MODELS and curves != "linear":
+        raise InputError(f"names more than {limits.MODELS:,} models, the limit; use curves: linear")
+    if isinstance(curves, Curves):
+        for model in models:
+            if model not in curves.points:
+                raise InputError(
+                    f"the curve file lacks a model that jobs name: {unknown('model', model, curves.points)}"
+                )
+        return curves
+    if models and curves is None:
+        raise InputError(
+            f"jobs name models, such as {shown(models[0])}, but no speed-up curves were given; "
+            "give a file with --curves or curves:, or `linear` to assume perfect scaling"
+        )
+    return LINEAR
+
+
+def _either(columns: dict[str, np.ndarray], name: str, otherwise: np.ndarray) -> np.ndarray:
+    return np.where(columns[name] > 0, columns[name], otherwise) if name in columns else otherwise
+
+
+def _derive_sizes(columns: dict[str, np.ndarray], curves: Curves, models: tuple[str, ...]) -> None:
+    """Describe each job both ways: rigid (`runtime`, `nodes`) and elastic (`size`, `max_gpus`)."""
+    absent = np.full(len(columns["submit"]), np.nan)
+    columns["max_gpus"] = _either(columns, "max_gpus", columns.get("nodes", absent)).astype(np.int64)
+    columns["nodes"] = _either(columns, "nodes", columns["max_gpus"]).astype(np.int64)
+    speedup = curves.speedup(models, columns.get("model", absent), columns["max_gpus"])
+    columns["size"] = _either(columns, "size", columns.get("runtime", absent) * speedup)
+    columns["runtime"] = _either(columns, "runtime", columns["size"] / speedup)
+
+
+def _fill_optional(columns: dict[str, np.ndarray]) -> list[str]:
+    """Give every job a value in the optional columns. Returns notices of what was assumed."""
+    jobs = len(columns["submit"])
+    without_request = jobs - int((columns["requested_time"] > 0).sum()) if "requested_time" in columns else jobs
+    columns["requested_time"] = _either(columns, "requested_time", columns["runtime"])
+    if "size_estimate" in columns:
+        columns["size_estimate"] = _either(columns, "size_estimate", columns["size"])
+    if "wait" in columns:
+        columns["wait"] = np.where(columns["wait"] >= 0, columns["wait"], np.nan)
+    for name in ("wait", "bb_gb", "ssd_gb", "power_w"):
+        if name in columns and np.isnan(columns[name]).all():
+            del columns[name]
+        elif name in columns and name != "wait":
+            columns[name] = np.nan_to_num(columns[name])
+    return [f"{without_request:,} jobs have {ESTIMATED_REQUESTS}"] if without_request else []

@@ -1,0 +1,128 @@
+"""The job table that every family replays."""
+
+import hashlib
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from simcore.errors import InputError
+from simcore.workload.curves import LINEAR, Curves
+
+TEXT_COLUMNS = ("model", "user", "group", "queue", "qos")
+ESTIMATED_REQUESTS = "no requested time, so their run times stand in and backfilling has perfect knowledge of them"
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Workload:
+    """Jobs in order of submission, as read-only NumPy columns. The first arrives at 0.
+
+    `workload.jobs` is the table as a DataFrame, `len(workload)` its length, and `workload.dropped`
+    counts what reading left out, by reason. Its other attributes are private.
+    """
+
+    columns: Mapping[str, np.ndarray]
+    labels: Mapping[str, tuple[str, ...]] = field(default_factory=dict)  # text columns hold indices into these, or -1
+    curves: Curves = LINEAR
+    format: str = "table"
+    dropped: Mapping[str, int] = field(default_factory=dict)
+    notices: tuple[str, ...] = ()
+    origin: float | None = None  # the first arrival on the site's clock, as seconds since 1970
+    capacity: int | None = None  # the machine's size, where the log states it
+
+    def __post_init__(self) -> None:
+        for values in self.columns.values():
+            values.flags.writeable = False
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        self.__dict__.update(state)
+        self.__post_init__()
+
+    def __len__(self) -> int:
+        return len(self.columns["submit"])
+
+    def __getitem__(self, name: str) -> np.ndarray:
+        return self.columns[name]
+
+    def __contains__(self, name: str) -> bool:
+        return name in self.columns
+
+    def __repr__(self) -> str:
+        return f"<Workload of {len(self):,} jobs ({self.format})>"
+
+    @property
+    def jobs(self) -> pd.DataFrame:
+        """A copy of the table."""
+        return pd.DataFrame(
+            {
+                name: pd.Categorical.from_codes(values, list(self.labels[name])) if name in self.labels else values
+                for name, values in self.columns.items()
+            }
+        )
+
+    @property
+    def span(self) -> float:
+        """Seconds from the first arrival to the last."""
+        return float(self["submit"][-1] - self["submit"][0])
+
+    def load(self, capacity: int) -> float:
+        """The unit-seconds asked for, over those that `capacity` units offer while jobs arrive."""
+        work = float((self["runtime"] * self["nodes"]).sum())
+        return work / (capacity * self.span) if self.span > 0 else float("inf")
+
+    def codes(self, name: str) -> np.ndarray:
+        """A text column's indices; all -1 if the log lacks it."""
+        return self[name] if name in self else np.full(len(self), -1, np.int32)
+
+    def among(self, name: str, wanted: tuple[str, ...]) -> np.ndarray:
+        """Which jobs have one of `wanted` in the text column `name`."""
+        codes = [code for code, label in enumerate(self.labels.get(name, ())) if label in wanted]
+        return np.isin(self.codes(name), codes)
+
+    def speedup(self, gpus: np.ndarray) -> np.ndarray:
+        """Each job's speed-up on its entry of `gpus`."""
+        return self.curves.speedup(self.labels.get("model", ()), self.codes("model"), gpus)
+
+    def with_columns(self, **columns: np.ndarray) -> "Workload":
+        return replace(self, columns={**self.columns, **columns})
+
+    def with_notice(self, notice: str) -> "Workload":
+        return replace(self, notices=(*self.notices, notice))
+
+    def take(self, rows: np.ndarray | slice) -> "Workload":
+        """The given rows, on the same clock."""
+        return replace(self, columns={name: values[rows] for name, values in self.columns.items()})
+
+    def without(self, unwanted: np.ndarray, reason: str) -> "Workload":
+        """Drop the marked jobs and count them under `reason`."""
+        count = int(unwanted.sum())
+        if count == 0:
+            return self
+        dropped = {**self.dropped, reason: self.dropped.get(reason, 0) + count}
+        if count == len(self):
+            raise no_job_left(dropped)
+        return replace(self.take(~unwanted), dropped=dropped)
+
+    def from_zero(self) -> "Workload":
+        """Shift the clock so that the first job arrives at 0."""
+        first = float(self["submit"][0])
+        origin = None if self.origin is None else self.origin + first
+        return replace(self.with_columns(submit=self["submit"] - first), origin=origin)
+
+    def fingerprint(self) -> str:
+        """A hash of everything in the table that can change a result."""
+        digest = hashlib.sha256()
+        for name in sorted(self.columns.keys() - {"job_id"}):
+            digest.update(f"{name}{self.labels.get(name, '')}".encode())
+            digest.update(self[name].astype("<f8").tobytes())
+        for model in self.labels.get("model", ()):
+            for values in self.curves.points.get(model, ()):
+                digest.update(values.astype("<f8").tobytes())
+        return digest.hexdigest()
+
+
+def no_job_left(dropped: Mapping[str, int]) -> InputError:
+    counts = ", ".join(f"{count:,} {reason}" for reason, count in dropped.items())
+    return InputError(f"no job is left to replay (dropped: {counts})" if counts else "it holds no jobs")

@@ -1,0 +1,98 @@
+"""Job tables: which of a sheet's columns is which of ours."""
+
+from collections.abc import Mapping
+from typing import Literal
+
+import numpy as np
+
+from simcore import limits
+from simcore.errors import InputError, unknown
+from simcore.workload.cells import Cells, same_clock
+from simcore.workload.clean import RawLog
+from simcore.workload.sheet import Sheet, column_key
+from simcore.workload.table import TEXT_COLUMNS
+
+_TIMES = ("submit", "start", "end")
+_COUNTS = ("nodes", "gpus", "max_gpus")
+_DURATIONS = ("runtime", "requested_time", "size", "size_estimate", "wait")
+_AMOUNTS = ("bb_gb", "ssd_gb", "power_w")
+COLUMNS = ("job_id", *_TIMES, *_COUNTS, *_DURATIONS, *_AMOUNTS, *TEXT_COLUMNS)
+
+# For each known layout: the headers that identify it, and its name for each of our columns.
+LAYOUTS: dict[str, tuple[set[str], dict[str, str]]] = {
+    "pcs": (
+        {"submit_time", "service", "num_jobs"},
+        {"job_id": "app_id", "submit": "submit_time", "size": "service", "max_gpus": "num_jobs", "model": "model_name"},
+    ),
+}
+
+
+def expected_headers(mapping: Mapping[str, str]) -> set[str]:
+    """The headers that tell a job table's header row from a title."""
+    layouts = (header for _, names in LAYOUTS.values() for header in names.values())
+    return {*COLUMNS, *layouts, *map(column_key, mapping.values())}
+
+
+def read_table(sheet: Sheet, mapping: Mapping[str, str], decimal: Literal[".", ","] | None) -> RawLog:
+    layout, source = _sources(sheet, mapping)
+    numeric = [source[name] for name in (*_TIMES, *_COUNTS, *_DURATIONS, *_AMOUNTS) if name in source]
+    cells = Cells(sheet, numeric, decimal)
+    numbers, clocks = {}, {}
+    for name, header in source.items():
+        if name in _TIMES:
+            numbers[name], clock = cells.times(header, limits.SECONDS)
+            if not np.isnan(numbers[name]).all():
+                clocks[header] = clock
+        elif name in _COUNTS:
+            numbers[name] = cells.numbers(header, limits.UNITS)
+            sheet.refuse(sheet[header], numbers[name] % 1 > 0, "is not a whole number; round it up")
+        elif name in _DURATIONS:
+            numbers[name] = cells.numbers(header, limits.SECONDS)
+        elif name in _AMOUNTS:
+            numbers[name] = cells.numbers(header, 1e15)
+            sheet.refuse(sheet[header], numbers[name] < 0, "is negative; write 0 or leave the cell empty")
+    same_clock(clocks)
+    unended = _apply_timestamps(numbers)
+    if "gpus" in numbers:
+        numbers.setdefault("max_gpus", numbers.pop("gpus"))
+    texts = {name: cells.text(source[name]) for name in ("job_id", *TEXT_COLUMNS) if name in source}
+    origin = None if "seconds" in clocks.values() else 0.0
+    return RawLog(numbers, texts, layout or sheet.format, unended=unended, origin=origin)
+
+
+def _sources(sheet: Sheet, mapping: Mapping[str, str]) -> tuple[str | None, dict[str, str]]:
+    """The layout recognised, if any, and the header that holds each of our columns."""
+    headers = [str(header) for header in sheet.cells.columns]
+    layout = next((name for name, (marks, _) in LAYOUTS.items() if marks <= set(headers)), None)
+    source = {name: name for name in COLUMNS if name in sheet}
+    if layout is not None:
+        source |= {name: header for name, header in LAYOUTS[layout][1].items() if header in sheet}
+    for name, header in mapping.items():
+        if name not in COLUMNS:
+            raise InputError(f"columns: {unknown('column of ours', name, COLUMNS)} Write {{ours: the log's}}")
+        if column_key(header) not in sheet:
+            raise InputError(f"columns.{name}: {unknown('header', header, headers)}")
+        source[name] = column_key(header)
+    for needed in (("submit",), ("runtime", "size", "end"), ("nodes", "max_gpus", "gpus")):
+        if not source.keys() & needed:
+            raise InputError(
+                f"has no column {' or '.join(needed)} among {', '.join(h[:30] for h in headers[:30])}; "
+                f"rename one, or map it with columns: {{{needed[0]}: ITS_NAME}}"
+            )
+    if not source.keys() & {"runtime", "size", "start", "wait"}:
+        raise InputError("has an end column but no start, wait or runtime, so run times are unknown; add one")
+    return layout, source
+
+
+def _apply_timestamps(numbers: dict[str, np.ndarray]) -> np.ndarray | None:
+    """Turn `start` and `end` into `wait` and `runtime` where those are absent. Returns which jobs have no end."""
+    start, end = numbers.pop("start", None), numbers.pop("end", None)
+    if start is not None:
+        numbers.setdefault("wait", start - numbers["submit"])
+    elif "wait" in numbers:
+        start = numbers["submit"] + numbers["wait"]
+    if end is None:
+        return None
+    if start is not None and "size" not in numbers:
+        numbers.setdefault("runtime", end - start)
+    return np.isnan(end)

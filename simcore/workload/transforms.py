@@ -1,0 +1,40 @@
+"""Changes to a workload that an experiment can name. Each returns a new workload."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from simcore.durations import format_duration
+from simcore.errors import InputError, unknown
+from simcore.workload.table import Workload
+
+
+def time_window(workload: Workload, start: float, end: float) -> Workload:
+    """The jobs that arrive from `start` until just before `end`."""
+    outside = (workload["submit"] < start) | (workload["submit"] >= end)
+    if outside.all():
+        raise InputError(f"no job arrives in it; the log runs from 0 to {format_duration(workload.span)}")
+    return workload.without(outside, "outside the time window").from_zero()
+
+
+def only_queue(workload: Workload, queue: str) -> Workload:
+    if "queue" not in workload:
+        raise InputError("the log has no queue column")
+    inside = workload.among("queue", (queue,))
+    if not inside.any():
+        raise InputError(unknown("queue", queue, workload.labels["queue"]))
+    return workload.without(~inside, "in another queue").from_zero()
+
+
+def at_load(workload: Workload, load: float, capacity: int) -> Workload:
+    """Stretch or squeeze arrivals. Recorded waits and the calendar no longer apply, and are removed."""
+    if workload.span == 0:
+        raise InputError("every job arrives at the same instant, so arrivals cannot be scaled to a load")
+    columns = {name: values for name, values in workload.columns.items() if name != "wait"}
+    columns["submit"] = workload["submit"] * (workload.load(capacity) / load)
+    return replace(workload, columns=columns, origin=None)
+
+
+def with_size_error(workload: Workload, error: float, rng: np.random.Generator) -> Workload:
+    """Give each job an estimate that is off by a uniform share of its size, up to `error` either way."""
+    return workload.with_columns(size_estimate=workload["size"] * rng.uniform(1 - error, 1 + error, len(workload)))
