@@ -116,7 +116,7 @@ class SearchLoop:
                     f"{name} {then.get(name)} to {now[name]}" for name in now if then.get(name) != now[name]
                 )
                 self._progress.warn(
-                    f"the replay of {lane.search}, seed {lane.seed}, diverged from the store at trial {lane.diverged_at} "
+                    f"{lane.search}, seed {lane.seed}, diverged from the store at trial {lane.diverged_at} "
                     f"({changes or 'no library version changed'}); stored trials are kept, but later ones will differ "
                     "from those of an undisturbed run"
                 )

@@ -24,6 +24,9 @@ F = TypeVar("F", bound=Callable[..., Any])
 Record: TypeAlias = Any
 """One element of a structured array. In a kernel it is a reference, with fields as attributes."""
 
+Flag: TypeAlias = bool | np.bool_
+"""Kernels pass constants as `np.bool_(True)`, since Numba compiles a routine again for each literal."""
+
 NONE = -1
 _OPTIONS = {"nogil": True, "error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
 

@@ -86,7 +86,9 @@ class Metric:
             return float("nan")
         if self.measure.startswith("p"):
             return float(np.percentile(values, float(self.measure[1:])))
-        return float({"avg": np.mean, "max": np.max, "sum": np.sum}[self.measure](values))
+        return float(
+            values.mean() if self.measure == "avg" else values.max() if self.measure == "max" else values.sum()
+        )
 
 
 def parse_metric(name: str, quantities: Mapping[str, Quantity]) -> Metric:

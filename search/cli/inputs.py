@@ -16,7 +16,7 @@ def _document(spec: str, option: str) -> Document:
 
 def read_policy(spec: str) -> tuple[str, Any, Document]:
     """A label, the policy and where it came from, given a name, a YAML or JSON file, or inline YAML."""
-    named = {name: name for family in all_families().values() for name in family.policies}
+    named: dict[str, Any] = {name: name for family in all_families().values() for name in family.policies}
     named |= {name: policy for family in all_families().values() for name, policy in family.baselines.items()}
     if spec in named or not (any(mark in spec for mark in "{./") or Path(spec).exists()):
         return spec, named.get(spec, spec), Document("", "--policy")

@@ -27,7 +27,11 @@ class Evaluator:
 
     def __getstate__(self) -> dict[str, Any]:
         bench = self._bench
-        local = {"_bench": (bench.workload, bench.cluster, bench.classes), "_metrics": None, "_compiled": set()}
+        local: dict[str, Any] = {
+            "_bench": (bench.workload, bench.cluster, bench.classes),
+            "_metrics": None,
+            "_compiled": set(),
+        }
         return self.__dict__ | local
 
     def __setstate__(self, state: dict[str, Any]) -> None:

@@ -5,6 +5,7 @@ learn its own, and reports usage. Everything here that looks odd is there to pre
 """
 
 import os
+import secrets
 import signal
 import tempfile
 import threading
@@ -44,6 +45,11 @@ def _start_embedded(ray: Any, workers: int, stack: ExitStack) -> None:
     home = stack.enter_context(tempfile.TemporaryDirectory(prefix="sf", dir=short, ignore_cleanup_errors=True))
     # With this file in its home Ray asks no metadata address which cloud it is in. Its token goes there too.
     Path(home, "ray_bootstrap_config.yaml").write_text("{}\n")
+    Path(home, ".ray").mkdir()
+    Path(home, ".ray", "auth_token").write_text(secrets.token_hex(32))
+    tokens = ray._raylet.AuthenticationTokenLoader.instance()  # remembers a token for the life of the process
+    tokens.reset_cache()
+    stack.callback(tokens.reset_cache)
     stack.enter_context(_loopback_only(ray))
     private = {
         "SCHEDFRONT_CACHE": str(cache_root()),

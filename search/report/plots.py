@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from itertools import cycle
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
@@ -94,8 +94,8 @@ def frontier_plot(snapshot: Snapshot, across: MetricInfo, up: MetricInfo, name: 
     baselines = snapshot.baselines[snapshot.baselines["status"] == "ok"]
     picks = notable(frontier, snapshot.objectives)
 
-    def series(label: str, rows: pd.DataFrame, style: str, colour: str, **extra: tuple[object, ...]) -> Series:
-        return Series(label, rows[across.name].to_numpy(), rows[up.name].to_numpy(), style, colour, **extra)  # type: ignore[arg-type]
+    def series(label: str, table: pd.DataFrame, style: Any, colour: str, **extra: Any) -> Series:
+        return Series(label, table[across.name].to_numpy(), table[up.name].to_numpy(), style, colour, **extra)
 
     all_series = [
         series("infeasible", cloud[cloud["status"] == "infeasible"], "cloud", INFEASIBLE),

@@ -7,7 +7,7 @@ import numpy as np
 
 from search.report.plots import INK, Axis, Plot, Series
 
-_MARKERS = {
+_MARKERS: dict[str, dict[str, Any]] = {
     "cloud": {"size": 4, "opacity": 0.55},
     "frontier": {"size": 7},
     "notable": {"size": 14, "symbol": "circle-open", "line": {"width": 2.5}},

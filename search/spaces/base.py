@@ -2,7 +2,7 @@
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from typing import Any, ClassVar
 
@@ -97,6 +97,6 @@ class Space(ABC):
     def policy(self, values: Mapping[str, Any]) -> dict[str, Any]:
         """The policy, as a plain mapping, for one value of each parameter."""
 
-    def decode(self, point: Sequence[float]) -> dict[str, Any]:
+    def decode(self, point: Iterable[float]) -> dict[str, Any]:
         values = {name: self.ranges[name].at(float(share)) for name, share in zip(self.free, point)}
         return self.policy(self._pinned | values)

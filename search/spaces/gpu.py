@@ -40,11 +40,22 @@ class _WfqSpace(Space):
         """The sizes that a policy sees, sorted."""
         return np.sort(self.workload.columns.get("size_estimate", self.workload["size"]))
 
+    def _readable(self, threshold: float) -> float:
+        """A short number that divides the jobs where `threshold` does, midway between the sizes on either side."""
+        below = int(self.sizes.searchsorted(threshold, side="right"))
+        if not 0 < below < len(self.sizes):
+            return float(threshold)
+        low, high = float(self.sizes[below - 1]), float(self.sizes[below])
+        for figures in range(4, 16):
+            if low <= (candidate := float(f"{math.sqrt(low * high):.{figures}g}")) < high:
+                return candidate
+        return low
+
     def _wfq(self, thresholds: Sequence[float], weights: Sequence[float], caps: Mapping[str, Any]) -> dict[str, Any]:
         total = sum(weights)
         return {
             "policy": "wfq",
-            "thresholds": [float(threshold) for threshold in thresholds],
+            "thresholds": [self._readable(threshold) for threshold in thresholds],
             "weights": [max(rounded(weight / total), 1e-300) for weight in weights],
             **{name: caps[name] for name in _CAPS},
         }

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from simcore.gpu.problem import NO_GPU, Problem, speed
-from simcore.jit import NONE, Record, by_type, record, step
+from simcore.jit import NONE, Flag, Record, by_type, record, step
 
 TASK = record(
     left="f8",  # true work left; in a playout, the work believed left
@@ -35,7 +35,7 @@ class State(NamedTuple):
     order: np.ndarray  # the jobs present, as the policy last ranked them, then newcomers
     running: np.ndarray  # the jobs that hold GPUs
     history: np.ndarray  # by job
-    keeps_history: bool
+    keeps_history: Flag
 
 
 class SrsfRule(NamedTuple):
@@ -117,7 +117,9 @@ def _themis(rule: ThemisRule, problem: Problem, state: State) -> None:
         age = clock.now - job.submit
         crowd = max((clock.crowd - task.crowd_at_arrival) / age, 1.0) if age > 0 else float(clock.present)
         fair = task.believed_size / speed(problem, job.model, min(float(job.width), problem.gpus / crowd))
-        rank.key = -(age + _believed_left(state, rank.job) / problem.speedup[job.model, job.width]) / fair
+        unfairness = (age + _believed_left(state, rank.job) / problem.speedup[job.model, job.width]) / fair
+        # Jobs that have had all they can use tie at exactly 1, and rounding must not settle that tie.
+        rank.key = -1.0 if abs(unfairness - 1) < 1e-8 else -unfairness
     _sort(state, 1)
     _serve_in_order(problem, state)
 

@@ -5,7 +5,7 @@ keeps a *lead*: a copy of the cluster that has been played forward to that momen
 valid, a playout starts from its queue's lead and not from the present.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -27,7 +27,7 @@ from simcore.gpu.wfq_queue import (
     seated_left,
 )
 from simcore.gpu.wfq_rules import Rules
-from simcore.jit import NONE, kernel, routine, step, view
+from simcore.jit import NONE, Flag, kernel, routine, step, view
 
 _REAL, _PLAYOUT, _LEADS = 0, 1, 2
 _STALE = -np.inf  # the time of a lead that cannot be resumed
@@ -124,7 +124,7 @@ def _add_beliefs(setup: Setup, real_history: np.ndarray, copy: State) -> None:
 
 
 @routine
-def _play(setup: Setup, memory: Memory, index: int, job: int, until_slack: bool) -> None:
+def _play(setup: Setup, memory: Memory, index: Any, job: int, until_slack: Flag) -> None:
     """Play a copy forward until the end of `job` is known, or only until its queue is about to have slack."""
     state = _copy_of(setup, memory, index)
     queue = state.queues[setup.links[job].queue]

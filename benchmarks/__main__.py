@@ -1,0 +1,9 @@
+"""Run every speed benchmark, or those named."""
+
+import sys
+from importlib import import_module
+
+ALL = ("wfq",)
+
+for name in sys.argv[1:] or ALL:
+    import_module(f"benchmarks.{name}").main()

@@ -1,0 +1,89 @@
+"""The GPU kernels beside a straightforward compiled WFQ, in one process."""
+
+import importlib.util
+import sys
+from typing import Any
+
+import numpy as np
+
+import simcore
+from benchmarks.common import (
+    DATA,
+    GPUS,
+    PHILLY,
+    WFQ_OBJECTIVES,
+    cpu_seconds,
+    geometric_mean,
+    need,
+    philly,
+    philly_files,
+    published,
+    table,
+)
+
+SAMPLE = 24
+
+
+def load_baseline() -> Any:
+    sys.dont_write_bytecode = True
+    spec = importlib.util.spec_from_file_location("wfq_baseline", need(DATA.parent / "tools/wfq_baseline.py"))
+    assert spec and spec.loader
+    sys.modules[spec.name] = module = importlib.util.module_from_spec(spec)
+    source = spec.loader.get_source(spec.name)  # type: ignore[attr-defined]
+    exec(source.replace("cache=True", "cache=False"), vars(module))  # its cache would be written beside it
+    return module
+
+
+def random_policies(sizes: np.ndarray, queue_counts: tuple[int, int], rng: np.random.Generator) -> list[dict[str, Any]]:
+    return [
+        {
+            "policy": "wfq",
+            "thresholds": np.sort(np.quantile(sizes, rng.random(queues - 1))).tolist(),
+            "weights": rng.uniform(0.01, 1, queues).tolist(),
+            "min_efficiency": rng.random(),
+            "relax_step": rng.uniform(0.01, 1),
+        }
+        for queues in rng.integers(queue_counts[0], queue_counts[1] + 1, SAMPLE)
+    ]
+
+
+def race(baseline: Any, trace: str, policies: list[dict[str, Any]]) -> tuple[float, float]:
+    """Seconds a policy for the baseline and for us. Each policy has its own call, so none is answered by another."""
+    workload, theirs = philly(trace), baseline.read_trace(*philly_files(trace), 2001)
+    expected, found = [], []
+
+    def run_baseline() -> None:
+        expected[:] = [baseline.objectives(theirs, 64, policy) for policy in policies]
+
+    def run_ours() -> None:
+        found[:] = [simcore.evaluate(workload, GPUS, [policy], WFQ_OBJECTIVES).to_numpy()[0] for policy in policies]
+
+    baseline.objectives(theirs, 64, published()[0]["policy"])
+    seconds = cpu_seconds(run_baseline, repeats=1) / len(policies), cpu_seconds(run_ours, repeats=2) / len(policies)
+    np.testing.assert_allclose(found, expected, rtol=1e-4, atol=0.01)
+    return seconds
+
+
+def main() -> None:
+    baseline, rng = load_baseline(), np.random.default_rng(0)
+    everyone = [point["policy"] for point in published()]
+    sample = everyone[:: len(everyone) // SAMPLE]
+    rows, ratios = [], []
+    for trace in PHILLY:
+        times = (
+            race(baseline, trace, sample),
+            race(baseline, trace, random_policies(philly(trace)["size"], (2, 5), rng)),
+        )
+        ratios.append([theirs / ours for theirs, ours in times])
+        rows.append(
+            [trace, *(cell for theirs, ours in times for cell in (f"{ours * 1e3:.2f}", f"{theirs / ours:.1f}x"))]
+        )
+    means = [f"**{geometric_mean(column):.1f}x**" for column in zip(*ratios)]
+    heading = ["Trace", "Published policies, ms", "Ratio", "Random, 2 to 5 queues, ms", "Ratio"]
+    table(
+        "WFQ with predictions, against the baseline", heading, [*rows, ["Geometric mean", "", means[0], "", means[1]]]
+    )
+
+
+if __name__ == "__main__":
+    main()

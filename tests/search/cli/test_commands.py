@@ -1,0 +1,103 @@
+import json
+import subprocess
+import sys
+
+import pandas as pd
+import pytest
+import yaml
+
+import simcore
+from tests.support import schedfront
+
+
+def as_json(*arguments):
+    result = schedfront(*arguments, "--json")
+    assert result.code == 0, result.err
+    return json.loads(result.out, parse_constant=pytest.fail)
+
+
+@pytest.fixture(scope="module")
+def folder(tmp_path_factory):
+    """A log, the experiment that `init` writes for it, and a run of that."""
+    folder = tmp_path_factory.mktemp("user")
+    jobs = simcore.build_workload({"synthetic": {"kind": "automl", "jobs": 150, "load": 1.2}}, {"gpus": 16}).jobs
+    jobs["job_id"] = "=job" + jobs["job_id"].astype(str)
+    jobs.loc[149, ["size", "runtime"]] = 0
+    jobs.to_csv(folder / "my jobs.csv", index=False)
+    assert schedfront("init", folder / "my jobs.csv", "--gpus", 16, "--out", folder / "e.yaml").code == 0
+    result = schedfront(
+        "run", folder / "e.yaml", "--out", folder / "run", "--executor", "threads", "--set", "budget=64"
+    )
+    assert result.code == 0, result.err
+    assert "64/64" in result.err
+    assert "report.html" in result.out
+    return folder
+
+
+def test_inspect(folder):
+    summary = as_json("inspect", folder / "my jobs.csv")
+    assert (summary["format"], summary["jobs"], summary["dropped"]) == ("csv", 149, {"no positive run time": 1})
+    assert "Dropped: 1 no positive run time" in schedfront("inspect", folder / "my jobs.csv").out
+
+
+def test_simulate_compares_policies_and_writes_jobs_as_text(folder, tmp_path):
+    arguments = ("simulate", folder / "my jobs.csv", "--gpus", 16, "--policy", "fifo", "--policy", "{policy: srsf}")
+    fifo, srsf = as_json(*arguments, "--jobs-out", tmp_path / "jobs.csv")
+    assert (fifo["policy"], fifo["jobs"]) == ({"policy": "fifo"}, 149)
+    assert srsf["metrics"]["jct.avg"] < fifo["metrics"]["jct.avg"]
+    assert pd.read_csv(tmp_path / "jobs.csv")["job_id"].tolist() == [f"'=job{k}" for k in range(149)] * 2
+    assert "pred_error.avg" in schedfront(*arguments).out
+
+
+def test_frontier_coverage_and_report(folder, tmp_path):
+    points = as_json("frontier", folder / "run")
+    assert set(points[0]) == {"search", "seed", "trial", "policy", "metrics"}
+    assert as_json("coverage", folder / "run")[-1]["coverage"] == 1
+    assert "lone search" in schedfront("coverage", folder / "run").err
+    pd.DataFrame([point["metrics"] for point in points]).mul(0.5).to_csv(tmp_path / "better.csv")
+    assert as_json("coverage", folder / "run", "--reference", tmp_path / "better.csv")[-1]["coverage"] == 0
+    (folder / "run/report.html").unlink()
+    assert schedfront("report", folder / "run").code == 0
+    assert (folder / "run/report.html").exists()
+
+
+def test_a_pick_feeds_simulate_and_reproduces_its_metrics(folder, tmp_path):
+    points = as_json("frontier", folder / "run")
+    middle = points[len(points) // 2]
+    where = ("--where", f"pred_error.avg <= {middle['metrics']['pred_error.avg']}", "--best", "jct.avg")
+    (tmp_path / "policy.yaml").write_text(schedfront("pick", folder / "run", *where).out)
+    assert yaml.safe_load((tmp_path / "policy.yaml").read_text()) == middle["policy"]
+    (replayed,) = as_json("simulate", folder / "run", "--policy", tmp_path / "policy.yaml")
+    assert middle["metrics"].items() <= replayed["metrics"].items()
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (("pick", "run", "--where", "jct.avg <= 1"), "loosen it"),
+        (("pick", "run", "--best", "wait.max"), "unknown metric"),
+        (("frontier", "."), "is not a run"),
+        (("init", "my jobs.csv", "--out", "e.yaml"), "already exists"),
+        (("simulate", "my jobs.csv", "--policy", "fifo"), "give --gpus"),
+        (("simulate", "my jobs.csv", "--policy", "fifo", "--gpus", "4", "--jobs-out", "my jobs.csv"), "overwrite"),
+        (("run", "e.yaml", "--out", "."), "holds other files"),
+        (("run", "e.yaml", "--set", "budget"), "KEY=VALUE"),
+        (("run", "e.yaml", "--set", "budget=-1"), "with --set: budget"),
+        (("run", "e.yaml", "--executor", "threads", "--address", "auto"), "drop one"),
+    ],
+)
+def test_mistakes(folder, monkeypatch, arguments, message):
+    monkeypatch.chdir(folder)
+    result = schedfront(*arguments)
+    assert result.code == 2
+    assert message in result.err
+
+
+def test_help_imports_nothing_heavy():
+    command = [sys.executable, "-X", "importtime", "-m", "search", "run", "--help"]
+    imported = {
+        line.split("|")[-1].strip()
+        for line in subprocess.run(command, capture_output=True, text=True, check=True).stderr.splitlines()
+    }
+    assert "typer" in imported
+    assert not imported & {"ray", "numba", "numpy", "pandas"}
