@@ -7,3 +7,6 @@ GPUS = 100_000  # in an elastic cluster, and on a speed-up curve
 MODELS = 1_000
 QUEUES = 64
 SECONDS = 1e12
+AMOUNT = 1e11  # GB or watts
+SSD_CLASSES = 16
+WINDOW = 1_000

@@ -44,6 +44,7 @@ class Quantity:
     unit: Literal["s", "%", "W", "GB", "fraction", ""]
     compute: Callable[[Replay, Scope], Any]
     whole_run: bool = False
+    by_job: bool = False  # whether a whole-run quantity can be narrowed to a class of jobs
     log_scale: bool = True
     more_is_better: bool = False
     needs_playouts: bool = False
@@ -53,6 +54,17 @@ class Quantity:
 
 def per_job(values: Callable[[Replay], np.ndarray]) -> Callable[[Replay, Scope], np.ndarray]:
     return lambda replay, scope: values(replay)[scope.jobs]
+
+
+def share_of_run(about: str, compute: Callable[[Replay, Scope], float], **settings: Any) -> Quantity:
+    """A fraction for the whole run, of which more is better unless `settings` say otherwise."""
+    return Quantity(about, "fraction", compute, whole_run=True, log_scale=False, **{"more_is_better": True, **settings})
+
+
+def mean_in_use(replay: Replay, scope: Scope, amounts: np.ndarray) -> float:
+    """The time-averaged sum of the running jobs' `amounts`, over the scope's period."""
+    begin, end = scope.period(replay)
+    return float((amounts * (np.clip(replay.end, begin, end) - np.clip(replay.start, begin, end))).sum()) / (end - begin)
 
 
 def jct(replay: Replay) -> np.ndarray:
@@ -101,6 +113,8 @@ def parse_metric(name: str, quantities: Mapping[str, Quantity]) -> Metric:
     quantity = quantities[base]
     if quantity.whole_run and measure is not None:
         raise InputError(f"{base} is one number for the whole run; write it without .{measure}")
+    if quantity.whole_run and job_class is not None and not quantity.by_job:
+        raise InputError(f"{base} describes the whole cluster, so it cannot be narrowed to @{job_class}")
     if not quantity.whole_run and not _MEASURE.fullmatch(measure or ""):
         raise InputError(f"{shown(name)} needs a measure: {base}.avg, .max, .sum or a percentile such as .p99")
     return Metric(name, quantity, measure, job_class)

@@ -60,7 +60,7 @@ class Cluster(Model):
 
     @property
     def capacity(self) -> int:
-        """How many units (GPUs, nodes or slots) can be busy at once."""
+        """How many units (GPUs, nodes or slots) can be busy at once; 0 until `sized` if the log is to say."""
         raise NotImplementedError
 
     def sized(self, capacity: int | None) -> Self:

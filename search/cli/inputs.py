@@ -51,6 +51,8 @@ def cluster_for(policy: Any, workload: Workload) -> dict[str, Any]:
 
 def guess_cluster(workload: Workload) -> tuple[dict[str, Any], str]:
     """A cluster for `init` when none is given, and a comment on where it came from."""
+    if workload.capacity is not None:
+        return {"nodes": workload.capacity}, "as the log's header states"
     demand = workload.load(1)
     size = max(math.ceil(demand / 0.9) if math.isfinite(demand) else 1, int(workload["nodes"].max()))
-    return {"gpus": size}, "A GUESS that gives a load of about 0.9; put in the real size"
+    return {"gpus" if workload.elastic else "nodes": size}, "A GUESS that gives a load of about 0.9; put in the real size"

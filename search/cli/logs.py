@@ -16,6 +16,7 @@ from simcore.errors import InputError
 def inspect(
     log: shared.Log,
     gpus: shared.Gpus = None,
+    nodes: shared.Nodes = None,
     curves: shared.Curves = None,
     limit: shared.Limit = None,
     format: shared.LogFormat = None,
@@ -32,7 +33,7 @@ def inspect(
     from simcore.workload.read import read_workload
     from simcore.workload.summary import summarise
 
-    cluster = read_cluster(None, gpus=gpus)
+    cluster = read_cluster(None, gpus=gpus, nodes=nodes)
     reading = shared.reading(columns, curves=curves or "linear", limit=limit, format=format, decimal=decimal)
     workload = read_workload(log, **reading)
     if curves is None and "model" in workload:
@@ -71,6 +72,7 @@ def simulate(
         Option("--policy", metavar="NAME|FILE", help="A name, a YAML file or inline YAML. Repeat to compare."),
     ],
     gpus: shared.Gpus = None,
+    nodes: shared.Nodes = None,
     cluster: shared.ClusterSpec = None,
     metrics: Annotated[
         list[str] | None, Option("--metric", metavar="NAME", help="Measure this instead of the usual set. Repeatable.")
@@ -96,7 +98,7 @@ def simulate(
         raise InputError(f"--jobs-out {jobs_out}: would overwrite an input; choose another path")
     chosen = [read_policy(spec) for spec in policies]
     reading = shared.reading(columns, curves=curves, limit=limit, format=format, decimal=decimal)
-    bench, stored_metrics = bench_for(log, reading, read_cluster(cluster, gpus=gpus), chosen[0])
+    bench, stored_metrics = bench_for(log, reading, read_cluster(cluster, gpus=gpus, nodes=nodes), chosen[0])
     comparison = Comparison(bench, chosen, metrics, stored_metrics, keep_jobs=jobs_out is not None)
     if jobs_out is not None:
         save_table(comparison.jobs(), jobs_out)
@@ -106,6 +108,7 @@ def simulate(
 def init(
     log: shared.Log,
     gpus: shared.Gpus = None,
+    nodes: shared.Nodes = None,
     cluster: shared.ClusterSpec = None,
     out: Annotated[Path, Option(metavar="FILE", help="Where to write; '-' prints it.")] = Path("experiment.yaml"),
     curves: shared.Curves = None,
@@ -132,7 +135,7 @@ def init(
         recipe["curves"] = _relative(Path(str(curves)), out.parent)
     elif curves is None and "model" in workload:
         recipe["curves"], notes["curves"] = "linear", "ASSUMED: jobs name models, so give their curve file here"
-    machine = read_cluster(cluster, gpus=gpus)
+    machine = read_cluster(cluster, gpus=gpus, nodes=nodes)
     if not machine:
         machine, notes["cluster"] = guess_cluster(workload)
     text = starter_experiment(log.name.split(".")[0] or "experiment", recipe, notes, Bench(workload, machine))

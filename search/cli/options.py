@@ -23,6 +23,7 @@ Decimal = Annotated[
 ]
 
 Gpus = Annotated[int | None, Option(metavar="N", help="A cluster of N GPUs for elastic jobs.")]
+Nodes = Annotated[int | None, Option(metavar="N", help="A cluster of N nodes (or CPUs, or GPUs) for rigid jobs.")]
 ClusterSpec = Annotated[
     str | None, Option("--cluster", metavar="FILE", help="The cluster as YAML: a file, or inline as '{gpus: 64}'.")
 ]

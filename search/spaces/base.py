@@ -60,7 +60,7 @@ class Choice:
         options = tuple(wanted) if isinstance(wanted, list | tuple) else (wanted,)
         for option in options or (None,):
             if option not in self.options:
-                raise InputError(unknown("value", option, map(str, self.options)))
+                raise InputError(unknown("value", option, dict.fromkeys(map(str, self.options))))
         return Choice(options)
 
     @property
@@ -79,7 +79,7 @@ class Space(ABC):
     def __init__(self, workload: Workload, cluster: Any, params: Mapping[str, Any] | None = None) -> None:
         self.workload, self.cluster = workload, cluster
         self.ranges = dict(self.parameters())
-        for name, wanted in (params or {}).items():
+        for name, wanted in {**self.defaults(params or {}), **(params or {})}.items():
             with at("params", name):
                 if name not in self.ranges:
                     raise InputError(unknown("parameter", name, self.ranges))
@@ -96,6 +96,10 @@ class Space(ABC):
     @abstractmethod
     def policy(self, values: Mapping[str, Any]) -> dict[str, Any]:
         """The policy, as a plain mapping, for one value of each parameter."""
+
+    def defaults(self, params: Mapping[str, Any]) -> Mapping[str, Any]:
+        """Parameters to pin or narrow unless the search's own `params` say otherwise."""
+        return {}
 
     def decode(self, point: Iterable[float]) -> dict[str, Any]:
         values = {name: self.ranges[name].at(float(share)) for name, share in zip(self.free, point)}

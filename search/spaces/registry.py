@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from search.spaces import gpu
+from search.spaces import batch, gpu
 from search.spaces.base import Space
 from simcore.errors import KeyedError, at, unknown
 from simcore.replay import Bench
@@ -15,6 +15,9 @@ SPACES: dict[str, type[Space]] = {
     "wfq": gpu.WfqHeuristic,
     "wfq-heuristic": gpu.WfqHeuristic,
     "wfq-raw": gpu.WfqRaw,
+    "batch": batch.Batch,
+    "bbsched": batch.Bbsched,
+    "power": batch.Power,
 }
 
 

@@ -15,6 +15,8 @@ _MISSING = ("", "na", "n/a", "#n/a", "nan", "nat", "null", "none", "unknown", "-
 _PLAIN = r"[+-]?(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][+-]?[0-9]+)?"
 _SPACES = "[ '\u2019\u00a0\u202f]"
 _EPOCH = pd.Timestamp(0, unit="s", tz="UTC")
+_SERIAL_DAYS = (40_000, 50_000)  # 2009 to 2036, as spreadsheets count
+_DATE = r"(?:\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.]\d\d?[-/.]\d{2,4})(?:[ T,]|$)|.*[A-Za-z]{3}.*\d{4}"
 _DATE_ORDERS = {"day first": r"\3-\2-\1", "month first": r"\3-\1-\2"}
 
 
@@ -56,8 +58,13 @@ class Cells:
             clock = "local" if column.dt.tz is None else "zoned"
             return (pd.to_datetime(column, utc=True) - _EPOCH).dt.total_seconds().to_numpy(float), clock
         text = None if types.is_numeric_dtype(column) else self._present(name)
-        if text is None or not text.head(20).str.match(r"\d{1,4}[-/.]\d\d?[-/.]\d{2,4}(?:\D|$)").any():
-            return self.numbers(name, largest), "seconds"
+        if text is None or not text.head(20).str.match(_DATE).any():
+            seconds = self.numbers(name, largest)
+            known = seconds[~np.isnan(seconds)]
+            if len(known) > 1 and _SERIAL_DAYS[0] < known.min() and known.max() < _SERIAL_DAYS[1] and (known % 1).any():
+                problem = "looks like a spreadsheet's day number; format the column as dates, or count seconds from 0"
+                self._sheet.refuse(column, ~np.isnan(seconds) & (name not in ("start", "end")), problem)
+            return seconds, "seconds"
         stamps, clock = self._parse_times(text)
         return (stamps - _EPOCH).dt.total_seconds().reindex(column.index).to_numpy(float), clock
 
@@ -101,6 +108,7 @@ class Cells:
         readings = [iso]
         if iso.str.match(year_last).any():
             readings = [iso.str.replace(year_last, order, regex=True) for order in _DATE_ORDERS.values()]
+        readings = [reading.where(reading.str.match(r"\d{4}")) for reading in readings]
         parsed = [pd.to_datetime(reading, format="ISO8601", utc=True, errors="coerce") for reading in readings]
         parsed.sort(key=lambda stamps: stamps.isna().sum())
         mend = "write times as 2024-04-03 14:30:00"

@@ -40,7 +40,8 @@ def clean(raw: RawLog, curves: Curves | Literal["linear"] | None, limit: int | N
     known = _curves_for(labels.get("model", ()), curves)
     _derive_sizes(columns, known, labels.get("model", ()))
     notices = (*raw.notices, *_fill_optional(columns))
-    return Workload(columns, labels, known, raw.format, dropped, notices, raw.origin, raw.capacity).from_zero()
+    elastic = "nodes" not in raw.numbers or "model" in labels
+    return Workload(columns, labels, known, raw.format, dropped, notices, raw.origin, raw.capacity, elastic).from_zero()
 
 
 def _usable_rows(raw: RawLog) -> tuple[np.ndarray, dict[str, int]]:

@@ -1,6 +1,7 @@
 """Synthetic workloads, so that experiments run with no download."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Annotated, Any, Literal
 
 import numpy as np
@@ -15,11 +16,14 @@ from simcore.workload.table import Workload
 from simcore.workload.transforms import at_load
 
 Load = Annotated[Number, Field(ge=0.001, le=1000)]
+DEFAULT_CAPACITY = 4096  # for a cluster that leaves its size to the log
+_DAY = 86400.0
+_TIME_LIMITS = 60.0 * np.array([10, 30, 60, 120, 180, 360, 720, 1440])
 _SERIAL_SHARE = {"scales-well": 0.01, "scales-fairly": 0.06, "scales-poorly": 0.25}
 
 
 class Synthetic(Model):
-    kind: Literal["gpu", "automl"]
+    kind: Literal["gpu", "automl", "hpc"]
     jobs: Annotated[Count, Field(le=limits.JOBS)] = 2000
     load: Load = 0.9
     seed: Seed = 0
@@ -36,7 +40,7 @@ def generate(settings: Synthetic, capacity: int) -> Workload:
 
 
 def _finish(raw: RawLog, curves: Curves | None, settings: Synthetic, capacity: int) -> Workload:
-    workload = clean(raw, curves)
+    workload = replace(clean(raw, curves), capacity=capacity)
     return at_load(workload, settings.load, capacity) if len(workload) > 1 else workload
 
 
@@ -66,4 +70,27 @@ def _automl(settings: Synthetic, capacity: int, rng: np.random.Generator) -> Wor
     return _finish(RawLog(numbers, {}, "synthetic"), None, settings, capacity)
 
 
-_GENERATORS: dict[str, Callable[[Synthetic, int, np.random.Generator], Workload]] = {"gpu": _gpu_mix, "automl": _automl}
+def _hpc_mix(settings: Synthetic, capacity: int, rng: np.random.Generator) -> Workload:
+    """Users with habits, a daily cycle, widths that are powers of two, and requests that overestimate."""
+    jobs, users = settings.jobs, 120
+    activity = 1 / np.arange(1, users + 1)
+    user = rng.choice(users, jobs, p=activity / activity.sum())
+    halvings = np.clip(np.round(rng.normal(5, 1, users)[user] + rng.normal(0, 1.2, jobs)), 1, 9)
+    runtime = np.clip(np.round(rng.lognormal(np.log(2400) + rng.normal(0, 0.6, users)[user], 1.4)), 5, _DAY)
+    nodes = np.maximum(capacity // 2**halvings, 1)
+    padded = np.minimum(runtime * (1 + rng.lognormal(0, 1.2, jobs)), _DAY)
+    # Arrivals peak at 14:00, at four times the rate of the quietest hour.
+    span = (runtime * nodes).sum() / (capacity * settings.load)
+    times = np.linspace(0, span, int(min(span / 900, 1e7)) + 2)
+    expected = times + 0.6 * _DAY / (2 * np.pi) * np.sin(2 * np.pi * (times / _DAY - 14 / 24))
+    submit = np.interp(np.sort(rng.uniform(expected[0], expected[-1], jobs)), expected, times)
+    numbers = {"submit": submit, "runtime": runtime, "nodes": nodes, "requested_time": _TIME_LIMITS[_TIME_LIMITS.searchsorted(padded)]}
+    texts = {"user": "user" + pd.Series(user).astype(str), "group": "group" + pd.Series(user % 30).astype(str)}
+    return _finish(RawLog(numbers, texts, "synthetic"), None, settings, capacity)
+
+
+_GENERATORS: dict[str, Callable[[Synthetic, int, np.random.Generator], Workload]] = {
+    "gpu": _gpu_mix,
+    "automl": _automl,
+    "hpc": _hpc_mix,
+}

@@ -17,6 +17,7 @@ from simcore.workload.cells import Cells
 from simcore.workload.clean import RawLog, clean
 from simcore.workload.curves import Curves
 from simcore.workload.files import read_bytes
+from simcore.workload.swf import is_swf, read_swf
 from simcore.workload.table import Workload
 from simcore.workload.tabular import expected_headers, read_table
 
@@ -26,7 +27,7 @@ _CURVE_COLUMNS = ("model", "gpus", "speedup")
 
 class ReadOptions(Model):
     limit: Count | None = None
-    format: Literal["table", "csv", "tsv", "parquet", "pcs"] | None = None
+    format: Literal["table", "csv", "tsv", "parquet", "pcs", "swf"] | None = None
     columns: dict[str, str] | None = None
     decimal: Literal[".", ","] | None = None
 
@@ -67,6 +68,10 @@ def _read_log(source: Source, options: ReadOptions) -> RawLog:
     if isinstance(source, pd.DataFrame):
         return read_table(sheets.from_frame(source), mapping, options.decimal)
     content = read_bytes(Path(source))
+    if options.format == "swf" or (options.format is None and is_swf(content)):
+        if mapping:
+            raise InputError("is SWF, whose fields are fixed; remove the column mapping")
+        return read_swf(content)
     return read_table(sheets.from_bytes(content, expected_headers(mapping)), mapping, options.decimal)
 
 

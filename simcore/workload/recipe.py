@@ -10,8 +10,8 @@ from pydantic import Field, model_validator
 from simcore.errors import InputError, KeyedError, at
 from simcore.families import parse_cluster
 from simcore.models import Cluster, Number, Seconds, Seed, parse
-from simcore.workload import transforms
-from simcore.workload.generators import Load, Synthetic, generate
+from simcore.workload import demands, transforms
+from simcore.workload.generators import DEFAULT_CAPACITY, Load, Synthetic, generate
 from simcore.workload.read import ReadOptions, read_workload
 from simcore.workload.table import Workload
 
@@ -24,6 +24,9 @@ class Recipe(ReadOptions):
     queue: str | None = None
     load: Load | None = None
     size_error: Annotated[Number, Field(ge=0, lt=1)] | None = None
+    burst_buffer: demands.Scenario | None = None
+    ssd: demands.SsdDemand | None = None
+    power: demands.PowerDemand | None = None
     seed: Seed = 0
 
     @model_validator(mode="after")
@@ -56,12 +59,18 @@ def build_workload(recipe: Recipe | Mapping[str, Any], cluster: Cluster | Mappin
             workload = transforms.at_load(workload, recipe.load, machine.capacity)
     if recipe.size_error:
         workload = transforms.with_size_error(workload, recipe.size_error, recipe.rng("size_error"))
+    if recipe.burst_buffer is not None:
+        workload = demands.with_burst_buffer(workload, recipe.burst_buffer, recipe.rng("burst_buffer"))
+    if recipe.ssd is not None:
+        workload = demands.with_ssd(workload, recipe.ssd, recipe.rng("ssd"))
+    if recipe.power is not None:
+        workload = demands.with_power(workload, recipe.power, machine.capacity, recipe.rng("power"))
     return workload
 
 
 def _source(recipe: Recipe, cluster: Cluster) -> Workload:
     if recipe.synthetic is not None:
-        return generate(recipe.synthetic, cluster.capacity).take(slice(recipe.limit))
+        return generate(recipe.synthetic, cluster.capacity or DEFAULT_CAPACITY).take(slice(recipe.limit))
     assert recipe.trace is not None
     with at("trace"):
         options = {key: getattr(recipe, key) for key in ReadOptions.model_fields}

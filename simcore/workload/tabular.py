@@ -16,6 +16,7 @@ _TIMES = ("submit", "start", "end")
 _COUNTS = ("nodes", "gpus", "max_gpus")
 _DURATIONS = ("runtime", "requested_time", "size", "size_estimate", "wait")
 _AMOUNTS = ("bb_gb", "ssd_gb", "power_w")
+_TOTALS = r"(?:grand |sub)?(?:totals?|sum|average):?"
 COLUMNS = ("job_id", *_TIMES, *_COUNTS, *_DURATIONS, *_AMOUNTS, *TEXT_COLUMNS)
 
 # For each known layout: the headers that identify it, and its name for each of our columns.
@@ -35,6 +36,8 @@ def expected_headers(mapping: Mapping[str, str]) -> set[str]:
 
 def read_table(sheet: Sheet, mapping: Mapping[str, str], decimal: Literal[".", ","] | None) -> RawLog:
     layout, source = _sources(sheet, mapping)
+    leading = sheet.cells.iloc[-3:, 0]
+    sheet.refuse(leading, leading.astype("str").str.fullmatch(_TOTALS, case=False), "marks a row of totals; remove it")
     numeric = [source[name] for name in (*_TIMES, *_COUNTS, *_DURATIONS, *_AMOUNTS) if name in source]
     cells = Cells(sheet, numeric, decimal)
     numbers, clocks = {}, {}
@@ -49,7 +52,7 @@ def read_table(sheet: Sheet, mapping: Mapping[str, str], decimal: Literal[".", "
         elif name in _DURATIONS:
             numbers[name] = cells.numbers(header, limits.SECONDS)
         elif name in _AMOUNTS:
-            numbers[name] = cells.numbers(header, 1e15)
+            numbers[name] = cells.numbers(header, limits.AMOUNT)
             sheet.refuse(sheet[header], numbers[name] < 0, "is negative; write 0 or leave the cell empty")
     same_clock(clocks)
     unended = _apply_timestamps(numbers)

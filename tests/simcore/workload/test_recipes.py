@@ -35,3 +35,37 @@ def test_queue_window_and_load(tmp_path):
     workload = simcore.build_workload({"trace": str(path), "queue": "a", "window": ["2m", "7m"], "load": 0.5}, GPUS)
     assert workload.jobs[["job_id", "submit"]].values.tolist() == [[2, 0], [4, 3], [6, 6]]
     assert workload.dropped == {"in another queue": 5, "outside the time window": 2}
+
+
+def hpc(jobs=20_000, **transforms):
+    return simcore.build_workload({"synthetic": {"kind": "hpc", "jobs": jobs}, **transforms}, {"nodes": 48_000})
+
+
+def test_the_hpc_mix_has_a_daily_cycle_and_overestimates():
+    workload = hpc()
+    by_quarter = np.bincount((workload["submit"] % 86400 // 21600).astype(int))
+    assert by_quarter.max() > 1.8 * by_quarter.min()
+    assert np.median(workload["requested_time"] / workload["runtime"]) > 2
+
+
+@pytest.mark.parametrize(("scenario", "share", "least"), [("S1", 0.5, 5e3), ("S2", 0.75, 5e3), ("S3", 0.5, 20e3), ("S4", 0.75, 20e3)])
+def test_burst_buffer_scenarios(scenario, share, least):
+    asked = hpc(burst_buffer=scenario)["bb_gb"]
+    assert (asked > 0).mean() == pytest.approx(share, abs=0.01)
+    assert (asked[asked > 0].min(), asked.max()) == pytest.approx((least, 285e3), rel=0.01)
+
+
+def test_one_transform_does_not_disturb_another():
+    both = hpc(2000, burst_buffer="S1", ssd={"large_share": 0.2})
+    assert (both["bb_gb"] == hpc(2000, burst_buffer="S1")["bb_gb"]).all()
+    assert (both["bb_gb"] != hpc(2000, burst_buffer="S1", seed=1)["bb_gb"]).any()
+    assert (both["ssd_gb"] > 128).mean() == pytest.approx(0.2, abs=0.03)
+
+
+def test_power_matches_mira(tmp_path):
+    rows = "".join(f"{k},1,1,{k % 4000},{k % 4000}\n" for k in range(40_000))
+    (tmp_path / "log.csv").write_text("submit,runtime,nodes,user,group\n" + rows)
+    kilowatts = simcore.build_workload({"trace": str(tmp_path / "log.csv"), "power": True}, {"nodes": 48})["power_w"] / 1000
+    found = [kilowatts.mean(), kilowatts.std(), *np.percentile(kilowatts, [5, 95])]
+    assert found == pytest.approx([65.67, 6.18, 56.60, 74.57], abs=0.4)
+    assert 36.48 <= kilowatts.min() < kilowatts.max() <= 160.60

@@ -1,0 +1,74 @@
+"""Spaces of batch policies."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from search.spaces.base import Choice, Parameter, Range, Space
+from simcore.errors import KeyedError
+
+_PRIORITIES = ("fcfs", "sjf", "saf", "wfp")
+_SELECTION = {
+    "window": Range(1, 50, log=True, integer=True),
+    "starvation_limit": Range(1, 1000, log=True, integer=True),
+    "priority": Choice(_PRIORITIES),
+    "backfill": Choice(("easy", "none")),
+}
+
+
+class _BatchSpace(Space):
+    family = "batch"
+
+
+class Batch(_BatchSpace):
+    """EASY backfilling under a tuned `score`, or under one of the fixed priorities."""
+
+    def parameters(self) -> Mapping[str, Parameter]:
+        longest = max(float(self.workload["runtime"].max()), 1.0)
+        return {
+            "priority": Choice((*_PRIORITIES, *["score"] * 12)),  # only `score` has settings to explore
+            "wait": Range(0.0, 1.0),
+            "nodes": Range(-1.0, 1.0),
+            "requested_time": Range(-1.0, 0.25),
+            "front_after_s": Range(longest / 10, longest * 100, log=True),
+            "backfill_order": Choice(("queue", "sjf")),
+        }
+
+    def policy(self, values: Mapping[str, Any]) -> dict[str, Any]:
+        policy = {"policy": "easy", "priority": values["priority"]}
+        if values["priority"] == "score":
+            policy["score"] = {name: values[name] for name in ("wait", "nodes", "requested_time", "front_after_s")}
+        return policy | {"backfill_order": values["backfill_order"]}
+
+
+class Bbsched(_BatchSpace):
+    """BBSched's settings. Those of the genetic solver are searched only if `solver` may be `genetic`."""
+
+    def parameters(self) -> Mapping[str, Parameter]:
+        return {
+            **_SELECTION,
+            "decision_factor": Range(0.1, 20.0, log=True),
+            "solver": Choice(("auto", "exact", "genetic")),
+            "generations": Range(10, 1000, log=True, integer=True),
+            "population": Range(4, 64, log=True, integer=True),
+        }
+
+    def defaults(self, params: Mapping[str, Any]) -> Mapping[str, Any]:
+        solvers = params.get("solver", "auto")
+        genetic = "genetic" in (solvers if isinstance(solvers, list | tuple) else [solvers])
+        return {} if genetic else {"solver": "auto", "generations": 500, "population": 20}
+
+    def policy(self, values: Mapping[str, Any]) -> dict[str, Any]:
+        unused = {"generations", "population"} - self.narrowed if values["solver"] != "genetic" else set()
+        return {"policy": "bbsched", **{name: value for name, value in values.items() if name not in unused}}
+
+
+class Power(_BatchSpace):
+    """The power-aware knapsack and its learner."""
+
+    def parameters(self) -> Mapping[str, Parameter]:
+        if self.cluster.power_cap_w is None or "power_w" not in self.workload:
+            raise KeyedError(("space",), "power needs power_cap_w in the cluster, and a power_w column or `power: true`")
+        return {**_SELECTION, "margin": Range(0.7, 1.5), "alpha": Range(1e-6, 0.5, log=True)}
+
+    def policy(self, values: Mapping[str, Any]) -> dict[str, Any]:
+        return {"policy": "power_aware", **values}

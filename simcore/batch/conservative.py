@@ -1,0 +1,72 @@
+"""Conservative backfilling: every waiting job holds a slot in the profile."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from simcore.batch.learner import believed_power
+from simcore.batch.priority import place_newcomers, reorder
+from simcore.batch.profile import book, earliest, earliest_for_nodes, forget_past, reset_profile
+from simcore.batch.state import Setup, State, launch, sweep
+from simcore.jit import Record, step
+
+
+class Reserving(NamedTuple):
+    least: np.ndarray  # scratch: a room
+
+
+@step
+def _reserve(rule: Reserving, setup: Setup, state: State, entry: Record) -> None:
+    job, holding = entry.job, state.holdings[entry.job]
+    slot = earliest(setup.machine, state, job, believed_power(setup.machine, setup.learner, job), rule.least, holding)
+    book(state, slot, slot + entry.request, holding, -1)
+    state.tallies[job].slot = slot
+
+
+@step
+def _replace(rule: Reserving, setup: Setup, state: State, entry: Record) -> bool:
+    """Give a job the earliest slot that the others leave. Returns whether the profile may have changed."""
+    slot, holding = state.tallies[entry.job].slot, state.holdings[entry.job]
+    if len(state.room) == 1 and earliest_for_nodes(state, entry.nodes, entry.request, slot) == slot:
+        return False
+    book(state, slot, slot + entry.request, holding, 1)
+    _reserve(rule, setup, state, entry)
+    return True
+
+
+@step
+def _compress(rule: Reserving, setup: Setup, state: State) -> None:
+    clock = state.clock
+    for at in range(clock.running, clock.running + clock.ended):
+        job = state.ends[at].job
+        due = state.start[job] + setup.machine.jobs[job].request
+        book(state, clock.now, due, state.holdings[job], 1)
+        clock.unsettled |= due > clock.now
+    if clock.unsettled or len(state.room) > 1:
+        clock.unsettled = False
+        reorder(setup, state, clock.last - clock.fresh)
+        for at in range(clock.first, clock.last - clock.fresh):
+            clock.unsettled |= _replace(rule, setup, state, state.queue[at])
+        clock.events += (clock.last - clock.first) * (1 + (clock.segments >> 5))
+
+
+@step
+def conservative_pass(rule: Reserving, setup: Setup, state: State) -> None:
+    clock = state.clock
+    if clock.segments == 0:
+        reset_profile(state, state.room)
+    forget_past(state)
+    if clock.ended:
+        _compress(rule, setup, state)
+    for at in range(clock.last - clock.fresh, clock.last):
+        _reserve(rule, setup, state, state.queue[at])
+    place_newcomers(setup, state)
+    clock.wake, upto = np.inf, clock.first
+    for at in range(clock.first, clock.last):
+        slot = state.tallies[state.queue[at].job].slot
+        if slot <= clock.now:
+            launch(setup, state, state.queue[at])
+            upto = at + 1
+        else:
+            clock.wake = min(clock.wake, slot)
+    sweep(state, upto)

@@ -1,0 +1,124 @@
+"""The batch kernel: at each instant, completions, then arrivals, then one pass of the policy."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from simcore.batch.backfill import Backfill, backfill_pass
+from simcore.batch.conservative import Reserving, conservative_pass
+from simcore.batch.priority import enqueue
+from simcore.batch.selection import Selection, selection_pass
+from simcore.batch.state import CLOCK, TALLY, TIMED, WAITING, Setup, State, copy_state, end_due_jobs
+from simcore.jit import NONE, by_type, kernel, routine, step, view
+
+_REAL, _COPY = 0, 1
+
+one_pass = by_type({Backfill: backfill_pass, Selection: selection_pass, Reserving: conservative_pass})
+
+
+class Memory(NamedTuple):
+    """The fields of `State`, with the real state and then the playout's along the first axis."""
+
+    clocks: np.ndarray
+    queue: np.ndarray
+    ends: np.ndarray
+    dues: np.ndarray
+    room: np.ndarray
+    holdings: np.ndarray
+    start: np.ndarray
+    tallies: np.ndarray
+    profile_times: np.ndarray
+    profile_rooms: np.ndarray
+    believed: np.ndarray
+
+
+def replay_batch(rule: Any, setup: Setup, playouts: bool, max_events: int, seed: int) -> tuple[Memory, np.ndarray]:
+    """The final state and the predicted starts. Past `max_events` they are incomplete."""
+    machine = setup.machine
+    jobs, width, states = len(machine.jobs), len(machine.capacity), 1 + playouts
+    running = min(jobs, int(machine.capacity[0])) + 1
+    segments = 2 * jobs + 4 if isinstance(rule, Reserving) else 0
+    memory = Memory(
+        np.zeros(states, CLOCK),
+        np.empty((states, jobs), WAITING),
+        np.empty((states, running), TIMED),
+        np.empty((states, running), TIMED),
+        np.tile(machine.capacity, (states, 1)),
+        np.empty((states, jobs, width), np.int64),
+        np.empty((states, jobs)),
+        np.zeros((states, 0 if isinstance(rule, Backfill) else jobs), TALLY),
+        np.empty((states, segments)),
+        np.empty((states, segments, width), np.int64),
+        np.empty((states, len(setup.learner.samples)), np.int64),
+    )
+    memory.clocks["wake"], memory.clocks["random"], memory.clocks["max_events"] = np.inf, seed, max_events
+    predicted = np.empty(jobs if playouts else 0)
+    _replay(rule, setup, memory, predicted)
+    return memory, predicted
+
+
+@view
+def _state(memory: Memory, index: int) -> State:
+    return State(
+        memory.clocks[index],
+        memory.queue[index],
+        memory.ends[index],
+        memory.dues[index],
+        memory.room[index],
+        memory.holdings[index],
+        memory.start[index],
+        memory.tallies[index],
+        memory.profile_times[index],
+        memory.profile_rooms[index],
+        memory.believed[index],
+        index == _REAL,
+    )
+
+
+@step
+def _instant(rule: Any, setup: Setup, state: State, arrivals: int) -> None:
+    """Move to the next instant at which something happens. Jobs from `arrivals` on never arrive."""
+    clock, jobs = state.clock, setup.machine.jobs
+    clock.now = min(clock.wake, state.ends[0].time if clock.running else np.inf)
+    if clock.arrived < arrivals:
+        clock.now = min(clock.now, jobs[clock.arrived].submit)
+    end_due_jobs(setup, state)
+    if clock.first == clock.last:
+        clock.first = clock.last = 0
+    clock.fresh = 0
+    while clock.arrived < arrivals and jobs[clock.arrived].submit <= clock.now:
+        enqueue(setup, state, clock.arrived)
+        state.start[clock.arrived] = NONE
+        clock.arrived += 1
+        clock.fresh += 1
+    clock.events += 1 + ((clock.last - clock.first) >> 5)
+    one_pass(rule, setup, state)
+
+
+@routine
+def _run(rule: Any, setup: Setup, memory: Memory, index: Any, job: int) -> None:
+    """Run the real cluster until `job` has arrived, or to the end if there is no such job; a copy, until it starts."""
+    state, jobs = _state(memory, index), len(setup.machine.jobs)
+    clock, arrivals = state.clock, jobs if state.is_real else 0
+    while clock.events <= clock.max_events and (clock.arrived < arrivals or clock.first < clock.last):
+        if clock.arrived > job and (state.is_real or state.start[job] != NONE):
+            return
+        _instant(rule, setup, state, arrivals)
+
+
+@kernel
+def _replay(rule: Any, setup: Setup, memory: Memory, predicted: np.ndarray) -> None:
+    """Jobs that arrive together share one playout, which begins after their instant's pass."""
+    real, job = _state(memory, _REAL), 0
+    while job < len(predicted) and real.clock.events <= real.clock.max_events:
+        _run(rule, setup, memory, np.int64(_REAL), job)
+        memory.clocks[_COPY] = memory.clocks[_REAL]
+        copy = _state(memory, _COPY)
+        copy_state(real, copy)
+        for newcomer in range(job, real.clock.arrived):
+            copy.start[newcomer] = real.start[newcomer]
+        for newcomer in range(job, real.clock.arrived):
+            _run(rule, setup, memory, np.int64(_COPY), newcomer)
+            predicted[newcomer] = copy.start[newcomer]
+        real.clock.events, job = copy.clock.events, real.clock.arrived
+    _run(rule, setup, memory, np.int64(_REAL), len(setup.machine.jobs))

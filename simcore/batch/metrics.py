@@ -1,0 +1,97 @@
+"""What can be measured on a batch replay."""
+
+import numpy as np
+
+from simcore.metrics import COMMON, Quantity, Replay, Scope, jct, mean_in_use, per_job, share_of_run, wait
+
+
+def _bounded_slowdown(replay: Replay) -> np.ndarray:
+    return np.maximum(1, jct(replay) / np.maximum(replay.workload["runtime"], replay.cluster.slowdown_bound_s))
+
+
+def _weighted_wait(replay: Replay, scope: Scope) -> float:
+    area = replay.workload["nodes"] * replay.workload["runtime"]
+    return float(np.average(wait(replay)[scope.jobs], weights=area[scope.jobs]))
+
+
+def _user_wait(replay: Replay, scope: Scope) -> np.ndarray:
+    users, waits = replay.workload["user"][scope.jobs], wait(replay)[scope.jobs]
+    counts = np.bincount(users[users >= 0])
+    return np.bincount(users[users >= 0], waits[users >= 0])[counts > 0] / counts[counts > 0]
+
+
+def _ssd_share(replay: Replay, scope: Scope, wasted: bool) -> float:
+    requested = replay.workload["ssd_gb"] * replay.workload["nodes"]
+    total = sum(size * count for size, count in replay.cluster.ssd_classes().items())
+    return mean_in_use(replay, scope, replay.extra["ssd_allocated"] - requested if wasted else requested) / (total or 1)
+
+
+def _power_over_time(replay: Replay) -> tuple[np.ndarray, np.ndarray]:
+    """The times at which the total draw changes, and the draw from each."""
+    microwatts = np.rint(replay.workload["power_w"] * 1e6).astype(np.int64)
+    times = np.concatenate([replay.end, replay.start])
+    order = np.argsort(times, kind="stable")
+    draw = np.cumsum(np.concatenate([-microwatts, microwatts])[order]) / 1e6
+    settled = np.r_[np.diff(times[order]) > 0, True]
+    return times[order][settled], draw[settled]
+
+
+def _cap_success(replay: Replay, scope: Scope) -> float:
+    (times, draw), (begin, end) = _power_over_time(replay), scope.period(replay)
+    over = draw[:-1] > replay.cluster.power_cap_w + 1e-6
+    return 1 - float(np.diff(np.clip(times, begin, end))[over].sum()) / (end - begin)
+
+
+def _peak_power(replay: Replay, scope: Scope) -> float:
+    times, draw = _power_over_time(replay)
+    first = max(times.searchsorted(scope.period(replay)[0], side="right") - 1, 0)
+    return float(draw[first : max(times.searchsorted(replay.end[scope.jobs].max()), first + 1)].max())
+
+
+def _power_error(replay: Replay) -> np.ndarray:
+    true = replay.workload["power_w"]
+    gap = np.abs(replay.extra.get("believed_power", true) - true)
+    return np.divide(100 * gap, true, out=np.zeros(len(true)), where=true > 0)
+
+
+_SSD = {"columns": ("ssd_gb",), "resources": ("ssd_gb",)}
+_CAP = {"columns": ("power_w",), "resources": ("power_cap_w",)}
+
+QUANTITIES = {
+    **COMMON,
+    "bounded_slowdown": Quantity("Completion time over run time, with short runs rounded up", "", per_job(_bounded_slowdown)),
+    "weighted_wait": Quantity("Mean wait, weighted by node-seconds", "s", _weighted_wait, whole_run=True, by_job=True),
+    "user_wait": Quantity("Each user's mean wait", "s", _user_wait, columns=("user",)),
+    "start_error": Quantity(
+        "How far the start is from the one predicted on arrival",
+        "s",
+        per_job(lambda replay: np.abs(replay.start - replay.extra["predicted_start"])),
+        needs_playouts=True,
+    ),
+    "utilization": share_of_run(
+        "Nodes in use",
+        lambda replay, scope: mean_in_use(replay, scope, replay.workload["nodes"]) / replay.cluster.capacity,
+    ),
+    "bb_utilization": share_of_run(
+        "Burst buffer in use",
+        lambda replay, scope: mean_in_use(replay, scope, replay.workload["bb_gb"]) / replay.cluster.bb_gb,
+        columns=("bb_gb",),
+        resources=("bb_gb",),
+    ),
+    "ssd_utilization": share_of_run("Local SSD requested", lambda replay, scope: _ssd_share(replay, scope, False), **_SSD),
+    "ssd_waste": share_of_run(
+        "Local SSD held but not requested", lambda replay, scope: _ssd_share(replay, scope, True), more_is_better=False, **_SSD
+    ),
+    "cap_success": share_of_run("Time at or under the power cap", _cap_success, **_CAP),
+    "peak_power": Quantity("The highest total draw", "W", _peak_power, whole_run=True, log_scale=False, columns=("power_w",)),
+    "power_error": Quantity(
+        "How far the job's power was from its estimate when it started", "%", per_job(_power_error), columns=("power_w",), resources=("power_cap_w",)
+    ),
+    "makespan": Quantity(
+        "From the first arrival to the last end",
+        "s",
+        lambda replay, scope: replay.end[scope.jobs].max() - scope.period(replay)[0],
+        whole_run=True,
+        by_job=True,
+    ),
+}

@@ -1,0 +1,96 @@
+"""Nodes, burst buffer, power and SSD classes as one integer vector, so that sums never drift.
+
+A *room* is such a vector of what is free, and a *holding* one of what a job has. On a machine with
+nothing but nodes, the vector has one entry.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from simcore.batch.cluster import BatchCluster
+from simcore.jit import record, records, step
+from simcore.workload.table import Workload
+
+NODES, BB, POWER, SSD = 0, 1, 2, 3  # the nodes of each SSD class follow from `SSD`, smallest class first
+SCALE = 1e6  # integer units in a GB or a watt
+
+JOB = record(submit="f8", runtime="f8", request="f8", nodes="i8")
+EXTRAS = record(bb="i8", power="i8", ssd_gb="f8", ssd_class="i8")  # `ssd_class`: the smallest that suffices
+
+
+class Machine(NamedTuple):
+    jobs: np.ndarray
+    extras: np.ndarray  # by job; empty on a machine with nothing but nodes
+    capacity: np.ndarray
+    ssd_sizes: np.ndarray
+
+
+def build_machine(workload: Workload, cluster: BatchCluster) -> Machine:
+    """A resource counts only if the cluster has it and the jobs ask for it."""
+    columns, count = workload.columns, len(workload)
+    jobs = records(JOB, count, submit=columns["submit"], runtime=columns["runtime"], request=columns["requested_time"], nodes=columns["nodes"])
+    bb = cluster.bb_gb if "bb_gb" in columns else None
+    cap = cluster.power_cap_w if "power_w" in columns else None
+    classes = cluster.ssd_classes() if "ssd_gb" in columns else {}
+    sizes = np.array(list(classes), float)
+    if not (bb or cap or classes):
+        return Machine(jobs, np.empty(0, EXTRAS), np.array([cluster.capacity]), sizes)
+    extras = records(
+        EXTRAS,
+        count,
+        bb=np.rint(columns["bb_gb"] * SCALE) if bb else 0,
+        power=np.rint(columns["power_w"] * SCALE) if cap else 0,
+        ssd_gb=columns["ssd_gb"] if classes else 0,
+        ssd_class=sizes.searchsorted(columns["ssd_gb"]) if classes else 0,
+    )
+    capacity = [cluster.capacity, round((bb or 0) * SCALE), round((cap or 0) * SCALE), *classes.values()]
+    return Machine(jobs, extras, np.array(capacity), sizes)
+
+
+@step
+def fits(machine: Machine, room: np.ndarray, job: int, power: int) -> bool:
+    """A job that alone exceeds the power cap fits the empty machine, and nothing else."""
+    nodes = machine.jobs[job].nodes
+    if nodes > room[NODES] or len(room) == 1:
+        return nodes <= room[NODES]
+    extras = machine.extras[job]
+    if extras.bb > room[BB] or (power > room[POWER] and room[NODES] < machine.capacity[NODES]):
+        return False
+    suitable = 0
+    for kind in range(extras.ssd_class, len(machine.ssd_sizes)):
+        suitable += room[SSD + kind]
+    return extras.ssd_class == 0 or suitable >= nodes
+
+
+@step
+def claim(machine: Machine, room: np.ndarray, job: int, power: int, holding: np.ndarray) -> None:
+    """Write what a job that fits would take from `room`: the smallest sufficient SSDs first."""
+    wanted = holding[NODES] = machine.jobs[job].nodes
+    if len(room) > 1:
+        extras = machine.extras[job]
+        holding[BB], holding[POWER] = extras.bb, power
+        for kind in range(len(machine.ssd_sizes)):
+            holding[SSD + kind] = min(wanted, room[SSD + kind]) if kind >= extras.ssd_class else 0
+            wanted -= holding[SSD + kind]
+
+
+@step
+def shift(room: np.ndarray, holding: np.ndarray, sign: int) -> None:
+    """Give a holding back to a room (1), or take it (-1)."""
+    for resource in range(len(room)):
+        room[resource] += sign * holding[resource]
+
+
+@step
+def within(holding: np.ndarray, room: np.ndarray) -> bool:
+    inside = True
+    for resource in range(len(room)):
+        inside &= holding[resource] <= room[resource]
+    return inside
+
+
+@step
+def copy_into(target: np.ndarray, source: np.ndarray) -> None:
+    for index in range(len(source)):
+        target[index] = source[index]

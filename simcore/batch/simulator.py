@@ -1,0 +1,87 @@
+"""A workload on a batch cluster: what can run there, and the kernel's settings for each policy."""
+
+from collections.abc import Hashable
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from simcore.batch.backfill import Backfill
+from simcore.batch.cluster import BatchCluster
+from simcore.batch.conservative import Reserving
+from simcore.batch.engine import replay_batch
+from simcore.batch.learner import SAMPLES, Learner, draw_samples, make_learner
+from simcore.batch.policies import Backfilling, BatchPolicy, Conservative, Constrained, Selector
+from simcore.batch.priority import make_priority
+from simcore.batch.resources import SCALE, SSD, build_machine
+from simcore.batch.selection import make_selection
+from simcore.batch.state import GONE, Setup
+from simcore.errors import KeyedError, WorkLimitError
+from simcore.metrics import Replay
+from simcore.workload.table import Workload
+
+
+def runnable(workload: Workload, cluster: BatchCluster) -> Workload:
+    """Drop the jobs that cannot fit the empty cluster, and cut runs to their requests."""
+    workload = workload.without(workload["nodes"] > cluster.capacity, "larger than the cluster")
+    if cluster.bb_gb is not None and "bb_gb" in workload:
+        workload = workload.without(workload["bb_gb"] > cluster.bb_gb, "larger than the burst buffer")
+    if cluster.ssd_gb is not None and "ssd_gb" in workload:
+        suitable = sum(count * (workload["ssd_gb"] <= size) for size, count in cluster.ssd_classes().items())
+        workload = workload.without(workload["nodes"] > suitable, "short of nodes with enough SSD")
+    if cut := int((workload["runtime"] > workload["requested_time"]).sum()):
+        workload = workload.with_columns(runtime=np.minimum(workload["runtime"], workload["requested_time"]))
+        workload = workload.with_notice(f"{cut:,} jobs ran longer than they requested, and are cut to their requests")
+    for resource, column in (("bb_gb", "bb_gb"), ("ssd_gb", "ssd_gb"), ("power_cap_w", "power_w")):
+        notice = f"the cluster's {resource} limits nothing, since the jobs have no {column}"
+        if getattr(cluster, resource) is not None and column not in workload and notice not in workload.notices:
+            workload = workload.with_notice(notice)
+    return workload
+
+
+class BatchSimulator:
+    def __init__(self, workload: Workload, cluster: BatchCluster) -> None:
+        self.workload, self._cluster = runnable(workload, cluster), cluster
+        self._machine = build_machine(self.workload, cluster)
+
+    def check(self, policy: Any) -> None:
+        if isinstance(policy, Constrained) and policy.maximize == "bb" and self._cluster.bb_gb is None:
+            raise KeyedError(("maximize",), "the cluster has no burst buffer; add bb_gb to it")
+
+    def signature(self, policy: Any) -> Hashable:
+        return policy
+
+    def replay(self, policy: Any, playouts: bool, max_events: int) -> Replay:
+        machine = self._machine
+        setup = Setup(machine, self._learner(policy), make_priority(machine, policy))
+        memory, predicted = replay_batch(self._rule(policy), setup, playouts, max_events, getattr(policy, "seed", 0))
+        if memory.clocks["events"][0] > max_events:
+            raise WorkLimitError(max_events)
+        extra = {"predicted_start": predicted}
+        if len(machine.ssd_sizes):
+            extra["ssd_allocated"] = memory.holdings[0, :, SSD : SSD + len(machine.ssd_sizes)] @ machine.ssd_sizes
+        if len(setup.learner.samples):
+            extra["believed_power"] = memory.believed[0] / SCALE
+        start = memory.start[0]
+        return Replay(self.workload, self._cluster, start, start + self.workload["runtime"], extra)
+
+    @cached_property
+    def _samples(self) -> np.ndarray:
+        return draw_samples(self.workload, self._cluster)
+
+    def _learner(self, policy: BatchPolicy) -> Learner:
+        workload = self.workload
+        if policy.power_knowledge == "exact" or self._cluster.power_cap_w is None or "power_w" not in workload:
+            return make_learner(np.empty(0, SAMPLES), 0, 0, 1)
+        peak = self._cluster.node_peak_w or (workload["power_w"] / workload["nodes"]).max()
+        return make_learner(self._samples, peak, policy.alpha, policy.margin)
+
+    def _rule(self, policy: BatchPolicy) -> Any:
+        room = np.empty_like(self._machine.capacity)
+        if isinstance(policy, Conservative):
+            return Reserving(room)
+        depth, shortest_first = 0, False
+        if isinstance(policy, Backfilling) and getattr(policy, "backfill", "easy") == "easy":
+            depth, shortest_first = policy.backfill_depth or GONE, policy.backfill_order == "sjf"
+        backfill = Backfill(depth, shortest_first, room, np.empty(len(self.workload) if shortest_first else 0, np.int64))
+        return make_selection(self._machine, policy, backfill) if isinstance(policy, Selector) else backfill

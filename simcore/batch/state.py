@@ -1,0 +1,176 @@
+"""A batch cluster at one moment: its queue, its running jobs, and starting and ending them."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from simcore.batch.learner import Learner, believed_power, learn
+from simcore.batch.resources import NODES, POWER, Machine, claim, copy_into, fits, shift
+from simcore.jit import Flag, Record, record, step
+
+GONE = 2**31 - 1  # the `nodes` of a queue entry whose job has started, so that it never fits again
+
+WAITING = record(key="f8", request="f8", job="i4", nodes="i4")
+TIMED = record(time="f8", job="i8")
+TALLY = record(slot="f8", passed_over="i8")  # by job, for the policies that need them
+CLOCK = record(
+    now="f8",
+    wake="f8",  # when the scheduler wants a pass even if nothing happens
+    arrived="i8",
+    first="i8",  # the queue is `queue[first:last]`
+    last="i8",
+    fresh="i8",  # how many jobs arrived at this instant
+    ended="i8",  # and how many ended; they lie just past the heap in `ends`
+    running="i8",
+    starved="i8",
+    segments="i8",  # of the profile
+    unsettled="?",  # whether a reservation might move earlier even if no job ends early
+    random="u8",
+    events="i8",
+    max_events="i8",
+)
+
+
+class Setup(NamedTuple):
+    """What stays the same throughout a replay, but for what the learner learns."""
+
+    machine: Machine
+    learner: Learner
+    priority: Any
+
+
+class State(NamedTuple):
+    """The real cluster, or a copy in which jobs run for their requested times."""
+
+    clock: Record
+    queue: np.ndarray
+    ends: np.ndarray  # running jobs, as a heap by when they end
+    dues: np.ndarray  # running jobs, sorted by requested end with the soonest last
+    room: np.ndarray
+    holdings: np.ndarray  # by job
+    start: np.ndarray  # by job
+    tallies: np.ndarray
+    profile_times: np.ndarray
+    profile_rooms: np.ndarray
+    believed: np.ndarray  # by job: the power it was taken to draw when it started; empty if that is known exactly
+    is_real: Flag
+
+
+@step
+def fits_now(setup: Setup, state: State, entry: Record) -> bool:
+    if entry.nodes > state.room[NODES]:
+        return False
+    return len(state.room) == 1 or fits(setup.machine, state.room, entry.job, believed_power(setup.machine, setup.learner, entry.job))
+
+
+@step
+def claim_now(setup: Setup, state: State, job: int) -> None:
+    claim(setup.machine, state.room, job, believed_power(setup.machine, setup.learner, job), state.holdings[job])
+
+
+@step
+def launch(setup: Setup, state: State, entry: Record) -> None:
+    """Start a job whose holding has been claimed. Its entry stays in the queue, marked as gone."""
+    clock, job = state.clock, entry.job
+    shift(state.room, state.holdings[job], -1)
+    state.start[job] = clock.now
+    if len(state.believed):
+        state.believed[job] = state.holdings[job, POWER]
+    clock.starved -= entry.key == -np.inf
+    entry.nodes = GONE
+    due = clock.now + entry.request
+    end = clock.now + setup.machine.jobs[job].runtime if state.is_real else due
+    at = clock.running
+    while at > 0 and state.ends[(at - 1) >> 1].time > end:
+        state.ends[at] = state.ends[(at - 1) >> 1]
+        at = (at - 1) >> 1
+    state.ends[at].time, state.ends[at].job = end, job
+    at = clock.running
+    while at > 0 and state.dues[at - 1].time < due:
+        state.dues[at] = state.dues[at - 1]
+        at -= 1
+    state.dues[at].time, state.dues[at].job = due, job
+    clock.running += 1
+
+
+@step
+def start_job(setup: Setup, state: State, entry: Record) -> None:
+    claim_now(setup, state, entry.job)
+    launch(setup, state, entry)
+
+
+@step
+def sweep(state: State, upto: int) -> None:
+    """Remove the started jobs before position `upto`, by moving the others towards the tail."""
+    kept = upto
+    for at in range(upto - 1, state.clock.first - 1, -1):
+        if state.queue[at].nodes != GONE:
+            kept -= 1
+            state.queue[kept] = state.queue[at]
+    state.clock.first = kept
+
+
+@step
+def _pop_end(state: State) -> int:
+    ends, size = state.ends, state.clock.running - 1
+    job, time, moved, at = ends[0].job, ends[size].time, ends[size].job, 0
+    while 2 * at + 1 < size:
+        child = 2 * at + 1
+        child += child + 1 < size and ends[child + 1].time < ends[child].time
+        if ends[child].time >= time:
+            break
+        ends[at] = ends[child]
+        at = child
+    ends[at].time, ends[at].job = time, moved
+    ends[size].job = job
+    return job
+
+
+@step
+def end_due_jobs(setup: Setup, state: State) -> None:
+    clock, dues = state.clock, state.dues
+    clock.ended = 0
+    while clock.running and state.ends[0].time <= clock.now:
+        job = _pop_end(state)
+        clock.running -= 1
+        clock.ended += 1
+        at = clock.running
+        time, other = dues[at].time, dues[at].job
+        while other != job:  # close the gap from the soonest end, where a job that ends usually is
+            at -= 1
+            dues[at].time, dues[at].job, time, other = time, other, dues[at].time, dues[at].job
+        shift(state.room, state.holdings[job], 1)
+        if state.is_real:
+            learn(setup.learner, job)
+
+
+@step
+def measure_power(setup: Setup, state: State) -> None:
+    """Replace the estimates of running jobs with what they really draw."""
+    if len(state.believed):
+        for at in range(state.clock.running):
+            job = state.dues[at].job
+            state.room[POWER] += state.holdings[job, POWER] - setup.machine.extras[job].power
+            state.holdings[job, POWER] = setup.machine.extras[job].power
+
+
+@step
+def copy_state(real: State, copy: State) -> None:
+    """Fill in a copy, whose clock has been copied already."""
+    clock = real.clock
+    copy_into(copy.room, real.room)
+    for at in range(clock.first, clock.last):
+        copy.queue[at] = real.queue[at]
+        if len(real.tallies):
+            job = real.queue[at].job
+            copy.tallies[job] = real.tallies[job]
+            copy_into(copy.holdings[job], real.holdings[job])
+    for at in range(clock.running):
+        job = real.dues[at].job
+        copy.dues[at] = real.dues[at]
+        copy.ends[clock.running - 1 - at] = real.dues[at]  # sorted, so a heap
+        copy.start[job] = real.start[job]
+        copy_into(copy.holdings[job], real.holdings[job])
+    for segment in range(clock.segments):
+        copy.profile_times[segment] = real.profile_times[segment]
+        copy_into(copy.profile_rooms[segment], real.profile_rooms[segment])

@@ -1,0 +1,71 @@
+"""Seeded burst-buffer, SSD and power demands, for logs that record none."""
+
+from typing import Annotated, Any, Literal, Self, TypeAlias
+
+import numpy as np
+import pandas as pd
+from pydantic import Field, model_validator
+
+from simcore.errors import KeyedError
+from simcore.models import Fraction, Model, Positive
+from simcore.workload.table import Workload
+
+Scenario: TypeAlias = Literal["S1", "S2", "S3", "S4"]
+# The share of jobs that ask for burst buffer, and the least that they ask for (Fan et al., HPDC 2019).
+_SCENARIOS = {"S1": (0.5, 5e3), "S2": (0.75, 5e3), "S3": (0.5, 20e3), "S4": (0.75, 20e3)}
+_MOST_BB_GB = 285e3
+_MIRA_RANGE_KW = (36.48, 160.60)  # a rack (Wallace et al., SC 2016)
+
+
+class _Switch(Model):
+    @model_validator(mode="before")
+    @classmethod
+    def _from_true(cls, data: Any) -> Any:
+        return {} if data is True else data
+
+
+class SsdDemand(_Switch):
+    large_share: Fraction = 0.5
+    small_gb: Positive = 128.0
+    large_gb: Annotated[Positive, Field(le=1e9)] = 256.0
+
+    @model_validator(mode="after")
+    def _in_order(self) -> Self:
+        if self.large_gb < self.small_gb:
+            raise KeyedError(("large_gb",), "must be at least small_gb")
+        return self
+
+
+class PowerDemand(_Switch):
+    racks: Annotated[Positive, Field(le=1e5)] = 48.0
+
+
+def with_burst_buffer(workload: Workload, scenario: Scenario, rng: np.random.Generator) -> Workload:
+    """Requests are log-uniform from the scenario's least to 285 TB."""
+    share, least = _SCENARIOS[scenario]
+    asks, size = rng.random((len(workload), 2)).T
+    workload = workload.with_columns(bb_gb=np.where(asks < share, np.round(least * (_MOST_BB_GB / least) ** size), 0.0))
+    return workload.with_notice(f"burst-buffer requests are synthetic ({scenario})")
+
+
+def with_ssd(workload: Workload, demand: SsdDemand, rng: np.random.Generator) -> Workload:
+    """Requests are uniform up to the small size, or for a share of jobs between the two sizes."""
+    large, size = rng.random((len(workload), 2)).T
+    small_request, large_request = size * demand.small_gb, demand.large_gb - size * (demand.large_gb - demand.small_gb)
+    workload = workload.with_columns(ssd_gb=np.where(large < demand.large_share, large_request, small_request))
+    return workload.with_notice("local SSD requests are synthetic")
+
+
+def with_power(workload: Workload, demand: PowerDemand, capacity: int, rng: np.random.Generator) -> Workload:
+    """The whole cluster draws what `racks` of Mira's would.
+
+    Draw varies most between groups, less between a user's job sizes, and least between runs; a few jobs are
+    outliers. Together these give Mira's mean, spread, percentiles and range.
+    """
+    owner = next((workload[name] for name in ("group", "user") if name in workload), workload["nodes"])
+    groups, kinds = pd.factorize(owner)[0], pd.factorize((workload.codes("user").astype(np.int64) << 32) + workload["nodes"])[0]
+    kilowatts = rng.normal(65.54, 5.0, groups.max() + 1)[groups] + rng.normal(0, 1.7, kinds.max() + 1)[kinds]
+    kilowatts += rng.normal(0, 1.0, len(workload))
+    kilowatts = np.where(rng.random(len(workload)) < 0.004, rng.uniform(*_MIRA_RANGE_KW, len(workload)), kilowatts)
+    watts = 1000 * np.clip(kilowatts, *_MIRA_RANGE_KW) * demand.racks * workload["nodes"] / capacity
+    return workload.with_columns(power_w=watts).with_notice("power draws are synthetic, modelled on Mira's")

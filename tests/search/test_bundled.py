@@ -1,0 +1,25 @@
+import pytest
+
+import search
+from tests.support import ROOT
+
+EXPERIMENTS = sorted((ROOT / "experiments").glob("*.yaml"))
+
+
+def run(path, out, **overrides):
+    overrides = {"budget": 8, "seeds": [0], "workload.limit": 600} | overrides
+    result = search.run(path, out, executor="threads", overrides=overrides, progress=False)
+    assert "failed" not in {*result.evaluations()["status"], *result.baselines()["status"]}
+    assert len(result.frontier())
+    return result
+
+
+@pytest.mark.parametrize("path", EXPERIMENTS, ids=lambda path: path.stem)
+def test_runs_as_it_is(path, tmp_path):
+    assert run(path, tmp_path).manifest["workload"]["format"] == "synthetic"
+
+
+@pytest.mark.parametrize("path", [path for path in EXPERIMENTS if "kind: hpc" in path.read_text()], ids=lambda path: path.stem)
+def test_runs_on_a_real_log(path, tmp_path, data):
+    result = run(path, tmp_path, **{"workload.trace": str(data / "batch/theta_2023.swf.gz")})
+    assert result.manifest["experiment"]["cluster"]["nodes"] == 4360
