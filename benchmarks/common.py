@@ -16,6 +16,7 @@ ROOT = Path(__file__).parent.parent
 DATA = Path(os.environ.get("SCHEDFRONT_DATA", ROOT.parent / "shared" / "data")).resolve()
 PHILLY = ("0e4a51", "2869ce", "6214e9", "6c71a0", "7f04ca", "b436b2", "e13805", "ee9e8c")
 GPUS = {"gpus": 64}
+THETA_CLUSTER = {"nodes": 4360, "bb_gb": 1_260_000}
 WFQ_OBJECTIVES = ["jct.avg", "pred_error.avg"]
 
 
@@ -38,6 +39,14 @@ def published(trace: str = "") -> list[dict[str, Any]]:
     """The PCS authors' frontier points for one trace, or for all."""
     lines = need(DATA / "gpu/published-frontiers.jsonl").read_text().splitlines()
     return [point for point in map(json.loads, lines) if trace in point["trace"]]
+
+
+def batch_log(name: str) -> Path:
+    return next(iter(sorted((DATA / "batch").glob(f"{name}*.swf.gz"))), None) or need(DATA / f"batch/{name}.swf.gz")
+
+
+def theta(scenario: str) -> simcore.Workload:
+    return simcore.build_workload({"trace": str(batch_log("theta_2022")), "burst_buffer": scenario}, THETA_CLUSTER)
 
 
 def cpu_seconds(work: Callable[..., Any], *arguments: Any, repeats: int = 3) -> float:

@@ -85,6 +85,20 @@ def main() -> None:
     table(
         "WFQ with predictions, against the baseline", heading, [*rows, ["Geometric mean", "", means[0], "", means[1]]]
     )
+    comparison_policies(baseline, rng)
+
+
+def comparison_policies(baseline: Any, rng: np.random.Generator) -> None:
+    workload = philly("0e4a51")
+    theirs, ours = race(baseline, "0e4a51", random_policies(workload["size"], (1, 1), rng)[:8])
+    rows = [["Single-queue WFQ", f"{ours * 1e3:.1f}", f"{theirs / ours:.0f} times as fast as the baseline"]]
+    yardstick = race(baseline, "0e4a51", [point["policy"] for point in published("0e4a51")])[0]
+    for policy in ("srsf", "afs", "fair_share", "themis"):
+        seconds = cpu_seconds(simcore.evaluate, workload, GPUS, [policy], WFQ_OBJECTIVES, repeats=2)
+        rows.append(
+            [policy, f"{seconds * 1e3:,.0f}", f"{seconds / yardstick:.1f} times the baseline's published policy"]
+        )
+    table("Other policies on 0e4a51, with predictions", ["Policy", "ms", "Ratio"], rows)
 
 
 if __name__ == "__main__":

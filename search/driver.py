@@ -48,7 +48,7 @@ def run(
         plan = make_plan(settings)
     directory = Path(out) if out is not None else Path("runs", re.sub(r"[^\w-]+", "-", str(settings.name))[:80])
     total = settings.budget * len(settings.seeds) * len(settings.searches)
-    with RunWriter(directory, _manifest(plan)) as writer:
+    with RunWriter(directory, manifest_for(plan)) as writer:
         with RunProgress(plan.objectives, total, visible=progress) as bar:
             _search(plan, launch, writer, bar)
         result = Run(directory)
@@ -80,7 +80,7 @@ def _compile_meanwhile(plan: Plan, evaluator: Evaluator) -> None:
     threading.Thread(target=evaluator.compile, args=(policy,), daemon=True).start()
 
 
-def _manifest(plan: Plan) -> dict[str, Any]:
+def manifest_for(plan: Plan) -> dict[str, Any]:
     bench, experiment = plan.bench, plan.experiment
     samplers = {
         label: sampler_named(search.sampler)(plan.spaces[label], plan.objectives.width, 0)

@@ -17,6 +17,9 @@ from typing import Any, TypeAlias, TypeVar, cast
 import numba
 import numpy as np
 from filelock import FileLock
+from llvmlite.binding import Linkage, parse_assembly
+from numba.core.codegen import JITCodeLibrary
+from numba.core.compiler import Compiler
 from numba.extending import overload
 from platformdirs import user_cache_path
 
@@ -67,9 +70,41 @@ def kernel(function: F) -> F:
     return cast(F, dispatcher)
 
 
+class _LinkOnlyLibrary(JITCodeLibrary):
+    """Code that exists only to be linked into a kernel, which is then optimised and emitted once.
+
+    Numba would optimise and emit every step, with all the steps below it, at every level of
+    nesting; that made compiling several times slower. This leans on Numba's internals, which is why
+    `pyproject.toml` bounds its version.
+    """
+
+    _final_module: Any
+
+    def _optimize_final_module(self) -> None:
+        self._shared_module = self._final_module.clone()
+        for function in self._shared_module.functions:
+            if not function.is_declaration and function.linkage == Linkage.external:
+                function.linkage = "linkonce_odr"
+        environments = [
+            str(variable) for variable in self._final_module.global_variables if "NumbaEnv" in variable.name
+        ]
+        self._final_module = parse_assembly(
+            "\n".join([str(self._codegen._create_empty_module(self.name)), *environments])
+        )
+
+
+class _LinkOnlyCompiler(Compiler):
+    def define_pipelines(self) -> Any:
+        self.state.library = _LinkOnlyLibrary(self.state.targetctx.codegen(), self.state.func_id.func_qualname)
+        return super().define_pipelines()
+
+
+_PART = {"no_cpython_wrapper": True, "pipeline_class": _LinkOnlyCompiler, **_OPTIONS}
+
+
 def step(function: F) -> F:
     """Compile a part of a kernel into each of its callers. Python cannot call it."""
-    return cast(F, numba.njit(forceinline=True, no_cpython_wrapper=True, **_OPTIONS)(function))
+    return cast(F, numba.njit(forceinline=True, **_PART)(function))
 
 
 def view(function: F) -> F:
@@ -79,7 +114,7 @@ def view(function: F) -> F:
 
 def routine(function: F) -> F:
     """Compile a large or seldom-run part of a kernel once, as a real call. Python cannot call it."""
-    return cast(F, numba.njit(no_cpython_wrapper=True, **_OPTIONS)(function))
+    return cast(F, numba.njit(**_PART)(function))
 
 
 def by_type(implementations: dict[type, Callable[..., Any]]) -> Callable[..., Any]:
@@ -91,7 +126,7 @@ def by_type(implementations: dict[type, Callable[..., Any]]) -> Callable[..., An
     def chosen(*arguments: Any) -> Any:
         raise NotImplementedError("only kernels can call this")
 
-    @overload(chosen, strict=False, jit_options={"forceinline": True, **_OPTIONS})
+    @overload(chosen, strict=False, jit_options={"forceinline": True, **_PART})
     def _choose(*arguments: Any) -> Any:
         implementation = implementations[arguments[0].instance_class]
         return lambda *arguments: implementation(*arguments)

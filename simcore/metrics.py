@@ -64,7 +64,9 @@ def share_of_run(about: str, compute: Callable[[Replay, Scope], float], **settin
 def mean_in_use(replay: Replay, scope: Scope, amounts: np.ndarray) -> float:
     """The time-averaged sum of the running jobs' `amounts`, over the scope's period."""
     begin, end = scope.period(replay)
-    return float((amounts * (np.clip(replay.end, begin, end) - np.clip(replay.start, begin, end))).sum()) / (end - begin)
+    return float((amounts * (np.clip(replay.end, begin, end) - np.clip(replay.start, begin, end))).sum()) / (
+        end - begin
+    )
 
 
 def jct(replay: Replay) -> np.ndarray:

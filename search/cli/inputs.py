@@ -55,4 +55,6 @@ def guess_cluster(workload: Workload) -> tuple[dict[str, Any], str]:
         return {"nodes": workload.capacity}, "as the log's header states"
     demand = workload.load(1)
     size = max(math.ceil(demand / 0.9) if math.isfinite(demand) else 1, int(workload["nodes"].max()))
-    return {"gpus" if workload.elastic else "nodes": size}, "A GUESS that gives a load of about 0.9; put in the real size"
+    return {
+        "gpus" if workload.elastic else "nodes": size
+    }, "A GUESS that gives a load of about 0.9; put in the real size"

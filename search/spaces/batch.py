@@ -7,7 +7,7 @@ from search.spaces.base import Choice, Parameter, Range, Space
 from simcore.errors import KeyedError
 
 _PRIORITIES = ("fcfs", "sjf", "saf", "wfp")
-_SELECTION = {
+_SELECTION: dict[str, Parameter] = {
     "window": Range(1, 50, log=True, integer=True),
     "starvation_limit": Range(1, 1000, log=True, integer=True),
     "priority": Choice(_PRIORITIES),
@@ -67,7 +67,9 @@ class Power(_BatchSpace):
 
     def parameters(self) -> Mapping[str, Parameter]:
         if self.cluster.power_cap_w is None or "power_w" not in self.workload:
-            raise KeyedError(("space",), "power needs power_cap_w in the cluster, and a power_w column or `power: true`")
+            raise KeyedError(
+                ("space",), "power needs power_cap_w in the cluster, and a power_w column or `power: true`"
+            )
         return {**_SELECTION, "margin": Range(0.7, 1.5), "alpha": Range(1e-6, 0.5, log=True)}
 
     def policy(self, values: Mapping[str, Any]) -> dict[str, Any]:

@@ -3,4 +3,14 @@
 from simcore.batch.cluster import BatchCluster
 from simcore.batch.policies import Bbsched, BinPacking, Conservative, Constrained, Easy, Fcfs, PowerAware, Weighted
 
-__all__ = ["BatchCluster", "Bbsched", "BinPacking", "Conservative", "Constrained", "Easy", "Fcfs", "PowerAware", "Weighted"]
+__all__ = [
+    "BatchCluster",
+    "Bbsched",
+    "BinPacking",
+    "Conservative",
+    "Constrained",
+    "Easy",
+    "Fcfs",
+    "PowerAware",
+    "Weighted",
+]

@@ -8,7 +8,7 @@ from simcore.batch.learner import believed_power
 from simcore.batch.priority import FIXED, in_arrival_order, place_newcomers, reorder
 from simcore.batch.resources import NODES, claim, copy_into, fits, shift, within
 from simcore.batch.state import GONE, Setup, State, claim_now, fits_now, launch, measure_power, start_job, sweep
-from simcore.jit import Record, routine, step
+from simcore.jit import Flag, Record, routine, step
 
 UNKNOWN = -1.0
 
@@ -30,10 +30,22 @@ def nothing_fits(setup: Setup, state: State) -> bool:
 
 
 @step
+def _shadow_for_nodes(rule: Backfill, setup: Setup, state: State, nodes: int) -> float:
+    extra, shadow, at = state.room[NODES] - nodes, np.inf, state.clock.running - 1
+    while at >= 0 and (extra < 0 or state.dues[at].time == shadow):
+        extra, shadow = extra + state.dues[at].nodes, state.dues[at].time
+        at -= 1
+    rule.extra[NODES] = extra
+    return shadow
+
+
+@step
 def _shadow_time(rule: Backfill, setup: Setup, state: State, head: int) -> float:
     """The earliest requested end at which `head` fits. Also sets the extra."""
     machine, extra, shadow = setup.machine, rule.extra, np.inf
     power = believed_power(machine, setup.learner, head)
+    if len(extra) == 1:
+        return _shadow_for_nodes(rule, setup, state, machine.jobs[head].nodes)
     copy_into(extra, state.room)
     for at in range(state.clock.running - 1, -1, -1):
         due = state.dues[at]
@@ -82,7 +94,9 @@ def _within_depth(rule: Backfill, state: State, at: int) -> bool:
     queue, ahead = state.queue, 0
     if rule.depth < state.clock.last - state.clock.first - 1:
         for other in range(state.clock.first + 1, state.clock.last):
-            ahead += queue[other].request < queue[at].request or (queue[other].request == queue[at].request and other < at)
+            ahead += queue[other].request < queue[at].request or (
+                queue[other].request == queue[at].request and other < at
+            )
     return ahead < rule.depth
 
 
@@ -114,7 +128,7 @@ def _backfill_shortest_first(rule: Backfill, setup: Setup, state: State) -> None
 
 
 @step
-def serve(rule: Backfill, setup: Setup, state: State, only_newcomers: bool) -> None:
+def serve(rule: Backfill, setup: Setup, state: State, only_newcomers: Flag) -> None:
     """Start jobs from the head while they fit, then backfill."""
     clock = state.clock
     while clock.first < clock.last and fits_now(setup, state, state.queue[clock.first]):
@@ -124,7 +138,9 @@ def serve(rule: Backfill, setup: Setup, state: State, only_newcomers: bool) -> N
         if rule.shortest_first:
             _backfill_shortest_first(rule, setup, state)
         else:
-            _backfill_in_order(rule, setup, state, max(clock.first + 1, clock.last - clock.fresh if only_newcomers else 0))
+            _backfill_in_order(
+                rule, setup, state, max(clock.first + 1, clock.last - clock.fresh if only_newcomers else 0)
+            )
     measure_power(setup, state)
 
 

@@ -6,13 +6,19 @@ import numpy as np
 
 from simcore.batch.learner import believed_power
 from simcore.batch.priority import place_newcomers, reorder
-from simcore.batch.profile import book, earliest, earliest_for_nodes, forget_past, reset_profile
+from simcore.batch.profile import book, earliest, earliest_start, forget_past, reset_profile
 from simcore.batch.state import Setup, State, launch, sweep
 from simcore.jit import Record, step
 
 
 class Reserving(NamedTuple):
     least: np.ndarray  # scratch: a room
+
+
+@step
+def _holdings_are_fixed(setup: Setup) -> bool:
+    """Whether a job holds the same wherever it is placed, so that a reservation that cannot move stays as it is."""
+    return len(setup.machine.ssd_sizes) == 0 and len(setup.learner.samples) == 0
 
 
 @step
@@ -27,7 +33,8 @@ def _reserve(rule: Reserving, setup: Setup, state: State, entry: Record) -> None
 def _replace(rule: Reserving, setup: Setup, state: State, entry: Record) -> bool:
     """Give a job the earliest slot that the others leave. Returns whether the profile may have changed."""
     slot, holding = state.tallies[entry.job].slot, state.holdings[entry.job]
-    if len(state.room) == 1 and earliest_for_nodes(state, entry.nodes, entry.request, slot) == slot:
+    power = believed_power(setup.machine, setup.learner, entry.job)
+    if _holdings_are_fixed(setup) and earliest_start(setup.machine, state, entry.job, power, slot) == slot:
         return False
     book(state, slot, slot + entry.request, holding, 1)
     _reserve(rule, setup, state, entry)
@@ -42,7 +49,7 @@ def _compress(rule: Reserving, setup: Setup, state: State) -> None:
         due = state.start[job] + setup.machine.jobs[job].request
         book(state, clock.now, due, state.holdings[job], 1)
         clock.unsettled |= due > clock.now
-    if clock.unsettled or len(state.room) > 1:
+    if clock.unsettled or not _holdings_are_fixed(setup):
         clock.unsettled = False
         reorder(setup, state, clock.last - clock.fresh)
         for at in range(clock.first, clock.last - clock.fresh):

@@ -22,7 +22,11 @@ def _summarise(machine: Machine, window: Window, count: int) -> None:
         this.twin = NONE
         for earlier in range(index):
             other = candidates[earlier]
-            if machine.jobs[other.job].nodes == nodes and other.power == this.power and _storage(machine, other.job) == (bb, ssd):
+            if (
+                machine.jobs[other.job].nodes == nodes
+                and other.power == this.power
+                and _storage(machine, other.job) == (bb, ssd)
+            ):
                 this.twin = earlier
 
 
@@ -62,7 +66,9 @@ def solve_exactly(machine: Machine, window: Window, count: int, most_steps: int)
         if matched(window, points, first, second) == NONE:
             if depth < count:
                 twin = window.candidates[depth].twin  # of identical jobs, only the earliest need be tried
-                window.chosen[depth] = (twin == NONE or window.chosen[twin]) and add_to(machine, window, depth, depth, depth + 1)
+                window.chosen[depth] = (twin == NONE or window.chosen[twin]) and add_to(
+                    machine, window, depth, depth, depth + 1
+                )
                 if not window.chosen[depth]:
                     _leave_out(window, depth)
                 depth += 1

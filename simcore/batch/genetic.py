@@ -87,7 +87,9 @@ def _breed(genetics: Genetics, clock: Record, child: int, count: int) -> None:
     mother, father = int(_uniform(clock) * genetics.population), int(_uniform(clock) * genetics.population)
     cut = 1 + int(_uniform(clock) * (count - 1))
     for index in range(count):
-        genes[child, index] = genes[mother if index < cut else father, index] ^ (_uniform(clock) < genetics.mutation_rate)
+        genes[child, index] = genes[mother if index < cut else father, index] ^ (
+            _uniform(clock) < genetics.mutation_rate
+        )
 
 
 @step
@@ -111,7 +113,9 @@ def _survive(genetics: Genetics, members: int) -> None:
 
 
 @routine
-def solve_genetically(machine: Machine, window: Window, genetics: Genetics, clock: Record, count: int, points: int) -> int:
+def solve_genetically(
+    machine: Machine, window: Window, genetics: Genetics, clock: Record, count: int, points: int
+) -> int:
     """Add what the last generation holds to the `points` already known. Returns how many there then are."""
     for member in range(genetics.population):
         density = _uniform(clock)

@@ -32,7 +32,15 @@ def draw_samples(workload: Workload, cluster: BatchCluster) -> np.ndarray:
     mean = np.maximum(true + noise * rng.standard_normal(len(true)) / np.sqrt(np.maximum(count, 1)), 0)
     squares = noise**2 * 2 * np.random.default_rng(1).standard_gamma(np.maximum(count - 1, 0) / 2)
     own, kinds = pd.factorize((workload.codes("user").astype(np.int64) << 32) + workload["nodes"])
-    return records(SAMPLES, len(true), count=count, mean=mean, squares=squares, own=own, group=len(kinds) + workload.codes("group") + 1)
+    return records(
+        SAMPLES,
+        len(true),
+        count=count,
+        mean=mean,
+        squares=squares,
+        own=own,
+        group=len(kinds) + workload.codes("group") + 1,
+    )
 
 
 def make_learner(samples: np.ndarray, peak: float, alpha: float, margin: float) -> Learner:

@@ -44,7 +44,7 @@ def _cap_success(replay: Replay, scope: Scope) -> float:
 
 def _peak_power(replay: Replay, scope: Scope) -> float:
     times, draw = _power_over_time(replay)
-    first = max(times.searchsorted(scope.period(replay)[0], side="right") - 1, 0)
+    first = max(int(times.searchsorted(scope.period(replay)[0], side="right")) - 1, 0)
     return float(draw[first : max(times.searchsorted(replay.end[scope.jobs].max()), first + 1)].max())
 
 
@@ -59,7 +59,9 @@ _CAP = {"columns": ("power_w",), "resources": ("power_cap_w",)}
 
 QUANTITIES = {
     **COMMON,
-    "bounded_slowdown": Quantity("Completion time over run time, with short runs rounded up", "", per_job(_bounded_slowdown)),
+    "bounded_slowdown": Quantity(
+        "Completion time over run time, with short runs rounded up", "", per_job(_bounded_slowdown)
+    ),
     "weighted_wait": Quantity("Mean wait, weighted by node-seconds", "s", _weighted_wait, whole_run=True, by_job=True),
     "user_wait": Quantity("Each user's mean wait", "s", _user_wait, columns=("user",)),
     "start_error": Quantity(
@@ -78,14 +80,25 @@ QUANTITIES = {
         columns=("bb_gb",),
         resources=("bb_gb",),
     ),
-    "ssd_utilization": share_of_run("Local SSD requested", lambda replay, scope: _ssd_share(replay, scope, False), **_SSD),
+    "ssd_utilization": share_of_run(
+        "Local SSD requested", lambda replay, scope: _ssd_share(replay, scope, False), **_SSD
+    ),
     "ssd_waste": share_of_run(
-        "Local SSD held but not requested", lambda replay, scope: _ssd_share(replay, scope, True), more_is_better=False, **_SSD
+        "Local SSD held but not requested",
+        lambda replay, scope: _ssd_share(replay, scope, True),
+        more_is_better=False,
+        **_SSD,
     ),
     "cap_success": share_of_run("Time at or under the power cap", _cap_success, **_CAP),
-    "peak_power": Quantity("The highest total draw", "W", _peak_power, whole_run=True, log_scale=False, columns=("power_w",)),
+    "peak_power": Quantity(
+        "The highest total draw", "W", _peak_power, whole_run=True, log_scale=False, columns=("power_w",)
+    ),
     "power_error": Quantity(
-        "How far the job's power was from its estimate when it started", "%", per_job(_power_error), columns=("power_w",), resources=("power_cap_w",)
+        "How far the job's power was from its estimate when it started",
+        "%",
+        per_job(_power_error),
+        columns=("power_w",),
+        resources=("power_cap_w",),
     ),
     "makespan": Quantity(
         "From the first arrival to the last end",

@@ -53,8 +53,16 @@ def sort_queue(state: State, begin: int, end: int) -> None:
     """Insertion sort of the positions from `begin` to `end`; two jobs seldom swap more than once."""
     queue = state.queue
     for index in range(begin, end):
-        key, request, job, nodes, at = queue[index].key, queue[index].request, queue[index].job, queue[index].nodes, index
-        while at > state.clock.first and (queue[at - 1].key > key or (queue[at - 1].key == key and queue[at - 1].job > job)):
+        key, request, job, nodes, at = (
+            queue[index].key,
+            queue[index].request,
+            queue[index].job,
+            queue[index].nodes,
+            index,
+        )
+        while at > state.clock.first and (
+            queue[at - 1].key > key or (queue[at - 1].key == key and queue[at - 1].job > job)
+        ):
             queue[at] = queue[at - 1]
             at -= 1
         if at < index:

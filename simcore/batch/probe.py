@@ -12,7 +12,9 @@ from simcore.batch.window import Window, make_window
 from simcore.jit import kernel, records
 
 
-def pareto_set(machine: Machine, jobs: list[int], room: np.ndarray, policy: Bbsched) -> dict[tuple[int, ...], tuple[float, float]]:
+def pareto_set(
+    machine: Machine, jobs: list[int], room: np.ndarray, policy: Bbsched
+) -> dict[tuple[int, ...], tuple[float, float]]:
     """The subsets of `jobs` that the policy's solver finds for `room`, each with its two numbers."""
     window = make_window(machine, goal_of(machine, policy), len(jobs))
     window.candidates["job"][:-1], window.rooms[0] = jobs, room

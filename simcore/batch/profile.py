@@ -82,12 +82,17 @@ def forget_past(state: State) -> None:
 
 
 @step
-def earliest_for_nodes(state: State, nodes: int, request: float, held_from: float) -> float:
-    """The earliest time from which `nodes` are free for `request`, or until `held_from`, when the job has them."""
+def earliest_start(machine: Machine, state: State, job: int, power: int, held_from: float) -> float:
+    """On a machine without SSD classes: the earliest time from which the job fits for its whole request.
+
+    From `held_from` it has its holding already, so only the time before that needs room.
+    """
     times, rooms, begin = state.profile_times, state.profile_rooms, state.profile_times[0]
+    nodes, request = machine.jobs[job].nodes, machine.jobs[job].request
     for segment in range(state.clock.segments - 1):
         until = times[segment + 1]
-        begin = until if rooms[segment, NODES] < nodes else begin
+        if rooms[segment, NODES] < nodes or (rooms.shape[1] > 1 and not fits(machine, rooms[segment], job, power)):
+            begin = until
         if until >= min(begin + request, held_from):
             break
     return min(begin, held_from)
@@ -97,9 +102,9 @@ def earliest_for_nodes(state: State, nodes: int, request: float, held_from: floa
 def earliest(machine: Machine, state: State, job: int, power: int, least: np.ndarray, holding: np.ndarray) -> float:
     """The earliest time from which the job fits for its whole request. Also claims its holding."""
     times, rooms, request = state.profile_times, state.profile_rooms, machine.jobs[job].request
-    if len(least) == 1:
-        holding[NODES] = machine.jobs[job].nodes
-        return earliest_for_nodes(state, holding[NODES], request, np.inf)
+    if len(machine.ssd_sizes) == 0:
+        claim(machine, machine.capacity, job, power, holding)
+        return earliest_start(machine, state, job, power, np.inf)
     first = segment = 0
     copy_into(least, rooms[0])
     while segment < state.clock.segments and (segment == first or times[segment] < times[first] + request):

@@ -29,7 +29,14 @@ class Machine(NamedTuple):
 def build_machine(workload: Workload, cluster: BatchCluster) -> Machine:
     """A resource counts only if the cluster has it and the jobs ask for it."""
     columns, count = workload.columns, len(workload)
-    jobs = records(JOB, count, submit=columns["submit"], runtime=columns["runtime"], request=columns["requested_time"], nodes=columns["nodes"])
+    jobs = records(
+        JOB,
+        count,
+        submit=columns["submit"],
+        runtime=columns["runtime"],
+        request=columns["requested_time"],
+        nodes=columns["nodes"],
+    )
     bb = cluster.bb_gb if "bb_gb" in columns else None
     cap = cluster.power_cap_w if "power_w" in columns else None
     classes = cluster.ssd_classes() if "ssd_gb" in columns else {}
@@ -60,7 +67,7 @@ def fits(machine: Machine, room: np.ndarray, job: int, power: int) -> bool:
     suitable = 0
     for kind in range(extras.ssd_class, len(machine.ssd_sizes)):
         suitable += room[SSD + kind]
-    return extras.ssd_class == 0 or suitable >= nodes
+    return len(machine.ssd_sizes) == 0 or suitable >= nodes
 
 
 @step
@@ -78,14 +85,15 @@ def claim(machine: Machine, room: np.ndarray, job: int, power: int, holding: np.
 @step
 def shift(room: np.ndarray, holding: np.ndarray, sign: int) -> None:
     """Give a holding back to a room (1), or take it (-1)."""
-    for resource in range(len(room)):
+    room[NODES] += sign * holding[NODES]  # apart from the loop, which a machine of plain nodes then skips
+    for resource in range(1, len(room)):
         room[resource] += sign * holding[resource]
 
 
 @step
 def within(holding: np.ndarray, room: np.ndarray) -> bool:
-    inside = True
-    for resource in range(len(room)):
+    inside = holding[NODES] <= room[NODES]
+    for resource in range(1, len(room)):
         inside &= holding[resource] <= room[resource]
     return inside
 

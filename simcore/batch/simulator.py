@@ -83,5 +83,7 @@ class BatchSimulator:
         depth, shortest_first = 0, False
         if isinstance(policy, Backfilling) and getattr(policy, "backfill", "easy") == "easy":
             depth, shortest_first = policy.backfill_depth or GONE, policy.backfill_order == "sjf"
-        backfill = Backfill(depth, shortest_first, room, np.empty(len(self.workload) if shortest_first else 0, np.int64))
+        backfill = Backfill(
+            depth, shortest_first, room, np.empty(len(self.workload) if shortest_first else 0, np.int64)
+        )
         return make_selection(self._machine, policy, backfill) if isinstance(policy, Selector) else backfill

@@ -11,7 +11,7 @@ from simcore.jit import Flag, Record, record, step
 GONE = 2**31 - 1  # the `nodes` of a queue entry whose job has started, so that it never fits again
 
 WAITING = record(key="f8", request="f8", job="i4", nodes="i4")
-TIMED = record(time="f8", job="i8")
+TIMED = record(time="f8", job="i4", nodes="i4")
 TALLY = record(slot="f8", passed_over="i8")  # by job, for the policies that need them
 CLOCK = record(
     now="f8",
@@ -60,7 +60,9 @@ class State(NamedTuple):
 def fits_now(setup: Setup, state: State, entry: Record) -> bool:
     if entry.nodes > state.room[NODES]:
         return False
-    return len(state.room) == 1 or fits(setup.machine, state.room, entry.job, believed_power(setup.machine, setup.learner, entry.job))
+    return len(state.room) == 1 or fits(
+        setup.machine, state.room, entry.job, believed_power(setup.machine, setup.learner, entry.job)
+    )
 
 
 @step
@@ -89,7 +91,7 @@ def launch(setup: Setup, state: State, entry: Record) -> None:
     while at > 0 and state.dues[at - 1].time < due:
         state.dues[at] = state.dues[at - 1]
         at -= 1
-    state.dues[at].time, state.dues[at].job = due, job
+    state.dues[at].time, state.dues[at].job, state.dues[at].nodes = due, job, state.holdings[job, NODES]
     clock.running += 1
 
 
@@ -135,10 +137,10 @@ def end_due_jobs(setup: Setup, state: State) -> None:
         clock.running -= 1
         clock.ended += 1
         at = clock.running
-        time, other = dues[at].time, dues[at].job
-        while other != job:  # close the gap from the soonest end, where a job that ends usually is
+        while dues[at].job != job:  # a job that ends is usually among those due soonest
             at -= 1
-            dues[at].time, dues[at].job, time, other = time, other, dues[at].time, dues[at].job
+        for later in range(at, clock.running):
+            dues[later] = dues[later + 1]
         shift(state.room, state.holdings[job], 1)
         if state.is_real:
             learn(setup.learner, job)

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -18,9 +19,12 @@ class Curves:
         for code, model in enumerate(models):
             if model in self.points:
                 chosen = codes == code
-                known, speedups = self.points[model]
-                result[chosen] = np.interp(result[chosen], np.r_[0, known], np.r_[0, speedups])
+                result[chosen] = np.interp(result[chosen], *self._from_zero[model])
         return result
+
+    @cached_property
+    def _from_zero(self) -> dict[str, tuple[np.ndarray, np.ndarray]]:
+        return {model: (np.r_[0, gpus], np.r_[0, speedups]) for model, (gpus, speedups) in self.points.items()}
 
 
 LINEAR = Curves({})

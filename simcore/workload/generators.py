@@ -84,7 +84,12 @@ def _hpc_mix(settings: Synthetic, capacity: int, rng: np.random.Generator) -> Wo
     times = np.linspace(0, span, int(min(span / 900, 1e7)) + 2)
     expected = times + 0.6 * _DAY / (2 * np.pi) * np.sin(2 * np.pi * (times / _DAY - 14 / 24))
     submit = np.interp(np.sort(rng.uniform(expected[0], expected[-1], jobs)), expected, times)
-    numbers = {"submit": submit, "runtime": runtime, "nodes": nodes, "requested_time": _TIME_LIMITS[_TIME_LIMITS.searchsorted(padded)]}
+    numbers = {
+        "submit": submit,
+        "runtime": runtime,
+        "nodes": nodes,
+        "requested_time": _TIME_LIMITS[_TIME_LIMITS.searchsorted(padded)],
+    }
     texts = {"user": "user" + pd.Series(user).astype(str), "group": "group" + pd.Series(user % 30).astype(str)}
     return _finish(RawLog(numbers, texts, "synthetic"), None, settings, capacity)
 

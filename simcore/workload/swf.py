@@ -15,7 +15,18 @@ from simcore.workload.clean import RawLog
 from simcore.workload.sheet import check_length
 
 FIELDS = 18
-_ID, _SUBMIT, _WAIT, _RUNTIME, _ALLOCATED, _REQUESTED, _TIME_LIMIT, _USER, _GROUP, _QUEUE = 0, 1, 2, 3, 4, 7, 8, 11, 12, 14
+_ID, _SUBMIT, _WAIT, _RUNTIME, _ALLOCATED, _REQUESTED, _TIME_LIMIT, _USER, _GROUP, _QUEUE = (
+    0,
+    1,
+    2,
+    3,
+    4,
+    7,
+    8,
+    11,
+    12,
+    14,
+)
 _FIRST_ROW = re.compile(rb"^[ \t]*([^;\s][^\r\n]*)", re.MULTILINE)
 _NUMBER = re.compile(r"[-+]?(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]+)?")
 _BOM = b"\xef\xbb\xbf"
@@ -40,8 +51,10 @@ def read_swf(content: bytes) -> RawLog:
         raise _first_fault(content) from None
     if len(rows) == 0:
         raise InputError("it holds no jobs")
-    nodes = np.where(rows[:, _REQUESTED] > 0, rows[:, _REQUESTED], rows[:, _ALLOCATED]) if rows.shape[1] >= FIELDS else None
-    if nodes is None or not (-limits.SECONDS <= rows.min() and rows.max() <= 1e15) or _beyond(rows[:, :9], nodes):
+    nodes = (
+        np.where(rows[:, _REQUESTED] > 0, rows[:, _REQUESTED], rows[:, _ALLOCATED]) if rows.shape[1] >= FIELDS else None
+    )
+    if nodes is None or not (rows.min() >= -limits.SECONDS and rows.max() <= 1e15) or _beyond(rows[:, :9], nodes):
         raise _first_fault(content)
     numbers = {
         "submit": np.where(rows[:, _SUBMIT] >= 0, rows[:, _SUBMIT], np.nan),
@@ -53,7 +66,11 @@ def read_swf(content: bytes) -> RawLog:
     texts = {"job_id": pd.Series(rows[:, _ID].astype(np.int64))}
     for name, field in (("user", _USER), ("group", _GROUP), ("queue", _QUEUE)):
         texts[name] = pd.Series(rows[:, field].astype(np.int64), dtype="Int64").mask(rows[:, field] < 0)
-    header = dict(re.findall(r"^[ \t]*;[ \t]*(\w+):[ \t]*(\S+)", content[: 2**20].decode("latin-1").replace("\r", "\n"), re.MULTILINE))
+    header = dict(
+        re.findall(
+            r"^[ \t]*;[ \t]*(\w+):[ \t]*(\S+)", content[: 2**20].decode("latin-1").replace("\r", "\n"), re.MULTILINE
+        )
+    )
     capacity = _integer(header.get("MaxProcs"))
     capacity = capacity if capacity and 0 < capacity <= limits.UNITS else None
     return RawLog(numbers, texts, "swf", origin=_origin(header, float(rows[:, _SUBMIT].max())), capacity=capacity)
@@ -64,7 +81,9 @@ def _lines(content: bytes) -> io.TextIOWrapper:
 
 
 def _beyond(leading: np.ndarray, nodes: np.ndarray) -> bool:
-    return bool(leading[:, [_SUBMIT, _WAIT, _RUNTIME, _TIME_LIMIT]].max() > limits.SECONDS or nodes.max() > limits.UNITS)
+    return bool(
+        leading[:, [_SUBMIT, _WAIT, _RUNTIME, _TIME_LIMIT]].max() > limits.SECONDS or nodes.max() > limits.UNITS
+    )
 
 
 def _first_fault(content: bytes) -> InputError:
@@ -76,9 +95,13 @@ def _first_fault(content: bytes) -> InputError:
                 return InputError(f"line {number} has {len(fields)} fields, not {width}; complete or remove it")
             for position, field in enumerate(fields, 1):
                 if not _NUMBER.fullmatch(field):
-                    return InputError(f"line {number}, field {position}: {shown(field)} is not a number; -1 means unknown")
+                    return InputError(
+                        f"line {number}, field {position}: {shown(field)} is not a number; -1 means unknown"
+                    )
                 if abs(float(field)) > (limits.UNITS if position - 1 in (_ALLOCATED, _REQUESTED) else limits.SECONDS):
-                    return InputError(f"line {number}, field {position}: {shown(field)} is beyond the limit; correct it")
+                    return InputError(
+                        f"line {number}, field {position}: {shown(field)} is beyond the limit; correct it"
+                    )
     return InputError(f"is not SWF, which has {FIELDS} numbers on each line")
 
 

@@ -19,7 +19,9 @@ def test_runs_as_it_is(path, tmp_path):
     assert run(path, tmp_path).manifest["workload"]["format"] == "synthetic"
 
 
-@pytest.mark.parametrize("path", [path for path in EXPERIMENTS if "kind: hpc" in path.read_text()], ids=lambda path: path.stem)
+@pytest.mark.parametrize(
+    "path", [path for path in EXPERIMENTS if "kind: hpc" in path.read_text()], ids=lambda path: path.stem
+)
 def test_runs_on_a_real_log(path, tmp_path, data):
     result = run(path, tmp_path, **{"workload.trace": str(data / "batch/theta_2023.swf.gz")})
     assert result.manifest["experiment"]["cluster"]["nodes"] == 4360

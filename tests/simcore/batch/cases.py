@@ -41,11 +41,21 @@ def twins(table):
 
 
 def random_policy(rng, name, cluster):
-    policy = {"policy": name, "priority": str(rng.choice(["fcfs", "fcfs", "sjf", "saf", "wfp", "score"])), "power_knowledge": "exact"}
+    policy = {
+        "policy": name,
+        "priority": str(rng.choice(["fcfs", "fcfs", "sjf", "saf", "wfp", "score"])),
+        "power_knowledge": "exact",
+    }
     if policy["priority"] == "score":
-        policy["score"] = {"front_after_s": 200, **dict(zip(("wait", "nodes", "requested_time"), rng.uniform(-1, 1, 3)))}
+        policy["score"] = {
+            "front_after_s": 200,
+            **dict(zip(("wait", "nodes", "requested_time"), rng.uniform(-1, 1, 3))),
+        }
     if name not in ("fcfs", "conservative"):
-        policy |= {"backfill_order": str(rng.choice(["queue", "sjf"])), "backfill_depth": [None, None, 2][rng.integers(3)]}
+        policy |= {
+            "backfill_order": str(rng.choice(["queue", "sjf"])),
+            "backfill_depth": [None, None, 2][rng.integers(3)],
+        }
     if name in SELECTORS:
         policy |= {"window": int(rng.integers(1, 7)), "starvation_limit": int(rng.choice([1, 3, 50]))}
         policy["backfill"] = str(rng.choice(["easy", "easy", "none"]))

@@ -51,7 +51,12 @@ def decide(points, factor):
 class Cluster:
     def __init__(self, cluster, policy):
         self.policy, self.ssd = policy, dict(sorted(cluster.get("ssd_gb", {}).items()))
-        self.total = {"nodes": cluster["nodes"], "bb": cluster.get("bb_gb", math.inf), "power": cluster.get("power_cap_w", math.inf), **self.ssd}
+        self.total = {
+            "nodes": cluster["nodes"],
+            "bb": cluster.get("bb_gb", math.inf),
+            "power": cluster.get("power_cap_w", math.inf),
+            **self.ssd,
+        }
         self.peak = cluster.get("node_peak_w")
         self.now, self.queue, self.running, self.profiles, self.learns = 0.0, [], [], {}, True
         self.promises = []  # (head, shadow time)
@@ -68,7 +73,9 @@ class Cluster:
             known, known_mean, known_squares = self.profiles.get(key, (0, 0, 0))
             if known >= 2 and count >= 2:
                 deviations = math.sqrt(known_squares / (known - 1)), math.sqrt(squares / (count - 1))
-                if stats.ttest_ind_from_stats(known_mean, deviations[0], known, mean, deviations[1], count).pvalue < self.policy.get("alpha", 0.05):
+                if stats.ttest_ind_from_stats(
+                    known_mean, deviations[0], known, mean, deviations[1], count
+                ).pvalue < self.policy.get("alpha", 0.05):
                     known = known_mean = known_squares = 0
             joint = (known * known_mean + count * mean) / (known + count)
             spread = known_squares + squares + known * (known_mean - joint) ** 2 + count * (mean - joint) ** 2
@@ -110,10 +117,19 @@ class Cluster:
                 return -2, 0
             if name == "score":
                 score = self.policy["score"]
-                logs = {"wait": math.log(1 + wait), "nodes": math.log(job.nodes), "requested_time": math.log(job.request)}
+                logs = {
+                    "wait": math.log(1 + wait),
+                    "nodes": math.log(job.nodes),
+                    "requested_time": math.log(job.request),
+                }
                 return (-1, 0) if wait > score["front_after_s"] else (0, -sum(score[x] * logs[x] for x in logs))
             ratio = wait / job.request
-            return 0, {"fcfs": 0, "sjf": job.request, "saf": job.request * job.nodes, "wfp": -ratio * ratio * ratio * job.nodes}[name]
+            return 0, {
+                "fcfs": 0,
+                "sjf": job.request,
+                "saf": job.request * job.nodes,
+                "wfp": -ratio * ratio * ratio * job.nodes,
+            }[name]
 
         self.queue.sort(key=lambda job: (key(job), job.index))
 
@@ -129,7 +145,10 @@ class Cluster:
             else:
                 asked = sum(job.ssd * job.nodes for job in jobs) if self.ssd else 0
                 waste = sum(size * (free[size] - room[size]) for size in self.ssd) - asked
-                nodes, bb = sum(job.nodes for job in jobs) / self.total["nodes"], sum(job.bb for job in jobs) / self.total["bb"]
+                nodes, bb = (
+                    sum(job.nodes for job in jobs) / self.total["nodes"],
+                    sum(job.bb for job in jobs) / self.total["bb"],
+                )
                 yield jobs, (nodes, bb, asked / all_ssd, -waste / all_ssd)
 
     def pack(self, window):
@@ -178,7 +197,9 @@ class Cluster:
 
     def reserve(self, job):
         job.slot = None
-        planned = [(other.slot if other.start is None else other.start, other.request) for other in self.running + self.queue]
+        planned = [
+            (other.slot if other.start is None else other.start, other.request) for other in self.running + self.queue
+        ]
         edges = {edge for begin, length in planned if begin is not None for edge in (begin, begin + length)}
         times = sorted({self.now} | {edge for edge in edges if edge > self.now})
         rooms = [self.room(time) for time in times]

@@ -47,10 +47,16 @@ def test_the_slowdown_bound_can_be_set():
 
 
 def test_jobs_that_cannot_fit_are_counted_by_reason():
-    table = pd.DataFrame({"submit": 0, "runtime": 5, "nodes": [5, 1, 3, 2], "bb_gb": [0, 21, 0, 20], "ssd_gb": [0, 0, 101, 200]})
+    table = pd.DataFrame(
+        {"submit": 0, "runtime": 5, "nodes": [5, 1, 3, 2], "bb_gb": [0, 21, 0, 20], "ssd_gb": [0, 0, 101, 200]}
+    )
     schedule = simcore.simulate(simcore.read_workload(table), CLUSTER, "easy")
     assert schedule.jobs["job_id"].tolist() == [3]
-    assert schedule.dropped == {"larger than the cluster": 1, "larger than the burst buffer": 1, "short of nodes with enough SSD": 1}
+    assert schedule.dropped == {
+        "larger than the cluster": 1,
+        "larger than the burst buffer": 1,
+        "short of nodes with enough SSD": 1,
+    }
     assert schedule.metric("utilization") == 0.5  # over the makespan, since all arrive at once
 
 

@@ -33,12 +33,16 @@ def test_the_exact_solver_equals_brute_force(resources):
 def test_the_genetic_solver_equals_brute_force_on_small_windows(resources):
     for seed in range(15):
         table, cluster = random_case(np.random.default_rng(seed), resources, count=6)
-        assert solved(table, cluster, solver="genetic", mutation_rate=0.2, population=40).keys() == brute_force(table, cluster)
+        assert solved(table, cluster, solver="genetic", mutation_rate=0.2, population=40).keys() == brute_force(
+            table, cluster
+        )
 
 
 def test_the_genetic_solver_follows_its_seed():
     table, cluster = random_case(np.random.default_rng(0), "bb", count=300)
-    first, again, other = (starts(table, cluster, Bbsched(solver="genetic", generations=1, population=3, seed=seed)) for seed in (1, 1, 2))
+    first, again, other = (
+        starts(table, cluster, Bbsched(solver="genetic", generations=1, population=3, seed=seed)) for seed in (1, 1, 2)
+    )
     assert first == again != other
 
 

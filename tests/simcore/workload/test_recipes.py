@@ -48,7 +48,9 @@ def test_the_hpc_mix_has_a_daily_cycle_and_overestimates():
     assert np.median(workload["requested_time"] / workload["runtime"]) > 2
 
 
-@pytest.mark.parametrize(("scenario", "share", "least"), [("S1", 0.5, 5e3), ("S2", 0.75, 5e3), ("S3", 0.5, 20e3), ("S4", 0.75, 20e3)])
+@pytest.mark.parametrize(
+    ("scenario", "share", "least"), [("S1", 0.5, 5e3), ("S2", 0.75, 5e3), ("S3", 0.5, 20e3), ("S4", 0.75, 20e3)]
+)
 def test_burst_buffer_scenarios(scenario, share, least):
     asked = hpc(burst_buffer=scenario)["bb_gb"]
     assert (asked > 0).mean() == pytest.approx(share, abs=0.01)
@@ -65,7 +67,9 @@ def test_one_transform_does_not_disturb_another():
 def test_power_matches_mira(tmp_path):
     rows = "".join(f"{k},1,1,{k % 4000},{k % 4000}\n" for k in range(40_000))
     (tmp_path / "log.csv").write_text("submit,runtime,nodes,user,group\n" + rows)
-    kilowatts = simcore.build_workload({"trace": str(tmp_path / "log.csv"), "power": True}, {"nodes": 48})["power_w"] / 1000
+    kilowatts = (
+        simcore.build_workload({"trace": str(tmp_path / "log.csv"), "power": True}, {"nodes": 48})["power_w"] / 1000
+    )
     found = [kilowatts.mean(), kilowatts.std(), *np.percentile(kilowatts, [5, 95])]
     assert found == pytest.approx([65.67, 6.18, 56.60, 74.57], abs=0.4)
     assert 36.48 <= kilowatts.min() < kilowatts.max() <= 160.60

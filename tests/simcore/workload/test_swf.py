@@ -39,7 +39,12 @@ def test_a_header_is_optional(tmp_path):
 
 @pytest.mark.parametrize(
     ("row", "message"),
-    [("5 1 2 3", "line 8 has 4 fields"), (ROWS[0].replace("30.5", "30,5"), "line 8, field 4"), (ROWS[0].replace("30.5", "inf"), "line 8, field 4"), (ROWS[0].replace("160", "nan"), "line 8, field 2")],
+    [
+        ("5 1 2 3", "line 8 has 4 fields"),
+        (ROWS[0].replace("30.5", "30,5"), "line 8, field 4"),
+        (ROWS[0].replace("30.5", "inf"), "line 8, field 4"),
+        (ROWS[0].replace("160", "nan"), "line 8, field 2"),
+    ],
 )
 def test_a_bad_row_is_named(tmp_path, row, message):
     with pytest.raises(simcore.InputError, match=message):

@@ -1,0 +1,133 @@
+"""The batch kernels: EASY beside a tight plain-Python loop, and every policy beside EASY."""
+
+import heapq
+import subprocess
+import sys
+from typing import Any
+
+import numpy as np
+
+import simcore
+from benchmarks.common import THETA_CLUSTER, batch_log, cpu_seconds, table, theta
+
+_RICC_SCRIPT = """
+import sys, simcore
+simcore.evaluate(simcore.read_workload(sys.argv[1]), {"nodes": "from_log"}, [sys.argv[2]], ["wait.avg"])
+print([line.split()[1] for line in open("/proc/self/status") if line.startswith("VmHWM")][0])
+"""
+
+
+def python_easy(
+    submit: list[float], runtime: list[float], request: list[float], nodes: list[int], free: int
+) -> list[float]:
+    count, arrived = len(submit), 0
+    start, queue, running = [0.0] * count, [], []
+    while arrived < count or queue:
+        now = (
+            submit[arrived] if arrived < count and not (running and running[0][0] < submit[arrived]) else running[0][0]
+        )
+        while running and running[0][0] <= now:
+            free += heapq.heappop(running)[2]
+        while arrived < count and submit[arrived] <= now:
+            queue.append(arrived)
+            arrived += 1
+        while queue and nodes[queue[0]] <= free:
+            job = queue.pop(0)
+            start[job], free = now, free - nodes[job]
+            heapq.heappush(running, (now + runtime[job], now + request[job], nodes[job]))
+        shadow = extra = None
+        for job in queue[1:] if free else ():
+            if nodes[job] <= free:
+                if shadow is None:
+                    extra = free - nodes[queue[0]]
+                    for due, held in sorted([entry[1:] for entry in running]):
+                        if extra >= 0 and due > shadow:
+                            break
+                        shadow, extra = due, extra + held
+                if now + request[job] > shadow:
+                    if nodes[job] > extra:
+                        continue
+                    extra -= nodes[job]
+                queue.remove(job)
+                start[job], free = now, free - nodes[job]
+                heapq.heappush(running, (now + runtime[job], now + request[job], nodes[job]))
+    return start
+
+
+def seconds(workload: simcore.Workload, cluster: dict[str, Any], policy: Any, repeats: int = 5) -> float:
+    simcore.evaluate(workload.take(slice(50)), cluster, [policy], ["wait.avg"])
+    return cpu_seconds(simcore.evaluate, workload, cluster, [policy], ["wait.avg"], repeats=repeats)
+
+
+def easy_against_python() -> None:
+    rows = []
+    for name in ("KTH", "SDSC-BLUE"):
+        workload = simcore.read_workload(batch_log(name))
+        cluster, jobs = {"nodes": workload.capacity}, workload.jobs
+        columns = (
+            jobs["submit"],
+            np.minimum(jobs["runtime"], jobs["requested_time"]),
+            jobs["requested_time"],
+            jobs["nodes"],
+        )
+        arguments = *(column.tolist() for column in columns), workload.capacity
+        assert python_easy(*arguments) == simcore.simulate(workload, cluster, "easy").jobs["start"].tolist()
+        ours, plain = seconds(workload, cluster, "easy", 15), cpu_seconds(python_easy, *arguments)
+        rows.append(
+            [name, f"{len(workload) / ours / 1e6:.1f} million", f"{len(workload) / plain:,.0f}", f"{plain / ours:.0f}x"]
+        )
+    table("EASY, in jobs a CPU second", ["Log", "schedfront", "Plain Python", "Ratio"], rows)
+
+
+def policies_against_easy() -> None:
+    policies = {
+        "easy": "easy",
+        "easy, wfp": {"policy": "easy", "priority": "wfp"},
+        "easy, score": {"policy": "easy", "priority": "score"},
+        "bbsched": "bbsched",
+        "bbsched, exact": {"policy": "bbsched", "solver": "exact"},
+        "bbsched, genetic": {"policy": "bbsched", "solver": "genetic"},
+        "conservative": "conservative",
+    }
+    logs = {name: simcore.read_workload(batch_log(name)) for name in ("KTH", "RICC")}
+    cases = [(logs["KTH"], {"nodes": 100}), (theta("S4"), THETA_CLUSTER), (logs["RICC"], {"nodes": 8192})]
+    too_slow = {("conservative", 2), ("bbsched, genetic", 2)}
+    times = {
+        name: [
+            np.nan if (name, k) in too_slow else seconds(*case, policy, 1 if k == 2 or "genetic" in name else 3)
+            for k, case in enumerate(cases)
+        ]
+        for name, policy in policies.items()
+    }
+    rows = [
+        [
+            name,
+            *(
+                "not run" if np.isnan(took) else f"{took * 1e3:,.0f} ms, {took / easy:.1f}x"
+                for took, easy in zip(row, times["easy"])
+            ),
+        ]
+        for name, row in times.items()
+    ]
+    early = logs["RICC"].take(slice(40_000))
+    slow, easy = (seconds(early, {"nodes": 8192}, policy, 1) for policy in ("conservative", "easy"))
+    rows.append(["conservative, first 40,000 jobs", "", "", f"{slow * 1e3:,.0f} ms, {slow / easy:.1f}x"])
+    table("One replay, and its ratio to EASY's", ["Policy", "KTH", "Theta 2022, S4", "RICC"], rows)
+
+
+def ricc_memory() -> None:
+    command = [sys.executable, "-c", _RICC_SCRIPT, str(batch_log("RICC"))]
+    rows = [
+        [policy, f"{int(subprocess.check_output([*command, policy])) / 1024:,.0f} MB"] for policy in ("easy", "bbsched")
+    ]
+    table("Reading and replaying RICC", ["Policy", "Peak memory of the process"], rows)
+
+
+def main() -> None:
+    easy_against_python()
+    policies_against_easy()
+    ricc_memory()
+
+
+if __name__ == "__main__":
+    main()

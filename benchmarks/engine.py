@@ -1,0 +1,92 @@
+"""The search engine: how much of two cores reaches the simulator, and how fast the driver alone can go."""
+
+import json
+import tempfile
+import time
+import zlib
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from benchmarks.common import GPUS, WFQ_OBJECTIVES, philly_files, table
+from search.driver import manifest_for
+from search.execution.base import Executor, Task
+from search.execution.evaluator import Evaluator, Result
+from search.execution.launch import Launch
+from search.experiment.plan import Plan, make_plan
+from search.experiment.source import load_experiment
+from search.loop import SearchLoop
+from search.progress import RunProgress
+from search.results import Run
+from search.store.writer import RunWriter
+
+
+def trivial(policy: str) -> Result:
+    """A made-up trade-off that costs next to nothing."""
+    settings = json.loads(policy)
+    efficiency, step = settings["min_efficiency"], settings["relax_step"]
+    return Result((efficiency + step, 1 - efficiency + step), None, 1e-5)
+
+
+def uneven(policy: str) -> Result:
+    """Burns a log-normal CPU time: 10 ms in the median, and over 100 ms once in a hundred."""
+    began, seconds = time.thread_time(), np.random.default_rng(zlib.crc32(policy.encode())).lognormal(np.log(0.01), 1)
+    while time.thread_time() - began < seconds:
+        pass
+    return trivial(policy)._replace(seconds=seconds)
+
+
+def plan_for(sampler: str, budget: int, limit: int = 2001, seeds: int = 1) -> Plan:
+    log, curves = philly_files("ee9e8c")
+    settings = {
+        "workload": {"trace": log, "curves": curves, "limit": limit},
+        "cluster": GPUS,
+        "objectives": WFQ_OBJECTIVES,
+    }
+    search = {"space": "wfq" if sampler == "auto" else "wfq-heuristic", "sampler": sampler}
+    return make_plan(
+        load_experiment(
+            settings, {"baselines": [], "budget": budget, "seeds": list(range(seeds)), "searches.s": search}
+        )[0]
+    )
+
+
+def search_into(directory: Path, executor: Executor, plan: Plan, task: Task) -> float:
+    """The wall time of the whole loop: sampling, dispatch, evaluation and storing."""
+    with RunWriter(directory, manifest_for(plan)) as writer, RunProgress(plan.objectives, 0, visible=False) as progress:
+        writer.begin()
+        loop, began = SearchLoop(plan, task, writer, progress), time.perf_counter()
+        loop.run(loop.dispatcher(executor))
+        return time.perf_counter() - began
+
+
+def timed(executor: Executor, plan: Plan, task: Task) -> tuple[float, pd.DataFrame]:
+    with tempfile.TemporaryDirectory() as out:
+        return search_into(Path(out), executor, plan, task), Run(out).evaluations()
+
+
+def efficiency(executor: Executor) -> None:
+    real = Evaluator(plan_for("random", 1, limit=3000).bench, WFQ_OBJECTIVES, 2**62)
+    real.compile("wfq")
+    timed(executor, plan_for("random", 64), real)  # start the workers
+    rows: list[list[Any]] = []
+    for name, task in (("WFQ, 3,000 jobs of ee9e8c", real), ("Log-normal times", uneven)):
+        for sampler in ("auto", "pymoo.nsga2", "random"):
+            seconds, evaluations = timed(executor, plan_for(sampler, 384, limit=3000), task)
+            policies, began = evaluations.loc[~evaluations["repeat"], "policy"], time.perf_counter()
+            for policy in policies:
+                task(policy)
+            bare = time.perf_counter() - began
+            rows.append([name, sampler, f"{1e3 * bare / len(policies):.0f} ms", f"{bare / (2 * seconds):.0%}"])
+    table("Two Ray workers against twice one bare process", ["Evaluations", "Sampler", "Mean time", "Efficiency"], rows)
+
+
+def main() -> None:
+    with Launch(workers=2).start() as executor:
+        efficiency(executor)
+
+
+if __name__ == "__main__":
+    main()
