@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: install demo test lint bench
+.PHONY: install demo test faults lint bench studies
 
 install: .venv/installed
 
@@ -16,6 +16,9 @@ demo: install
 test: install
 	$(BIN)/python -m pytest
 
+faults: install
+	$(BIN)/python -m pytest -m faults
+
 lint: install
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
@@ -23,3 +26,6 @@ lint: install
 
 bench: install
 	$(BIN)/python -m benchmarks
+
+studies: install
+	$(BIN)/python -m benchmarks frontiers samplers holdout bbsched_study

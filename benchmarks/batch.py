@@ -1,19 +1,16 @@
 """The batch kernels: EASY beside a tight plain-Python loop, and every policy beside EASY."""
 
 import heapq
-import subprocess
-import sys
 from typing import Any
 
 import numpy as np
 
 import simcore
-from benchmarks.common import THETA_CLUSTER, batch_log, cpu_seconds, table, theta
+from benchmarks.common import THETA_CLUSTER, batch_log, cpu_seconds, in_new_process, table, theta
 
-_RICC_SCRIPT = """
-import sys, simcore
+_REPLAY = """
+import simcore
 simcore.evaluate(simcore.read_workload(sys.argv[1]), {"nodes": "from_log"}, [sys.argv[2]], ["wait.avg"])
-print([line.split()[1] for line in open("/proc/self/status") if line.startswith("VmHWM")][0])
 """
 
 
@@ -116,9 +113,8 @@ def policies_against_easy() -> None:
 
 
 def ricc_memory() -> None:
-    command = [sys.executable, "-c", _RICC_SCRIPT, str(batch_log("RICC"))]
     rows = [
-        [policy, f"{int(subprocess.check_output([*command, policy])) / 1024:,.0f} MB"] for policy in ("easy", "bbsched")
+        [policy, f"{in_new_process(_REPLAY, batch_log('RICC'), policy)[1]:,.0f} MB"] for policy in ("easy", "bbsched")
     ]
     table("Reading and replaying RICC", ["Policy", "Peak memory of the process"], rows)
 

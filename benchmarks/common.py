@@ -2,6 +2,7 @@
 
 import json
 import os
+import subprocess
 import sys
 import time
 from collections.abc import Callable
@@ -57,6 +58,14 @@ def cpu_seconds(work: Callable[..., Any], *arguments: Any, repeats: int = 3) -> 
         work(*arguments)
         times.append(time.thread_time() - began)
     return min(times)
+
+
+def in_new_process(script: str, *arguments: Any) -> tuple[float, float]:
+    """The wall time of a script, imports included, and its peak memory in MB (on Linux)."""
+    peak = "print([line.split()[1] for line in open('/proc/self/status') if line.startswith('VmHWM')][0])"
+    began = time.perf_counter()
+    output = subprocess.check_output([sys.executable, "-c", f"import sys\n{script}\n{peak}", *map(str, arguments)])
+    return time.perf_counter() - began, int(output) / 1024
 
 
 def geometric_mean(values: Any) -> float:

@@ -83,9 +83,23 @@ def efficiency(executor: Executor) -> None:
     table("Two Ray workers against twice one bare process", ["Evaluations", "Sampler", "Mean time", "Efficiency"], rows)
 
 
+def ceiling(executor: Executor) -> None:
+    rows = []
+    for sampler in ("random", "pymoo.nsga2", "pymoo.spea2", "optuna.nsga2", "auto"):
+        budget = 2000 if sampler in ("random", "pymoo.nsga2") else 500
+        seconds, evaluations = timed(executor, plan_for(sampler, budget, seeds=8), trivial)
+        rows.append([sampler, f"{len(evaluations) / seconds:,.0f}", f"{evaluations['repeat'].mean():.0%}"])
+    table(
+        "The driver's ceiling: eight seeds on Ray, with a trivial evaluator",
+        ["Sampler", "Evaluations a second", "Repeats"],
+        rows,
+    )
+
+
 def main() -> None:
     with Launch(workers=2).start() as executor:
         efficiency(executor)
+        ceiling(executor)
 
 
 if __name__ == "__main__":

@@ -10,3 +10,4 @@ seeds: [0, 1]
 searches:
   default: {space: wfq, sampler: auto}
   random: {space: wfq-raw, sampler: random}
+validation: {holdout: 0.3}

@@ -7,3 +7,4 @@ cluster: {nodes: from_log}
 objectives: [bounded_slowdown.avg, wait.max]
 baselines: [easy, sjf, wfp]
 budget: 512
+validation: {holdout: 0.3, loads: [0.6, 0.85]}

@@ -11,8 +11,10 @@ from typing import Any
 import numpy as np
 
 from search.errors import RunError
+from search.examination import examine, is_examined
 from search.execution.evaluator import Evaluator
 from search.execution.launch import Launch
+from search.experiment.periods import describe_periods
 from search.experiment.plan import Plan, make_plan
 from search.experiment.source import Source, load_experiment
 from search.loop import SearchLoop
@@ -21,6 +23,7 @@ from search.progress import RunProgress
 from search.results import Run
 from search.samplers.registry import sampler_named
 from search.store.manifest import FORMAT_VERSION, library_versions
+from search.store.snapshot import Snapshot
 from search.store.writer import RunWriter
 from simcore.models import parse
 from simcore.workload.summary import summarise
@@ -33,6 +36,7 @@ def run(
     address: str | None = None,
     workers: int | None = None,
     executor: str = "ray",
+    wait: float | str = 45.0,
     overrides: Mapping[str, Any] | None = None,
     progress: bool = True,
 ) -> Run:
@@ -40,9 +44,9 @@ def run(
 
     `out` defaults to `runs/NAME`. Ray is started privately, unless `address` names a cluster or the
     caller has already connected; `executor="threads"` uses no Ray. `overrides` maps dotted keys,
-    such as `workload.limit`, to new values.
+    such as `workload.limit`, to new values. A cluster with no workers is an error after `wait` seconds.
     """
-    launch = parse(Launch, {"executor": executor, "address": address, "workers": workers})
+    launch = parse(Launch, {"executor": executor, "address": address, "workers": workers, "wait": wait})
     settings, document = load_experiment(experiment, overrides or {})
     with document.blamed():
         plan = make_plan(settings)
@@ -60,16 +64,19 @@ def run(
 def _search(plan: Plan, launch: Launch, writer: RunWriter, bar: RunProgress) -> None:
     evaluator = Evaluator(plan.bench, list(plan.metrics), plan.experiment.max_events)
     loop = SearchLoop(plan, evaluator, writer, bar)
-    if not loop.has_work:
+    if not loop.has_work and is_examined(plan, Snapshot(writer.directory)):
         writer.begin()
         bar.stage("searched")
         return
     if launch.executor == "ray" and launch.address is None:
         _compile_meanwhile(plan, evaluator)
-    with launch.start() as started:
+    with launch.start(bar.warn) as started:
         writer.begin()
         bar.stage("searching")
-        loop.run(loop.dispatcher(started))
+        dispatcher = loop.dispatcher(started)
+        loop.run(dispatcher)
+        bar.stage("validating")
+        examine(plan, Snapshot(writer.directory), dispatcher)
         bar.stage("searched")
 
 
@@ -81,7 +88,7 @@ def _compile_meanwhile(plan: Plan, evaluator: Evaluator) -> None:
 
 
 def manifest_for(plan: Plan) -> dict[str, Any]:
-    bench, experiment = plan.bench, plan.experiment
+    bench, experiment = plan.whole, plan.experiment
     samplers = {
         label: sampler_named(search.sampler)(plan.spaces[label], plan.objectives.width, 0)
         for label, search in experiment.searches.items()
@@ -90,6 +97,7 @@ def manifest_for(plan: Plan) -> dict[str, Any]:
         "format_version": FORMAT_VERSION,
         "experiment": experiment.to_dict(),
         "workload": {"hash": bench.workload.fingerprint(), **summarise(bench.workload, bench.cluster.capacity)},
+        "periods": describe_periods(bench, len(plan.bench.workload)),
         "metrics": {name: asdict(metric) for name, metric in plan.metrics.items()},
         "samplers": {
             label: {"method": sampler.describe(), "batch_size": sampler.batch_size, "ahead": sampler.ahead}

@@ -8,7 +8,6 @@ from typing import Any
 
 import pandas as pd
 
-from search.store import files
 from search.store.manifest import read_manifest
 from search.store.snapshot import Snapshot
 
@@ -51,12 +50,15 @@ class Run:
         """One policy: the knee, or the best by the metric `best`, among those that meet `where`."""
         return json.loads(Snapshot(self.path).pick([where] if isinstance(where, str) else where, best)["policy"])
 
-    def report(self) -> Path:
-        """Write `report.html` in the run's directory, and return its path."""
-        from search.report.page import render  # plotting libraries are slow to import
+    def validation(self) -> pd.DataFrame:
+        """The metrics of frontier policies and baselines under each `check`, such as `holdout` or `load`."""
+        return Snapshot(self.path).validation
 
-        files.write_atomically(self.path / files.REPORT, render(Snapshot(self.path)).encode())
-        return self.path / files.REPORT
+    def report(self, figures: str | PathLike[str] | None = None) -> Path:
+        """Write `report.html` in the run's directory and return its path. Plots also go to `figures` as PDF and PNG."""
+        from search.report.page import write_report  # plotting libraries are slow to import
+
+        return write_report(Snapshot(self.path), None if figures is None else Path(figures))
 
 
 def open_run(path: str | PathLike[str]) -> Run:

@@ -35,6 +35,10 @@ class Bench:
             with at("classes", name):
                 self._members[name] = parse(JobClass, job_class).members(self.workload)
 
+    def with_jobs(self, workload: Workload) -> "Bench":
+        """The same cluster and classes, for another workload."""
+        return Bench(workload, self.cluster, self.classes)
+
     def policy(self, policy: PolicyLike) -> Policy:
         parsed = parse_policy(policy, self.family)
         self.simulator.check(parsed)

@@ -1,13 +1,14 @@
 """Commands that make a run or read one."""
 
 import json as jsonlib
+import os
 import shlex
 import signal
 import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
-from typer import Argument, Exit, Option
+from typer import Argument, Option
 
 from search.cli import options as shared
 from search.cli.output import note, print_json, print_table, say
@@ -25,6 +26,7 @@ def run(
     address: Annotated[str | None, Option(metavar="ADDR", help="A Ray cluster: HOST:PORT, or 'auto'.")] = None,
     workers: Annotated[int | None, Option(metavar="N", help="Evaluations at once; all cores by default.")] = None,
     executor: Annotated[str, Option(metavar="ray|threads", help="'threads' runs without Ray.")] = "ray",
+    wait: Annotated[str, Option(metavar="DURATION", help="How long a cluster may have no workers.")] = "45s",
     settings: Annotated[
         list[str] | None, Option("--set", metavar="KEY=VALUE", help="Change a key, as in budget=256. Repeatable.")
     ] = None,
@@ -49,10 +51,13 @@ def run(
         from search.experiment.source import parse_settings
 
         overrides = parse_settings(settings or [])
-        result = driver.run(experiment, out, address=address, workers=workers, executor=executor, overrides=overrides)
+        result = driver.run(
+            experiment, out, address=address, workers=workers, executor=executor, wait=wait, overrides=overrides
+        )
     except KeyboardInterrupt:
         note(f"Stopped. What was finished is stored. To resume: {shlex.join(['schedfront', *sys.argv[1:]])}")
-        raise Exit(128 + received[0]) from None
+        sys.stderr.flush()
+        os._exit(128 + received[0])  # a thread may still be inside a kernel or the compiler
     _print_frontier(_open(result.path), json, _ROWS_AFTER_A_RUN)
     (note if json else say)(f"Report: {result.path / 'report.html'}")
 
@@ -114,16 +119,25 @@ def pick(
     print(dump(point["policy"]), end="")
     values = ", ".join(f"{name} {snapshot.metrics[name].show(value)}" for name, value in point["metrics"].items())
     note(f"From {point['search']}, seed {point['seed']}, trial {point['trial']}: {values}")
+    if "holdout" in point:
+        note(
+            "On held-out jobs: "
+            + ", ".join(f"{name} {snapshot.metrics[name].show(value)}" for name, value in point["holdout"].items())
+        )
 
 
-def report(directory: shared.RunDirectory, json: shared.Json = False) -> None:
+def report(
+    directory: shared.RunDirectory,
+    figures: Annotated[Path | None, Option(metavar="DIR", help="Also write each plot there, as PDF and PNG.")] = None,
+    json: shared.Json = False,
+) -> None:
     """Write RUN/report.html afresh.
 
-    Example: schedfront report runs/first
+    Example: schedfront report runs/first --figures figures
     """
     from search.results import Run
 
-    path = Run(directory).report()
+    path = Run(directory).report(figures)
     if json:
         print_json({"report": str(path)})
     else:
@@ -141,7 +155,8 @@ def _open(directory: Path) -> "Snapshot":
 
 def _point(row: Any, snapshot: "Snapshot") -> dict[str, Any]:
     where = {name: row[name] for name in ("search", "seed", "trial")}
-    return {**where, "policy": jsonlib.loads(row["policy"]), "metrics": {name: row[name] for name in snapshot.metrics}}
+    point = {**where, "policy": jsonlib.loads(row["policy"]), "metrics": {name: row[name] for name in snapshot.metrics}}
+    return point | ({"holdout": snapshot.held_out[row["policy"]]} if row["policy"] in snapshot.held_out else {})
 
 
 def _print_frontier(snapshot: "Snapshot", as_json: bool, most: int | None = None) -> None:

@@ -1,7 +1,7 @@
 """Choosing and starting an executor."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Annotated, Literal, Self
 
@@ -12,7 +12,7 @@ from search.execution.ray_executor import RayExecutor
 from search.execution.ray_session import ray_session
 from search.execution.threads import ThreadExecutor
 from simcore.errors import InputError
-from simcore.models import Count, Model
+from simcore.models import Count, Model, Seconds
 
 _MOST_LOCAL_WORKERS = 1024
 
@@ -21,6 +21,7 @@ class Launch(Model):
     executor: Literal["ray", "threads"] = "ray"
     address: Annotated[str, Field(min_length=1)] | None = None
     workers: Count | None = None
+    wait: Seconds = 45.0
 
     @model_validator(mode="after")
     def _agree(self) -> Self:
@@ -31,11 +32,14 @@ class Launch(Model):
         return self
 
     @contextmanager
-    def start(self) -> Iterator[Executor]:
+    def start(self, warn: Callable[[str], None] = print) -> Iterator[Executor]:
         cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
         if self.executor == "threads":
             with ThreadExecutor(self.workers or cores) as threads:
                 yield threads
         else:
-            with ray_session(self.address, self.workers or cores) as ray, RayExecutor(ray, self.workers) as tasks:
+            with (
+                ray_session(self.address, self.workers or cores) as ray,
+                RayExecutor(ray, self.workers, self.wait, warn) as tasks,
+            ):
                 yield tasks

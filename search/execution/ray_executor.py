@@ -35,8 +35,9 @@ def _remote_work() -> Callable[..., Any]:
 
 
 class RayExecutor:
-    def __init__(self, ray: Any, most_workers: int | None) -> None:
-        self._ray, self._most_workers = ray, most_workers
+    def __init__(self, ray: Any, most_workers: int | None, patience: float, warn: Callable[[str], None]) -> None:
+        self._ray, self._most_workers, self._patience, self._warn = ray, most_workers, patience, warn
+        self._empty_since: float | None = None
         self._evaluate = ray.remote(num_cpus=1, max_retries=_RETRIES)(_remote_work())
         self._stored: dict[Task, Any] = {}
         self._tickets: dict[Any, Any] = {}
@@ -85,3 +86,13 @@ class RayExecutor:
     def _count_cpus(self) -> None:
         self._cpus = int(self._ray.cluster_resources().get("CPU", 0))
         self._counted = time.monotonic()
+        if self._cpus:
+            self._empty_since = None
+        elif self._empty_since is None:
+            self._empty_since = self._counted
+            self._warn(f"the Ray cluster has no workers; waiting {self._patience:g} s for a node with CPUs to join")
+        elif self._counted - self._empty_since > self._patience:  # Ray itself would wait for ever
+            raise RunError(
+                f"the Ray cluster has had no workers for {self._patience:g} s; start a node with CPUs and run again, "
+                "or raise --wait if nodes are slow to come up"
+            )

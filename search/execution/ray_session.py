@@ -4,9 +4,11 @@ Left to its defaults, Ray queries cloud metadata addresses, aims a socket at a p
 learn its own, and reports usage. Everything here that looks odd is there to prevent one of those.
 """
 
+import ipaddress
 import os
 import secrets
 import signal
+import socket
 import tempfile
 import threading
 from collections.abc import Iterator, Mapping
@@ -14,11 +16,13 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
 
+from simcore.errors import InputError, shown
 from simcore.jit import cache_root
 
 _QUIET = {
     "RAY_USAGE_STATS_ENABLED": "0",
     "RAY_USAGE_STATS_REPORT_URL": "disabled://",
+    "RAY_py_gcs_connect_timeout_s": "10",
     "RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0",  # under `uv run`, Ray would upload the directory and build an environment
 }
 _LOOPBACK_ONLY = {"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0"}  # despite its name, it works on Linux
@@ -71,8 +75,33 @@ def _start_embedded(ray: Any, workers: int, stack: ExitStack) -> None:
 
 
 def _connect(ray: Any, address: str, stack: ExitStack) -> None:
+    mend = "give the HOST:PORT that `ray start --head` printed, or drop --address to run on this machine"
+    if address != "auto" and _reach(address, mend).is_loopback:
+        stack.enter_context(_loopback_only(ray))
+    stack.enter_context(_constant(ray, "NUM_REDIS_GET_RETRIES", 2))  # Ray would keep trying for many minutes
     stack.callback(ray.shutdown)
-    _init(ray, address=address)
+    try:
+        _init(ray, address=address)
+    except ray.exceptions.AuthenticationError:
+        problem = "the cluster wants its token; copy ~/.ray/auth_token from its head node, or set RAY_AUTH_TOKEN"
+        raise InputError(f"--address {address}: {problem}") from None
+    except (ConnectionError, RuntimeError, ValueError, ray.exceptions.RayError) as error:
+        reason = str(error).strip().splitlines()[0][:200]
+        raise InputError(
+            f"--address {address}: cannot join a Ray cluster there ({reason}); run on one of its nodes, and {mend}"
+        ) from None
+
+
+def _reach(address: str, mend: str) -> ipaddress.IPv4Address | ipaddress.IPv6Address:
+    """The address of whatever listens at `address`."""
+    host, _, port = address.rpartition(":")
+    if not (host and port.isdecimal() and int(port) < 2**16) or "/" in host:
+        raise InputError(f"--address {shown(address)} is neither HOST:PORT nor auto; {mend}")
+    try:
+        with socket.create_connection((host.strip("[]"), int(port)), timeout=5) as connection:
+            return ipaddress.ip_address(connection.getpeername()[0])
+    except (OSError, UnicodeError) as error:
+        raise InputError(f"--address {address}: nothing answers there ({error}); {mend}") from None
 
 
 def _init(ray: Any, **options: Any) -> None:
@@ -86,13 +115,20 @@ def _init(ray: Any, **options: Any) -> None:
 
 @contextmanager
 def _loopback_only(ray: Any) -> Iterator[None]:
-    constants = ray._private.ray_constants  # which read the variable when Ray was imported
-    before, constants.ENABLE_RAY_CLUSTER = constants.ENABLE_RAY_CLUSTER, False
+    # Ray read the variable when it was imported; the processes that it starts will read it again.
+    with _constant(ray, "ENABLE_RAY_CLUSTER", False), _environment(_LOOPBACK_ONLY):
+        yield
+
+
+@contextmanager
+def _constant(ray: Any, name: str, value: object) -> Iterator[None]:
+    constants = ray._private.ray_constants
+    before = getattr(constants, name)
+    setattr(constants, name, value)
     try:
-        with _environment(_LOOPBACK_ONLY):
-            yield
+        yield
     finally:
-        constants.ENABLE_RAY_CLUSTER = before
+        setattr(constants, name, before)
 
 
 @contextmanager

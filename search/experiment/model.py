@@ -7,7 +7,8 @@ from pydantic import AfterValidator, BeforeValidator, Field
 
 from simcore.classes import JobClass
 from simcore.errors import InputError, shown
-from simcore.models import Count, Model, Seed
+from simcore.models import Count, Model, Number, Seed
+from simcore.workload.generators import Load
 from simcore.workload.recipe import Recipe
 
 MAX_BUDGET = 10_000_000
@@ -40,6 +41,11 @@ class Search(Model):
     params: dict[str, Any] = Field(default_factory=dict)
 
 
+class Validation(Model):
+    holdout: Annotated[Number, Field(gt=0, lt=1)] | None = None
+    loads: Annotated[tuple[Load, ...], AfterValidator(_distinct), Field(max_length=20)] = ()
+
+
 class Experiment(Model):
     name: Label | None = None
     workload: Recipe
@@ -54,4 +60,5 @@ class Experiment(Model):
     searches: Annotated[dict[Label, Search], Field(min_length=1, max_length=MAX_SEARCHES)] = Field(
         default_factory=lambda: {"default": Search()}
     )
+    validation: Validation = Field(default_factory=Validation)
     max_events: Annotated[Count, Field(le=2**62)] = 2_000_000_000

@@ -5,11 +5,12 @@ from typing import Any
 
 from search.experiment.constraints import Constraint, parse_constraint
 from search.experiment.model import Experiment
+from search.experiment.periods import training_jobs
 from search.frontier.objectives import MetricInfo, Objectives
 from search.samplers.registry import sampler_named
 from search.spaces.base import Space
 from search.spaces.registry import default_space, make_space
-from simcore.errors import at
+from simcore.errors import KeyedError, at
 from simcore.families import parse_cluster
 from simcore.replay import Bench
 from simcore.workload.recipe import build_workload
@@ -18,6 +19,7 @@ from simcore.workload.recipe import build_workload
 @dataclass(frozen=True)
 class Plan:
     experiment: Experiment  # with every default written out
+    whole: Bench  # the whole log
     bench: Bench  # what the search sees
     metrics: dict[str, MetricInfo]  # all that is stored, objectives first
     constraints: list[Constraint]
@@ -37,7 +39,12 @@ def make_plan(experiment: Experiment) -> Plan:
         cluster = parse_cluster(experiment.cluster)
     with at("workload"):
         workload = build_workload(experiment.workload, cluster)
-    bench = Bench(workload, cluster, experiment.classes)
+    whole = bench = Bench(workload, cluster, experiment.classes)
+    seen = training_jobs(len(whole.workload), experiment.validation.holdout)
+    if seen < len(whole.workload):
+        bench = whole.with_jobs(whole.workload.take(slice(seen)))
+    if experiment.validation.loads and whole.workload.span == 0:
+        raise KeyedError(("validation", "loads"), "every job arrives at once, so the load cannot be changed")
     baselines = _baselines(experiment, bench)
     metrics, constraints = _metrics(experiment, bench, baselines)
     searches, spaces = {}, {}
@@ -48,7 +55,7 @@ def make_plan(experiment: Experiment) -> Plan:
             with at("sampler"):
                 sampler_named(search.sampler)
     resolved = {"cluster": bench.cluster.to_dict(), "baselines": baselines, "searches": searches}
-    return Plan(experiment.model_copy(update=resolved), bench, metrics, constraints, spaces)
+    return Plan(experiment.model_copy(update=resolved), whole, bench, metrics, constraints, spaces)
 
 
 def _baselines(experiment: Experiment, bench: Bench) -> dict[str, Any]:

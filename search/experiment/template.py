@@ -45,5 +45,8 @@ def starter_experiment(name: str, recipe: Mapping[str, Any], notes: Mapping[str,
         f"# Samplers: {', '.join(SAMPLERS)}.",
         "searches:",
         f"  default: {{space: {spaces[0]}, sampler: auto}}",
+        "",
+        "# Search on the earlier jobs, and test the frontier on the later ones.",
+        ("" if len(workload) >= 100 else "# ") + "validation: {holdout: 0.3}",
     ]
     return "\n".join(lines) + "\n"

@@ -4,43 +4,16 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from search.frontier.objectives import MetricInfo
-from search.frontier.picking import notable
+from search.report.evidence import Evidence
+from search.report.wording import change, gain, listed
 from search.store.snapshot import Snapshot
 
 
-def change(metric: MetricInfo, value: float, baseline: float) -> str:
-    """`value` against `baseline`, as in "12% lower"; empty where a ratio would mean nothing."""
-    if np.isclose(value, baseline, rtol=5e-4, atol=1e-9):
-        return "no change"
-    if abs(baseline) < 1e-9 or not np.isfinite([value, baseline]).all():
-        return ""
-    ratio, direction = value / baseline, "higher" if value > baseline else "lower"
-    if metric.unit == "fraction":
-        return f"{100 * abs(value - baseline):.1f} points {direction}"
-    if ratio >= 3:
-        return f"{ratio:,.1f} times as high"
-    return f"{abs(ratio - 1):.{0 if 0.095 <= abs(ratio - 1) <= 0.985 else 1}%} {direction}"
-
-
-def gain(metric: MetricInfo, value: float, baseline: float) -> int:
-    """1 if `value` is the better, -1 if it is the worse, and 0 if they are as good as equal."""
-    if change(metric, value, baseline) == "no change":
-        return 0
-    return 1 if (value > baseline) == metric.more_is_better else -1
-
-
-def main_baseline(snapshot: Snapshot) -> str | None:
-    """The baseline that gains are told against: the first that was evaluated."""
-    return next(iter(snapshot.baselines.index[snapshot.baselines["status"] == "ok"]), None)
-
-
 def answer(snapshot: Snapshot) -> list[str]:
-    """What can be gained, over which baseline and at what cost."""
+    """What can be gained, over which baseline, at what cost, and whether it held on unseen jobs."""
     if snapshot.frontier.empty:
         return [_no_frontier(snapshot)]
-    row = next(iter(notable(snapshot.frontier, snapshot.objectives).values()))
-    point, label = snapshot.frontier.loc[row], main_baseline(snapshot)
+    point, label = snapshot.knee, snapshot.main_baseline
     subject = "the knee of the frontier" if len(snapshot.frontier) > 1 else "the one policy on the frontier"
     if label is None:
         values = " and ".join(f"{m.name} {m.show(point[m.name])}" for m in snapshot.objectives.metrics)
@@ -53,7 +26,7 @@ def answer(snapshot: Snapshot) -> list[str]:
     else:
         price = f"at the cost of taking {costs}" if costs else "at no cost in any objective"
         sentence = f"Against {label}, {subject} takes {gains}, {price}."
-    return [sentence, *_better_baselines(snapshot, point, label)]
+    return [sentence, *_better_baselines(snapshot, point, label), *Evidence(snapshot).sentences()]
 
 
 def _moves(snapshot: Snapshot, point: Mapping[str, float], baseline: Mapping[str, float], sign: int) -> str:
@@ -66,7 +39,7 @@ def _moves(snapshot: Snapshot, point: Mapping[str, float], baseline: Mapping[str
                 f"{metric.name} from {metric.show(before)} to {metric.show(value)}"
                 + (f" ({relative})" if relative else "")
             )
-    return " and ".join(moves)
+    return listed(moves)
 
 
 def _better_baselines(snapshot: Snapshot, point: Mapping[str, float], told: str) -> list[str]:

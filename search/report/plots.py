@@ -1,8 +1,7 @@
-"""The report's plots as data, so that the page and the figures for papers show the same thing."""
+"""The plots of a run."""
 
-from dataclasses import dataclass
-from itertools import cycle
-from typing import Any, Literal
+from itertools import combinations, cycle
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -10,119 +9,169 @@ import pandas as pd
 from search.frontier.coverage import over_seeds
 from search.frontier.objectives import MetricInfo
 from search.frontier.picking import notable
+from search.frontier.validation import rows_of
+from search.report.shapes import Axis, Plot, Series, axis_for
 from search.store.snapshot import Snapshot
 
-MOST_POINTS = 6_000  # of the dominated evaluations drawn
+MOST_DOMINATED = 6_000
+MOST_FRONTIER = 1_200
+MOST_PAIRS = 6
 PALETTE = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#6b4c9a", "#7f7f2a")
-INK, FRONTIER, NOTABLE, BASELINE, CLOUD, INFEASIBLE = "#1c2430", PALETTE[0], PALETTE[1], "#1c2430", "#a9b4c2", "#e8c9a0"
-_TIME_UNITS = (("days", 86400.0), ("hours", 3600.0), ("minutes", 60.0), ("seconds", 1.0))
+INK, FRONTIER, NOTABLE, CLOUD, INFEASIBLE = "#1c2430", PALETTE[0], PALETTE[1], "#a9b4c2", "#e8c9a0"
+_GREYS = (INK, "#7b8794", "#8c6d46")
+_TRIAL = MetricInfo("trial", "", False, False)
 
 
-@dataclass(frozen=True)
-class Axis:
-    """`log` axes show log(value + `offset`), so that zero has a place."""
+class Gallery:
+    """Of very many points an even sample is drawn, which always has the knee and the extremes."""
 
-    title: str
-    divisor: float = 1.0
-    log: bool = False
-    offset: float = 0.0
-    categories: tuple[str, ...] = ()
+    def __init__(self, snapshot: Snapshot, coverage: pd.DataFrame) -> None:
+        self._snapshot, self._coverage, self._metrics = snapshot, coverage, snapshot.objectives.metrics
+        evaluations, frontier = snapshot.evaluations, snapshot.frontier
+        cloud = evaluations[(evaluations["status"] != "failed") & ~evaluations["repeat"]]
+        self._cloud = cloud.sample(MOST_DOMINATED, random_state=0) if len(cloud) > MOST_DOMINATED else cloud
+        rows = notable(frontier, snapshot.objectives)
+        self._picks = frontier.loc[list(rows.values())].assign(label=list(rows))
+        even = np.linspace(0, len(frontier) - 1, min(len(frontier), MOST_FRONTIER)).round().astype(int)
+        self.frontier = frontier.loc[np.union1d(even, self._picks.index).astype(int)]
+        baselines = snapshot.baselines[snapshot.baselines["status"] == "ok"]
+        self._baselines = baselines.assign(label=baselines.index, trial=0)
+        self.is_sampled = len(cloud) > MOST_DOMINATED or len(frontier) > len(self.frontier)
 
-    def place(self, values: np.ndarray) -> np.ndarray:
-        return np.asarray(values, float) / self.divisor + self.offset
+    def sections(self) -> dict[str, list[Plot]]:
+        """The plots by the part of the report that shows them."""
+        sections: dict[str, list[Plot]] = {name: [] for name in ("frontier", "pairs", "coverage", "held_out", "sizes")}
+        if self._cloud.empty:
+            return sections
+        pairs = list(combinations(self._metrics, 2))[:MOST_PAIRS] or [(_TRIAL, self._metrics[0])]
+        if len(pairs) == 1:
+            sections["frontier"] = [self._scatter("frontier", *pairs[0])]
+        else:
+            sections["frontier"] = [self._parallel()] if len(self.frontier) else []
+            sections["pairs"] = [self._scatter(f"pair-{number}", *pair) for number, pair in enumerate(pairs, 1)]
+        if len(self.frontier):
+            sections["coverage"] = [self._against_budget(indicator) for indicator in ("coverage", "hypervolume")]
+        if len(self._metrics) > 1:
+            sections["held_out"] = self._held_out(*pairs[0])
+        sections["sizes"] = self._by_size()
+        return sections
 
-    def ticks(self, placed: np.ndarray) -> tuple[list[float], list[str]]:
-        """Round values for a log axis, and their labels."""
-        low, high = placed.min() - self.offset, placed.max() - self.offset
-        least = max(low, self.offset) / 1.3
-        decades = np.arange(np.floor(np.log10(least)), np.ceil(np.log10(max(high, least))) + 1)
-        steps = (1, 2, 5) if len(decades) <= 4 else (1, 3) if len(decades) <= 5 else (1,)
-        values = [0.0] * bool(self.offset) + [
-            v for d in decades for s in steps if least <= (v := s * 10**d) <= 1.3 * high
+    def _scatter(self, name: str, across: MetricInfo, up: MetricInfo, tables: Any = None) -> Plot:
+        cloud, frontier, picks, baselines = tables or (self._cloud, self.frontier, self._picks, self._baselines)
+
+        def series(label: str, table: pd.DataFrame, style: Any, colour: str) -> Series:
+            x, y = table[across.name].to_numpy(float), table[up.name].to_numpy(float)
+            labels = tuple(table["label"]) if "label" in table and (style == "baseline" or "pair" not in name) else ()
+            return Series(
+                label, x, y, style, colour, labels, tuple(table.index) if style in ("frontier", "notable") else ()
+            )
+
+        drawn = [
+            series("infeasible", cloud[cloud["status"] == "infeasible"], "cloud", INFEASIBLE),
+            series("evaluated", cloud[cloud["status"] == "ok"], "cloud", CLOUD),
+            series("frontier policies" if tables else "frontier (best found)", frontier, "frontier", FRONTIER),
+            series("knee and extremes", picks, "notable", NOTABLE),
+            series("baselines", baselines, "baseline", INK),
         ]
-        return [value + self.offset for value in values], [f"{value:,.10g}" for value in values]
+        x, y = (np.concatenate([getattr(one, which) for one in drawn]) for which in "xy")
+        return Plot(name, axis_for(across, x), axis_for(up, y), [one for one in drawn if len(one.x)])
 
+    def _held_out(self, across: MetricInfo, up: MetricInfo) -> list[Plot]:
+        validation, names = self._snapshot.validation, [across.name, up.name]
+        held = (
+            validation[validation["check"] == "holdout"]
+            .dropna(subset=names)
+            .drop_duplicates("policy")
+            .set_index("policy")
+        )
+        tables = [
+            table.drop(columns=names).join(held[names], on="policy", how="inner")
+            for table in (self.frontier, self._picks, self._baselines)
+        ]
+        return [self._scatter("held-out", across, up, (self._cloud[:0], *tables))] if len(tables[0]) else []
 
-@dataclass(frozen=True)
-class Series:
-    name: str
-    x: np.ndarray
-    y: np.ndarray
-    style: Literal["cloud", "frontier", "notable", "baseline", "line", "profile"]
-    colour: str
-    labels: tuple[str, ...] = ()
-    rows: tuple[int, ...] = ()  # of the frontier, for points that can be chosen
-    band: tuple[np.ndarray, np.ndarray] | None = None
-    dash: int = 0
+    def _named_lines(self) -> list[tuple[Any, str, int]]:
+        """Each pick and baseline, with its colour and dash."""
+        picks = [(row, colour, 0) for (_, row), colour in zip(self._picks.iterrows(), cycle(PALETTE[1:]))]
+        baselines = [(row, _GREYS[k % 3], 1 + k // 3 % 2) for k, (_, row) in enumerate(self._baselines.iterrows())]
+        return picks + baselines
 
+    def _parallel(self) -> Plot:
+        """An axis for each objective, with better always lower."""
+        objectives, names = self._snapshot.objectives, self._snapshot.objectives.names
+        values = pd.concat([self.frontier[names], self._baselines[names]]).to_numpy(float)
+        costs = objectives.costs(values)
 
-@dataclass(frozen=True)
-class Plot:
-    name: str
-    x: Axis
-    y: Axis
-    series: list[Series]
+        def heights(rows: np.ndarray) -> np.ndarray:
+            return (objectives.costs(rows) - costs.min(axis=0)) / np.maximum(np.ptp(costs, axis=0), 1e-12)
 
-    def placed(self, which: Literal["x", "y"]) -> np.ndarray:
-        values = getattr(self, which).place(np.concatenate([getattr(series, which) for series in self.series]))
-        return values[np.isfinite(values)]
+        across, count = np.arange(len(names), dtype=float), len(self.frontier)
+        strands = np.c_[heights(values[:count]), np.full(count, np.nan)].ravel()
+        rows = tuple(np.repeat(self.frontier.index, len(names) + 1))
+        series = [
+            Series(
+                "frontier (best found)", np.tile(np.r_[across, np.nan], count), strands, "strand", FRONTIER, rows=rows
+            )
+        ]
+        for row, colour, dash in self._named_lines():
+            height = heights(row[names].to_numpy(float)[None])[0]
+            series.append(
+                Series(
+                    row["label"],
+                    across,
+                    height,
+                    "profile",
+                    colour,
+                    rows=() if dash else (row.name,) * len(names),
+                    dash=dash,
+                )
+            )
+        notes = []
+        for k, metric in enumerate(self._metrics):
+            notes += [
+                (metric.show(values[costs[:, k].argmin(), k]), k, 0.0, -14),
+                (metric.show(values[costs[:, k].argmax(), k]), k, 1.0, 14),
+            ]
+        return Plot(
+            "frontier", Axis("", categories=tuple(names)), Axis("", categories=("best", "worst")), series, tuple(notes)
+        )
 
+    def _against_budget(self, indicator: str) -> Plot:
+        """The median over seeds, in a band from the worst seed to the best."""
+        series, searches = [], over_seeds(self._coverage, indicator).groupby("search", sort=False)
+        for index, ((search, rows), colour) in enumerate(zip(searches, cycle(PALETTE))):
+            rows = rows.iloc[np.unique(np.geomspace(1, len(rows), 200).round().astype(int) - 1)]
+            band = (rows["least"].to_numpy(), rows["most"].to_numpy()) if rows["seeds"].max() > 1 else None
+            x, y = rows["evaluations"].to_numpy(), rows["median"].to_numpy()
+            series.append(Series(str(search), x, y, "line", colour, band=band, dash=index // len(PALETTE)))
+        return Plot(indicator, Axis("evaluations", log=True), Axis(f"{indicator} of the best found (%)", 0.01), series)
 
-def axis_for(metric: MetricInfo, values: np.ndarray) -> Axis:
-    """In a unit that suits the values, and logarithmic where their span is wide."""
-    values = values[np.isfinite(values)]
-    positive = values[values > 1e-6]
-    unit, divisor = {"fraction": ("%", 0.01)}.get(metric.unit, (metric.unit, 1.0))
-    if metric.unit == "s" and len(positive):
-        unit, divisor = next((u for u in _TIME_UNITS if np.median(positive) >= 2 * u[1]), _TIME_UNITS[-1])
-    title = metric.name + (f" ({unit})" if unit else "") + (", more is better" if metric.more_is_better else "")
-    if not (metric.log_scale and len(positive) and positive.max() > 8 * positive.min()):
-        return Axis(title, divisor)
-    if len(positive) == len(values) and positive.max() < 1e5 * positive.min():
-        return Axis(title, divisor, log=True)
-    return Axis(title, divisor, log=True, offset=10 ** np.floor(np.log10(np.percentile(positive, 10) / divisor)))
-
-
-def drawn(evaluations: pd.DataFrame) -> pd.DataFrame:
-    """The evaluations worth drawing: no failures or repeats, and an even sample of very many."""
-    kept = evaluations[(evaluations["status"] != "failed") & ~evaluations["repeat"]]
-    return kept.sample(MOST_POINTS, random_state=0) if len(kept) > MOST_POINTS else kept
-
-
-def frontier_plot(snapshot: Snapshot, across: MetricInfo, up: MetricInfo, name: str) -> Plot:
-    cloud, frontier = drawn(snapshot.evaluations), snapshot.frontier
-    baselines = snapshot.baselines[snapshot.baselines["status"] == "ok"]
-    picks = notable(frontier, snapshot.objectives)
-
-    def series(label: str, table: pd.DataFrame, style: Any, colour: str, **extra: Any) -> Series:
-        return Series(label, table[across.name].to_numpy(), table[up.name].to_numpy(), style, colour, **extra)
-
-    all_series = [
-        series("infeasible", cloud[cloud["status"] == "infeasible"], "cloud", INFEASIBLE),
-        series("evaluated", cloud[cloud["status"] == "ok"], "cloud", CLOUD),
-        series("frontier (best found)", frontier, "frontier", FRONTIER, rows=tuple(frontier.index)),
-        series(
-            "knee and extremes",
-            frontier.loc[list(picks.values())],
-            "notable",
-            NOTABLE,
-            labels=tuple(picks),
-            rows=tuple(picks.values()),
-        ),
-        series("baselines", baselines, "baseline", BASELINE, labels=tuple(baselines.index)),
-    ]
-    x, y = (np.concatenate([getattr(one, which) for one in all_series]) for which in "xy")
-    return Plot(name, axis_for(across, x), axis_for(up, y), [one for one in all_series if len(one.x)])
-
-
-def coverage_plot(coverage: pd.DataFrame, indicator: str) -> Plot:
-    """The median over seeds, in a band from the worst seed to the best."""
-    series = []
-    for index, ((search, rows), colour) in enumerate(
-        zip(over_seeds(coverage, indicator).groupby("search", sort=False), cycle(PALETTE))
-    ):
-        rows = rows.iloc[np.unique(np.geomspace(1, len(rows), 300).round().astype(int) - 1)]
-        band = (rows["least"].to_numpy(), rows["most"].to_numpy()) if rows["seeds"].max() > 1 else None
-        x, y = rows["evaluations"].to_numpy(), rows["median"].to_numpy()
-        series.append(Series(str(search), x, y, "line", colour, band=band, dash=index // len(PALETTE)))
-    return Plot(indicator, Axis("evaluations", log=True), Axis(f"{indicator} of the best found (%)", 0.01), series)
+    def _by_size(self) -> list[Plot]:
+        periods, plots = self._snapshot.manifest["periods"], list[Plot]()
+        unit = "GPU time" if periods["size_column"] == "size" else periods["size_column"]
+        sizes = Axis(f"job size ({unit})", categories=tuple(entry["label"] for entry in periods["size_classes"]))
+        for metric in [metric for metric in self._snapshot.metrics.values() if "." in metric.name][:4]:
+            series = []
+            for row, colour, dash in self._named_lines():
+                found = rows_of(self._snapshot.validation, row["policy"], "size").dropna(subset=metric.name)
+                if len(found):
+                    series.append(
+                        Series(
+                            row["label"],
+                            found["level"].to_numpy(),
+                            found[metric.name].to_numpy(),
+                            "profile",
+                            colour,
+                            dash=dash,
+                        )
+                    )
+            if series:
+                plots.append(
+                    Plot(
+                        f"by-size-{len(plots) + 1}",
+                        sizes,
+                        axis_for(metric, np.concatenate([one.y for one in series])),
+                        series,
+                    )
+                )
+        return plots

@@ -6,7 +6,7 @@ from search.samplers.base import Sampler
 from simcore.errors import InputError, unknown
 
 SAMPLERS: dict[str, str | type[Sampler]] = {
-    "auto": "search.samplers.with_pymoo:Nsga2",
+    "auto": "search.samplers.auto:Auto",
     "random": "search.samplers.blind:Random",
     "sobol": "search.samplers.blind:Sobol",
     "optuna.tpe": "search.samplers.with_optuna:Tpe",

@@ -4,10 +4,13 @@ import math
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
-from typing import Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar
 
 from simcore.errors import InputError, at, shown, unknown
 from simcore.workload.table import Workload
+
+if TYPE_CHECKING:
+    from search.spaces.terrain import Terrain
 
 
 def rounded(value: float) -> float:
@@ -101,6 +104,16 @@ class Space(ABC):
         """Parameters to pin or narrow unless the search's own `params` say otherwise."""
         return {}
 
+    def terrain(self) -> "Terrain":
+        """How `auto` moves about this space."""
+        from search.spaces.terrain import Cube
+
+        return Cube(self)
+
     def decode(self, point: Iterable[float]) -> dict[str, Any]:
         values = {name: self.ranges[name].at(float(share)) for name, share in zip(self.free, point)}
         return self.policy(self._pinned | values)
+
+    def landmarks(self) -> list[dict[str, float]]:
+        """Places in the cube, by parameter, that `auto` tries first. Parameters left out are put in the middle."""
+        return []

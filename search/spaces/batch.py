@@ -33,6 +33,9 @@ class Batch(_BatchSpace):
             "backfill_order": Choice(("queue", "sjf")),
         }
 
+    def landmarks(self) -> list[dict[str, float]]:
+        return [{"priority": (k + 0.5) / 16, "backfill_order": 0.25} for k in range(len(_PRIORITIES))]
+
     def policy(self, values: Mapping[str, Any]) -> dict[str, Any]:
         policy = {"policy": "easy", "priority": values["priority"]}
         if values["priority"] == "score":

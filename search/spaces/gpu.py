@@ -8,10 +8,12 @@ from typing import Any
 import numpy as np
 
 from search.spaces.base import Parameter, Range, Space, rounded
+from search.spaces.terrain import Terrain
 from simcore.errors import InputError
 
 HEURISTIC_QUEUES = 16
 RAW_QUEUES = 5
+SHIFTS = 3
 _CAPS = {"min_efficiency": Range(0.0, 1.0), "relax_step": Range(0.01, 1.0)}
 
 
@@ -32,7 +34,7 @@ def variation_thresholds(sizes: np.ndarray, most: float, queues: int = HEURISTIC
     return thresholds
 
 
-class _WfqSpace(Space):
+class WfqSpace(Space):
     family = "gpu"
 
     @cached_property
@@ -51,7 +53,7 @@ class _WfqSpace(Space):
                 return candidate
         return low
 
-    def _wfq(self, thresholds: Sequence[float], weights: Sequence[float], caps: Mapping[str, Any]) -> dict[str, Any]:
+    def wfq(self, thresholds: Sequence[float], weights: Sequence[float], caps: Mapping[str, Any]) -> dict[str, Any]:
         total = sum(weights)
         return {
             "policy": "wfq",
@@ -61,7 +63,7 @@ class _WfqSpace(Space):
         }
 
 
-class WfqHeuristic(_WfqSpace):
+class WfqHeuristic(WfqSpace):
     """PCS's heuristics: queues of bounded variation `T`, and weights that fall as exp(-k W)."""
 
     def parameters(self) -> Mapping[str, Parameter]:
@@ -72,10 +74,38 @@ class WfqHeuristic(_WfqSpace):
     def policy(self, values: Mapping[str, Any]) -> dict[str, Any]:
         thresholds = variation_thresholds(self.sizes, values["T"])
         exponents = [-k * values["W"] for k in range(len(thresholds) + 1)]
-        return self._wfq(thresholds, [math.exp(exponent - max(exponents)) for exponent in exponents], values)
+        return self.wfq(thresholds, [math.exp(exponent - max(exponents)) for exponent in exponents], values)
 
 
-class WfqRaw(_WfqSpace):
+class WfqGeneral(WfqHeuristic):
+    """The heuristics, with each threshold and weight free to move from where they put it.
+
+    Unless a parameter other than the caps is narrowed, `auto` also splits and merges queues.
+    """
+
+    def parameters(self) -> Mapping[str, Parameter]:
+        shifts = {
+            f"{what}_shift_{k}": Range(-1.5, 1.5) for what in ("threshold", "weight") for k in range(1, SHIFTS + 1)
+        }
+        return {**super().parameters(), **shifts}
+
+    def policy(self, values: Mapping[str, Any]) -> dict[str, Any]:
+        # Shifts are logarithms, and count from the queue of the largest jobs; the last covers all that are left.
+        thresholds = variation_thresholds(self.sizes, values["T"])
+        exponents = [0.0]
+        for k in range(len(thresholds)):
+            shift = min(len(thresholds) - k, SHIFTS)
+            thresholds[k] *= math.exp(min(values[f"threshold_shift_{shift}"], 100))
+            exponents.append(exponents[-1] - values["W"] - values[f"weight_shift_{shift}"])
+        return self.wfq(sorted(thresholds), [math.exp(exponent - max(exponents)) for exponent in exponents], values)
+
+    def terrain(self) -> Terrain:
+        from search.spaces.queues import Queues
+
+        return Queues(self) if self.narrowed <= _CAPS.keys() else super().terrain()
+
+
+class WfqRaw(WfqSpace):
     """No heuristics: 1 to 5 queues, with thresholds and weights drawn uniformly."""
 
     def parameters(self) -> Mapping[str, Parameter]:
@@ -94,4 +124,4 @@ class WfqRaw(_WfqSpace):
         weights = [values[f"weight_{k}"] for k in range(1, queues + 1)]
         if min(weights) <= 0:
             raise InputError("weights must be above 0")
-        return self._wfq(sorted(values[f"threshold_{k}"] for k in range(1, queues)), weights, values)
+        return self.wfq(sorted(values[f"threshold_{k}"] for k in range(1, queues)), weights, values)

@@ -12,7 +12,7 @@ from simcore.replay import Bench
 
 # The first of each family is its default.
 SPACES: dict[str, type[Space]] = {
-    "wfq": gpu.WfqHeuristic,
+    "wfq": gpu.WfqGeneral,
     "wfq-heuristic": gpu.WfqHeuristic,
     "wfq-raw": gpu.WfqRaw,
     "batch": batch.Batch,

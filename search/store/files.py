@@ -13,13 +13,12 @@ import pyarrow.parquet
 from search.errors import RunError
 from simcore.errors import InputError
 
-MANIFEST, BASELINES, EVALUATIONS, REPORT, LOCK = (
-    "manifest.json",
-    "baselines.parquet",
-    "evaluations",
-    "report.html",
-    ".lock",
-)
+MANIFEST = "manifest.json"
+EVALUATIONS = "evaluations"
+BASELINES = "baselines.parquet"
+VALIDATION = "validation.parquet"
+REPORT = "report.html"
+LOCK = ".lock"
 
 _RESULT = [("policy", pa.string()), ("status", pa.string()), ("error", pa.string()), ("seconds", pa.float64())]
 
@@ -32,6 +31,11 @@ def trial_schema(metrics: Sequence[str]) -> pa.Schema:
 
 def baseline_schema(metrics: Sequence[str]) -> pa.Schema:
     return pa.schema([("baseline", pa.string()), *_RESULT, *((name, pa.float64()) for name in metrics)])
+
+
+def validation_schema(metrics: Sequence[str]) -> pa.Schema:
+    check = [("policy", pa.string()), ("check", pa.string()), ("level", pa.float64()), ("block", pa.int64())]
+    return pa.schema([*check, *((name, pa.float64()) for name in ("settling_s", *metrics))])
 
 
 def write_atomically(path: Path, content: bytes) -> None:
@@ -81,5 +85,12 @@ def read_trials(directory: Path, metrics: Sequence[str]) -> pa.Table:
 
 
 def read_baselines(directory: Path, metrics: Sequence[str]) -> pa.Table:
-    path, schema = directory / BASELINES, baseline_schema(metrics)
+    return _read_if_there(directory / BASELINES, baseline_schema(metrics))
+
+
+def read_validation(directory: Path, metrics: Sequence[str]) -> pa.Table:
+    return _read_if_there(directory / VALIDATION, validation_schema(metrics))
+
+
+def _read_if_there(path: Path, schema: pa.Schema) -> pa.Table:
     return read_table(path, schema) if path.exists() else schema.empty_table()

@@ -12,7 +12,7 @@ from simcore.errors import InputError, shown
 
 FORMAT_VERSION = 1
 _LIBRARIES = ("schedfront", "numpy", "scipy", "numba", "optuna", "pymoo", "moocore", "ray")
-_KEYS = {"format_version", "experiment", "workload", "metrics", "samplers", "versions"}
+_KEYS = {"format_version", "experiment", "workload", "periods", "metrics", "samplers", "versions"}
 # Where files are kept may change; the workload's hash says whether their content has.
 _FREE_TO_CHANGE = {("name",), ("budget",), ("seeds",), ("workload", "trace"), ("workload", "curves")}
 

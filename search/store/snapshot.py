@@ -1,6 +1,7 @@
 """A run directory, read whole."""
 
 from collections.abc import Sequence
+from functools import cached_property
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -33,12 +34,28 @@ class Snapshot:
         self.evaluations: pd.DataFrame = trials.iloc[order].reset_index(drop=True)
         baselines = files.read_baselines(directory, list(self.metrics)).to_pandas().set_index("baseline")
         self.baselines: pd.DataFrame = baselines.loc[[x for x in self.experiment["baselines"] if x in baselines.index]]
+        self.validation: pd.DataFrame = files.read_validation(directory, list(self.metrics)).to_pandas()
         self.frontier = picking.frontier_of(self.evaluations, self.objectives)
 
     @property
     def planned(self) -> int:
         """How many evaluations the finished run has."""
         return self.experiment["budget"] * len(self.experiment["seeds"]) * len(self.experiment["searches"])
+
+    @property
+    def main_baseline(self) -> str | None:
+        """The label of the baseline that gains are told against: the first that was evaluated."""
+        return next(iter(self.baselines.index[self.baselines["status"] == "ok"]), None)
+
+    @property
+    def knee(self) -> pd.Series:
+        return self.frontier.loc[picking.knee(self.frontier, self.objectives)]
+
+    @cached_property
+    def held_out(self) -> dict[str, dict[str, float]]:
+        """The metrics on the held-out jobs of each policy that has been validated."""
+        rows = self.validation[self.validation["check"] == "holdout"].drop_duplicates("policy")
+        return rows.set_index("policy")[list(self.metrics)].to_dict("index")
 
     def coverage(self, reference: str | PathLike[str] | pd.DataFrame | None = None) -> pd.DataFrame:
         names = self.objectives.names

@@ -38,3 +38,9 @@ def at_load(workload: Workload, load: float, capacity: int) -> Workload:
 def with_size_error(workload: Workload, error: float, rng: np.random.Generator) -> Workload:
     """Give each job an estimate that is off by a uniform share of its size, up to `error` either way."""
     return workload.with_columns(size_estimate=workload["size"] * rng.uniform(1 - error, 1 + error, len(workload)))
+
+
+def with_jitter(workload: Workload, seconds: float, rng: np.random.Generator) -> Workload:
+    """Delay each arrival by a uniform time of up to `seconds`."""
+    submit = workload["submit"] + rng.uniform(0, seconds, len(workload))
+    return workload.with_columns(submit=submit).take(np.argsort(submit, kind="stable"))

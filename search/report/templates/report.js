@@ -1,4 +1,4 @@
-const { figures, points } = JSON.parse(document.getElementById("data").textContent);
+const { figures, points, first } = JSON.parse(document.getElementById("data").textContent);
 const chooser = document.getElementById("chooser");
 
 function choose(index) {
@@ -26,11 +26,11 @@ for (const [id, figure] of Object.entries(figures)) {
 }
 
 if (chooser) {
-  points.forEach((point, index) => {
+  Object.entries(points).forEach(([index, point]) => {
     chooser.add(new Option(point.values.map(([name, value]) => `${name} ${value}`).join(", "), index));
   });
   chooser.addEventListener("change", () => choose(Number(chooser.value)));
-  choose(0);
+  choose(first);
 }
 
 for (const button of document.querySelectorAll("button.copy")) {

@@ -46,7 +46,7 @@ BOMB = "a0: &a0 [1, 1]\n" + "".join(f"a{k + 1}: &a{k + 1} [*a{k}, *a{k}, *a{k}, 
     ids=lambda value: value[-30:],
 )
 def test_refused(tmp_path, monkeypatch, text, message):
-    monkeypatch.setattr(Launch, "start", lambda self: pytest.fail("an executor was started"))
+    monkeypatch.setattr(Launch, "start", lambda *_: pytest.fail("an executor was started"))
     (tmp_path / "bad.csv").write_text("submit,runtime,nodes\n1,2,3\n2,two,3\n")
     (tmp_path / "e.yaml").write_text(text)
     result = schedfront("run", tmp_path / "e.yaml", "--out", tmp_path / "run")

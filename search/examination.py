@@ -1,0 +1,62 @@
+"""After the search: asks for the replays that validate its frontier, and stores them."""
+
+import json
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from search.execution.dispatcher import Dispatcher
+from search.execution.evaluator import Result
+from search.execution.examiner import Examiner
+from search.experiment.plan import Plan
+from search.frontier.picking import notable
+from search.store import files
+from search.store.snapshot import Snapshot
+
+JITTERS = 5
+MOST_POLICIES = 2_000  # of a larger frontier, an even sample is validated
+
+
+def requests(plan: Plan, snapshot: Snapshot) -> list[tuple[str, str, float]]:
+    frontier, validation = snapshot.frontier["policy"], plan.experiment.validation
+    picks = [frontier[row] for row in notable(snapshot.frontier, snapshot.objectives).values()]
+    baselines = snapshot.baselines.loc[snapshot.baselines["status"] == "ok", "policy"].tolist()
+    sample = frontier.iloc[
+        np.unique(np.linspace(0, len(frontier) - 1, min(len(frontier), MOST_POLICIES)).round().astype(int))
+    ]
+    few, everyone = (list(dict.fromkeys(policies)) for policies in (picks + baselines, [*picks, *baselines, *sample]))
+    wanted = [(policy, "size", 0.0) for policy in few]
+    wanted += [
+        (policy, "jitter", float(seed))
+        for policy in dict.fromkeys(picks[:1] + baselines[:1])
+        for seed in range(JITTERS)
+    ]
+    if validation.holdout is not None:
+        wanted += [(policy, "blocks" if policy in few else "holdout", 0.0) for policy in everyone]
+    return wanted + [(policy, "load", load) for load in validation.loads for policy in everyone]
+
+
+def is_examined(plan: Plan, snapshot: Snapshot) -> bool:
+    stored = set(zip(snapshot.validation["policy"], snapshot.validation["check"]))
+    return all(
+        (policy, check) in stored or (check, (policy, "holdout") in stored) == ("blocks", True)
+        for policy, check, _ in requests(plan, snapshot)
+    )
+
+
+def examine(plan: Plan, snapshot: Snapshot, dispatcher: Dispatcher) -> None:
+    examiner = Examiner(plan.whole, len(plan.bench.workload), list(plan.metrics), plan.experiment.max_events)
+    wanted, results = requests(plan, snapshot), dict[Any, Result]()
+    for request in wanted:
+        dispatcher.request(
+            examiner,
+            json.dumps(request),
+            partial(results.__setitem__, request),
+            alone=request[1] != "holdout" and request[1] != "load",
+        )
+    dispatcher.drain()
+    schema = files.validation_schema(list(plan.metrics))
+    rows = [dict(zip(schema.names, (request[0], *row))) for request in wanted for row in results[request].values]
+    files.write_table(snapshot.directory / files.VALIDATION, pa.Table.from_pylist(rows, schema))

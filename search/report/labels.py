@@ -1,0 +1,52 @@
+"""Where to put the labels of points, so that they do not cover each other."""
+
+from typing import Literal, NamedTuple
+
+import numpy as np
+
+from search.report.shapes import Plot
+
+_WIDTH, _HEIGHT = 700, 380  # pixels, roughly, of the area drawn in
+_LETTER, _LINE = 7, 15
+
+
+class Label(NamedTuple):
+    text: str
+    x: float
+    y: float
+    anchor: Literal["left", "center", "right"]
+    rise: int  # pixels
+    colour: str
+
+
+def place_labels(plot: Plot) -> list[Label]:
+    """Each label leans towards the middle, and takes the nearest free line above or below its point."""
+    labels = [Label(text, x, y, "center", rise, "#566274") for text, x, y, rise in plot.notes]
+    taken: list[tuple[float, float, float]] = []
+    for series in plot.series:
+        for text, x, y in zip(series.labels, plot.x.place(series.x), plot.y.place(series.y)):
+            if not np.isfinite([x, y]).all():
+                continue
+            across, up = _WIDTH * _share(plot, "x", x), _HEIGHT * _share(plot, "y", y)
+            width, leans_right = _LETTER * len(text[:40]), across <= _WIDTH / 2
+            left = across if leans_right else across - width
+            rises = [
+                side * lines * _LINE
+                for lines in range(1, 6)
+                for side in ((1, -1) if series.style == "baseline" else (-1, 1))
+            ]
+            free = (
+                r
+                for r in rises
+                if not any(a < left + width and left < b and abs(at - up - r) < _LINE for a, b, at in taken)
+            )
+            rise = next(free, rises[0])
+            taken.append((left, left + width, up + rise))
+            labels.append(Label(text[:40], x, y, "left" if leans_right else "right", rise, series.colour))
+    return labels
+
+
+def _share(plot: Plot, which: Literal["x", "y"], value: float) -> float:
+    placed = np.append(plot.placed(which), value)
+    placed = np.log(placed) if getattr(plot, which).log else placed
+    return float((placed[-1] - placed.min()) / (np.ptp(placed) or 1))

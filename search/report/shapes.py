@@ -1,0 +1,80 @@
+"""A plot as data, so that the page and the figures for papers show the same thing."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+
+from search.frontier.objectives import MetricInfo
+
+_TIME_UNITS = (("days", 86400.0), ("hours", 3600.0), ("minutes", 60.0), ("seconds", 1.0))
+
+
+@dataclass(frozen=True)
+class Axis:
+    """`log` axes show log(value + `offset`), so that zero has a place."""
+
+    title: str
+    divisor: float = 1.0
+    log: bool = False
+    offset: float = 0.0
+    categories: tuple[str, ...] = ()
+
+    def place(self, values: np.ndarray) -> np.ndarray:
+        return np.asarray(values, float) / self.divisor + self.offset
+
+    def ticks(self, placed: np.ndarray) -> tuple[list[float], list[str]] | None:
+        """The places and labels of categories, or of round values on a log axis; None to leave it to the library."""
+        if self.categories:
+            return list(map(float, range(len(self.categories)))), list(self.categories)
+        if not (self.log and len(placed)):
+            return None
+        low, high = placed.min() - self.offset, placed.max() - self.offset
+        least = max(low, self.offset) / 1.3
+        decades = np.arange(np.floor(np.log10(least)), np.ceil(np.log10(max(high, least))) + 1)
+        steps = (1, 2, 5) if len(decades) <= 4 else (1, 3) if len(decades) <= 5 else (1,)
+        values = [0.0] * bool(self.offset) + [
+            v for d in decades for s in steps if least <= (v := s * 10**d) <= 1.3 * high
+        ]
+        return [value + self.offset for value in values], [f"{value:,.10g}" for value in values]
+
+
+@dataclass(frozen=True)
+class Series:
+    name: str
+    x: np.ndarray
+    y: np.ndarray
+    style: Literal["cloud", "frontier", "notable", "baseline", "line", "strand", "profile"]
+    colour: str
+    labels: tuple[str, ...] = ()
+    rows: tuple[int, ...] = ()  # of the frontier, for points that can be chosen
+    band: tuple[np.ndarray, np.ndarray] | None = None
+    dash: int = 0
+
+
+@dataclass(frozen=True)
+class Plot:
+    name: str
+    x: Axis
+    y: Axis
+    series: list[Series]
+    notes: tuple[tuple[str, float, float, int], ...] = ()  # text, its place, and how many pixels above that
+
+    def placed(self, which: Literal["x", "y"]) -> np.ndarray:
+        values = getattr(self, which).place(np.concatenate([getattr(series, which) for series in self.series]))
+        return values[np.isfinite(values)]
+
+
+def axis_for(metric: MetricInfo, values: np.ndarray) -> Axis:
+    """In a unit that suits the values, and logarithmic where their span is wide."""
+    values = values[np.isfinite(values)]
+    positive = values[values > 1e-6]
+    unit, divisor = {"fraction": ("%", 0.01)}.get(metric.unit, (metric.unit, 1.0))
+    if metric.unit == "s" and len(positive):
+        unit, divisor = next((u for u in _TIME_UNITS if np.median(positive) >= 2 * u[1]), _TIME_UNITS[-1])
+    title = metric.name + (f" ({unit})" if unit else "") + (", more is better" if metric.more_is_better else "")
+    if not (metric.log_scale and len(positive) and positive.max() > 8 * positive.min()):
+        return Axis(title, divisor)
+    if len(positive) == len(values) and positive.max() < 1e5 * positive.min():
+        return Axis(title, divisor, log=True)
+    return Axis(title, divisor, log=True, offset=10 ** np.floor(np.log10(np.percentile(positive, 10) / divisor)))

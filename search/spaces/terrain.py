@@ -1,0 +1,81 @@
+"""How `auto` moves about a space: where it starts, what is near what, and which policies are the same."""
+
+import json
+from collections.abc import Hashable, Iterator
+from typing import Any, Protocol
+
+import numpy as np
+
+from search.spaces.base import Choice, Space
+
+
+class Terrain(Protocol):
+    """A *genome* is whatever the terrain finds convenient to vary."""
+
+    def scatter(self, rng: np.random.Generator) -> Iterator[Any]:
+        """Genomes without end: known landmarks first, then a spread over the whole space."""
+
+    def vary(self, genome: Any, mate: Any, rng: np.random.Generator) -> Any:
+        """A neighbour of `genome`, which may borrow from `mate`."""
+
+    def features(self, genomes: list[Any]) -> np.ndarray:
+        """A row for each genome. Rows that are close should perform alike."""
+
+    def policy(self, genome: Any) -> dict[str, Any]: ...
+
+    def signature(self, policy: dict[str, Any]) -> Hashable:
+        """Equal for policies that must give the same replay."""
+
+
+def sobol_points(dimensions: int, rng: np.random.Generator) -> Iterator[np.ndarray]:
+    from scipy.stats import qmc  # slow to import
+
+    sequence = qmc.Sobol(dimensions, rng=rng)
+    while True:
+        yield from sequence.random(64)
+
+
+def step_size(rng: np.random.Generator) -> float:
+    """Log-uniform from 0.02 to 0.4, so that fine and bold moves are both always on offer."""
+    return 0.02 * 20 ** rng.random()
+
+
+class Cube:
+    """Any space, with points of its cube as genomes."""
+
+    def __init__(self, space: Space) -> None:
+        self._space = space
+        parameters = [space.ranges[name] for name in space.free]
+        self._choices = {axis: parameter for axis, parameter in enumerate(parameters) if isinstance(parameter, Choice)}
+        self._is_choice = np.isin(np.arange(space.dimensions), list(self._choices))
+
+    def scatter(self, rng: np.random.Generator) -> Iterator[np.ndarray]:
+        for landmark in self._space.landmarks():
+            yield np.array([landmark.get(name, 0.5) for name in self._space.free] or [0.5])
+        yield from sobol_points(self._space.dimensions, rng)
+
+    def vary(self, genome: np.ndarray, mate: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        size, move = len(genome), rng.random()
+        if move < 0.15:
+            genome = np.where(self._is_choice, genome, genome + rng.uniform(-0.5, 1) * (mate - genome))
+        elif move < 0.25:
+            genome = np.where(rng.random(size) < 0.5, genome, mate)
+        changed = rng.random(size) < (0.7 if move > 0.7 else 0.15) * ~self._is_choice
+        changed[int(rng.random() * size)] = True
+        moved = np.where(self._is_choice, rng.random(size), genome + step_size(rng) * rng.standard_normal(size))
+        return np.where(changed, moved, genome).clip(0, 1)
+
+    def features(self, genomes: list[np.ndarray]) -> np.ndarray:
+        points = np.array(genomes)
+        columns = [points[:, ~self._is_choice]]
+        for axis, choice in self._choices.items():
+            kinds = np.array([choice.options.index(option) for option in choice.options])
+            chosen = kinds[np.minimum((points[:, axis] * len(kinds)).astype(int), len(kinds) - 1)]
+            columns.append(0.4 * (chosen[:, None] == np.unique(kinds)))
+        return np.hstack(columns)
+
+    def policy(self, genome: np.ndarray) -> dict[str, Any]:
+        return self._space.decode(genome)
+
+    def signature(self, policy: dict[str, Any]) -> Hashable:
+        return json.dumps(policy)

@@ -1,0 +1,45 @@
+import numpy as np
+import pytest
+from scipy.spatial.distance import cdist
+
+import simcore
+from search.samplers.surrogate import Surrogate
+from simcore.replay import Bench
+from tests.support import experiment, run_on_threads
+
+
+def test_the_surrogate_equals_the_textbook_formula():
+    rng = np.random.default_rng(0)
+    known, targets, new = rng.random((12, 3)), rng.random((12, 2)), rng.random((5, 3))
+
+    def matern(one, other):
+        scaled = 3**0.5 * cdist(one, other) / (1.5 * np.median(cdist(known, known)))
+        return (1 + scaled) * np.exp(-scaled)
+
+    weights = np.linalg.solve(matern(known, known) + 0.01 * np.eye(12), targets - targets.mean(axis=0))
+    mean = Surrogate(known, targets, (1.5, 0.01)).predict(new)[0]
+    assert mean == pytest.approx(targets.mean(axis=0) + matern(new, known) @ weights)
+
+
+def test_it_starts_with_fifo_and_never_tries_an_equivalent_policy(tmp_path):
+    evaluations, settings = run_on_threads(tmp_path, budget=200).evaluations(), experiment()
+    bench = Bench(simcore.build_workload(settings["workload"], settings["cluster"]), settings["cluster"])
+    signatures = [bench.simulator.signature(bench.policy(policy)) for policy in ["fifo", *evaluations["policy"]]]
+    assert signatures[0] == signatures[1]
+    assert len(set(signatures)) == 200
+
+
+def test_it_keeps_to_narrowed_parameters(tmp_path):
+    searches = {
+        "caps": {"params": {"min_efficiency": [0.2, 0.4]}},
+        "weights": {"params": {"min_efficiency": 0.3, "W": [1, 2]}},
+    }
+    policies = run_on_threads(tmp_path, budget=80, searches=searches).evaluations()["policy"]
+    assert policies.str.extract(r'"min_efficiency":([\d.]+)')[0].astype(float).between(0.2, 0.4).all()
+
+
+def test_it_beats_random_sampling(tmp_path):
+    searches = {"auto": {}, "random": {"sampler": "random"}}
+    coverage = run_on_threads(tmp_path, budget=160, seeds=[0, 1], searches=searches).coverage()
+    final = coverage[coverage["evaluations"] == 160].groupby("search")["hypervolume"]
+    assert final.min()["auto"] > final.max()["random"]
