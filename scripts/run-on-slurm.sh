@@ -13,7 +13,8 @@ head="$(address_of "${nodes[0]}"):$((20000 + SLURM_JOB_ID % 10000))"
 
 # Ray gets a home of its own, holding this job's token and a file that stops it querying cloud metadata addresses.
 home=$(mktemp -d "$PWD/.ray-home-XXXXXX")
-mkdir "$home/.ray"
+mkdir -m 700 "$home/.ray"
+install -m 600 /dev/null "$home/.ray/auth_token"
 echo '{}' >"$home/ray_bootstrap_config.yaml"
 od -An -N32 -tx1 /dev/urandom | tr -d ' \n' >"$home/.ray/auth_token"
 export RAY_AUTH_MODE=token RAY_AUTH_TOKEN_PATH="$home/.ray/auth_token"

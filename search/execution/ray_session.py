@@ -49,7 +49,8 @@ def _start_embedded(ray: Any, workers: int, stack: ExitStack) -> None:
     home = stack.enter_context(tempfile.TemporaryDirectory(prefix="sf", dir=short, ignore_cleanup_errors=True))
     # With this file in its home Ray asks no metadata address which cloud it is in. Its token goes there too.
     Path(home, "ray_bootstrap_config.yaml").write_text("{}\n")
-    Path(home, ".ray").mkdir()
+    Path(home, ".ray").mkdir(mode=0o700)
+    Path(home, ".ray", "auth_token").touch(mode=0o600)
     Path(home, ".ray", "auth_token").write_text(secrets.token_hex(32))
     tokens = ray._raylet.AuthenticationTokenLoader.instance()  # remembers a token for the life of the process
     tokens.reset_cache()

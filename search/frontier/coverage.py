@@ -15,6 +15,7 @@ LEVELS = (0.9, 0.95, 0.99)
 _NOTHING_FOUND = (0.0, 0.0, np.inf, np.inf)
 _DENSE_ROWS = 40_000
 _STEPS_A_DOUBLING = 8
+_MOST_REFERENCE_POINTS = 5_000
 
 
 def coverage_table(evaluations: pd.DataFrame, objectives: Objectives, reference: np.ndarray) -> pd.DataFrame:
@@ -25,11 +26,15 @@ def coverage_table(evaluations: pd.DataFrame, objectives: Objectives, reference:
     points = (objectives.costs(evaluations[objectives.names].to_numpy(float)) - ideal) / span
     trials, feasible = evaluations["trial"].to_numpy(), evaluations["status"].eq("ok").to_numpy()
     lanes = evaluations.groupby(["search", "seed"], sort=False).indices
-    parts = []
+    target = (target - ideal) / span
+    whole = moocore.hypervolume(target, ref=REFERENCE_POINT) if len(target) else 0.0
+    if len(target) > _MOST_REFERENCE_POINTS:
+        target = np.random.default_rng(0).choice(target, _MOST_REFERENCE_POINTS, replace=False)
+    dense, parts = min(_DENSE_ROWS // max(len(lanes), 1), 2048 if objectives.width < 4 else 256), []
     for (search, seed), rows in sorted(lanes.items(), key=lambda lane: lane[1][0]):
-        counts = _counts(int(trials[rows].max()) + 1, dense=min(_DENSE_ROWS // len(lanes), 2048))
+        counts = _counts(int(trials[rows].max()) + 1, dense)
         found = rows[feasible[rows]]
-        curve = _curve(points[found], trials[found], (target - ideal) / span, counts)
+        curve = _curve(points[found], trials[found], target, whole, counts)
         parts.append(
             pd.DataFrame({"search": search, "seed": seed, "evaluations": counts, **dict(zip(INDICATORS, curve.T))})
         )
@@ -43,27 +48,27 @@ def _counts(total: int, dense: int) -> np.ndarray:
     return np.unique(np.minimum(np.r_[1 : max(dense, _STEPS_A_DOUBLING) + 1, sparse], total))
 
 
-def _curve(points: np.ndarray, trials: np.ndarray, reference: np.ndarray, counts: np.ndarray) -> np.ndarray:
+def _curve(
+    points: np.ndarray, trials: np.ndarray, reference: np.ndarray, whole: float, counts: np.ndarray
+) -> np.ndarray:
+    """Each reference point's distance from those found is kept up to date, which is far cheaper than starting afresh."""
     curve = np.tile(_NOTHING_FOUND, (len(counts), 1))
     if len(reference) == 0:
         return curve
-    whole = moocore.hypervolume(reference, ref=REFERENCE_POINT)
-    covered = np.zeros(len(reference), bool)
-    front, seen, values = points[:0], 0, _NOTHING_FOUND
+    worst, squared = np.full(len(reference), np.inf), np.full(len(reference), np.inf)
+    front, seen, values, columns = points[:0], 0, _NOTHING_FOUND, np.ascontiguousarray(reference.T)
     for row, upto in enumerate(np.searchsorted(trials, counts)):
         new, seen = points[seen:upto], upto
         if len(new) > 1 or (len(new) == 1 and not (front <= new).all(axis=1).any()):
             merged = np.concatenate([front, new])
             kept = np.flatnonzero(moocore.is_nondominated(merged))
             for point in merged[kept[kept >= len(front)]]:
-                covered |= (point <= reference + TOLERANCE).all(axis=1)
+                excess = point[:, None] - columns
+                np.minimum(worst, excess.max(axis=0), out=worst)
+                np.minimum(squared, np.square(np.maximum(excess, 0)).sum(axis=0), out=squared)
             front = merged[kept]
-            values = (
-                covered.mean(),
-                moocore.hypervolume(front, ref=REFERENCE_POINT) / whole,
-                moocore.epsilon_additive(front, ref=reference),
-                moocore.igd_plus(front, ref=reference),
-            )
+            volume = moocore.hypervolume(front, ref=REFERENCE_POINT) / whole
+            values = ((worst <= TOLERANCE).mean(), volume, worst.max(), np.sqrt(squared).mean())
         curve[row] = values
     return curve
 

@@ -31,6 +31,7 @@ class _Tried(NamedTuple):
     features: np.ndarray
     costs: np.ndarray
     violation: float
+    niche: Hashable
 
 
 class Auto(Sampler):
@@ -72,7 +73,9 @@ class Auto(Sampler):
 
     def tell(self, costs: np.ndarray, violations: np.ndarray) -> None:
         if genomes := self._untold.popleft():
-            results = map(_Tried, genomes, self._terrain.features(genomes), costs, violations)
+            results = map(
+                _Tried, genomes, self._terrain.features(genomes), costs, violations, map(self._terrain.niche, genomes)
+            )
             self._tried += [result for result in results if np.isfinite(result.violation)]
 
     def _promising(self) -> list[Any]:
@@ -99,8 +102,6 @@ class Auto(Sampler):
         feasible = np.flatnonzero(violations == 0)
         front = feasible[nondominated(costs[feasible])]
         ideal, span = normaliser(costs[front] if len(front) > 1 else costs)
-        if len(front) >= 10:  # a lone far extreme, such as FIFO, should not set the scale for all the rest
-            span = np.maximum(1.25 * np.diff(np.percentile(costs[front], [10, 90], axis=0), axis=0)[0], 0.1 * span)
         points = (costs - ideal) / np.maximum(span, 0.02 * np.ptp(costs, axis=0))
         points = np.minimum(points, 1 + np.log(np.maximum(points, 1)))
         if len(front) > MOST_PARENTS:
@@ -122,14 +123,22 @@ class Auto(Sampler):
         return points, front, behind
 
     def _parents(self, points: np.ndarray, front: np.ndarray, behind: np.ndarray) -> np.ndarray:
-        runners_up = np.argsort(behind, kind="stable")[: len(front) + 8]
+        runners_up = np.union1d(np.argsort(behind, kind="stable")[:8], self._niche_leaders(points, behind)).astype(int)
         chance = np.zeros(len(points))
-        chance[runners_up] = 0.15 / len(runners_up)
+        chance[runners_up] = 0.3 / len(runners_up)
         if len(front):
             gaps = np.sqrt(np.minimum(_isolation(points[front]), 0.2)) + 1e-9
-            chance[front] += 0.7 * gaps / gaps.sum()
-            np.add.at(chance, front[points[front].argmin(axis=0)], 0.15 / self.objectives)
+            chance[front] += 0.6 * gaps / gaps.sum()
+            np.add.at(chance, front[points[front].argmin(axis=0)], 0.1 / self.objectives)
         return self._rng.choice(len(points), CANDIDATES, p=np.round(chance, 9) / np.round(chance, 9).sum())
+
+    def _niche_leaders(self, points: np.ndarray, behind: np.ndarray) -> list[int]:
+        """The frontier of each kind of policy, where it is close behind the whole one. These keep other basins alive."""
+        niches: dict[Hashable, list[int]] = {}
+        for index in np.flatnonzero(behind < 0.05).tolist():
+            niches.setdefault(self._tried[index].niche, []).append(index)
+        leaders = (members[best] for members in niches.values() for best in nondominated(points[members]))
+        return [index for index in leaders if behind[index] > 0]
 
     def _mates(self, points: np.ndarray, parents: np.ndarray, front: np.ndarray) -> np.ndarray:
         """For each parent, a frontier point that is usually near it."""
@@ -161,10 +170,11 @@ class Auto(Sampler):
             return np.argsort(np.round(mean[:, -1] - deviation[:, -1], 7), kind="stable").tolist()
         costs, feasible = draws[..., :-1].reshape(-1, self.objectives), (draws[..., -1] < 0).ravel()
         lead = _lead(costs, np.concatenate([front, pending[pending[:, -1] < 0, :-1]])) - ~feasible
+        trust = feasible.reshape(DRAWS, -1).mean(axis=0) ** 3  # breaking a constraint always looks like a gain
         order: list[int] = []
         for _ in range(2 * self.batch_size):
             by_draw = lead.reshape(DRAWS, -1)
-            score = np.round(np.maximum(by_draw, 0).mean(axis=0) + 0.01 * by_draw.max(axis=0), 8)
+            score = np.round(np.maximum(by_draw, 0).mean(axis=0) * trust + 0.01 * by_draw.max(axis=0), 8)
             score[order] = -np.inf
             order.append(int(score.argmax()))
             lead = np.minimum(lead, _lead(costs, (mean - 0.5 * deviation)[order[-1:], :-1]))

@@ -111,6 +111,9 @@ class Queues:
         caps = np.array([genome[1:] for genome in genomes])
         return np.hstack([np.arcsinh(2 * shape) / 2, caps * (0.6, 0.15)])
 
+    def niche(self, genome: Layout) -> Hashable:
+        return min(len(genome.borders), 4)
+
     def policy(self, genome: Layout) -> dict[str, Any]:
         sizes, drops = self._space.sizes, dict[float, float]()
         for place, drop in genome.borders:  # borders that divide the jobs alike become one

@@ -21,6 +21,9 @@ class Terrain(Protocol):
     def features(self, genomes: list[Any]) -> np.ndarray:
         """A row for each genome. Rows that are close should perform alike."""
 
+    def niche(self, genome: Any) -> Hashable:
+        """The kind of policy. Small steps seldom lead from one kind to another."""
+
     def policy(self, genome: Any) -> dict[str, Any]: ...
 
     def signature(self, policy: dict[str, Any]) -> Hashable:
@@ -73,6 +76,9 @@ class Cube:
             chosen = kinds[np.minimum((points[:, axis] * len(kinds)).astype(int), len(kinds) - 1)]
             columns.append(0.4 * (chosen[:, None] == np.unique(kinds)))
         return np.hstack(columns)
+
+    def niche(self, genome: np.ndarray) -> Hashable:
+        return tuple(choice.at(genome[axis]) for axis, choice in self._choices.items())
 
     def policy(self, genome: np.ndarray) -> dict[str, Any]:
         return self._space.decode(genome)

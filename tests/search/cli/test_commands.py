@@ -51,7 +51,7 @@ def test_simulate_compares_policies_and_writes_jobs_as_text(folder, tmp_path):
 
 def test_frontier_coverage_and_report(folder, tmp_path):
     points = as_json("frontier", folder / "run")
-    assert set(points[0]) == {"search", "seed", "trial", "policy", "metrics"}
+    assert set(points[0]) == {"search", "seed", "trial", "policy", "metrics", "holdout"}
     assert as_json("coverage", folder / "run")[-1]["coverage"] == 1
     assert "lone search" in schedfront("coverage", folder / "run").err
     pd.DataFrame([point["metrics"] for point in points]).mul(0.5).to_csv(tmp_path / "better.csv")

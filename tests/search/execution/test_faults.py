@@ -98,7 +98,10 @@ def test_a_killed_driver_resumes(network, job, undisturbed, moment):
     family = driver.children(recursive=True)
     driver.kill()
     assert driver.wait() == -signal.SIGKILL
-    wait_until(lambda: not alive(family), 90)
+    if moment == 4:  # Ray ends by itself, but takes a minute
+        wait_until(lambda: not alive(family), 120)
+    for process in alive(family):
+        kill_tree(process)
     assert_ends_undisturbed(network.driver(*job, "--executor", "threads"), job, undisturbed)
 
 

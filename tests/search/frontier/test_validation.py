@@ -63,7 +63,7 @@ def test_the_search_sees_the_early_jobs_and_the_later_ones_meet_their_backlog(tm
     pd.testing.assert_frame_equal(outcomes(run), outcomes(early))
     for check, transform in (("holdout", {}), ("load", {"load": 0.5})):
         workload = simcore.build_workload(settings["workload"] | transform, settings["cluster"])
-        held = run.validation().query("check == @check").set_index("policy")
+        held = run.validation().query(f"check == '{check}'").set_index("policy")
         for policy in [*run.frontier()["policy"], *run.baselines()["policy"]]:
             later = simcore.simulate(workload, settings["cluster"], policy).jobs[90:]
             assert held.at[policy, "jct.avg"] == pytest.approx((later["end"] - later["submit"]).mean())
