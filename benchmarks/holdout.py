@@ -39,6 +39,7 @@ def compare(space: str, baselines: dict[str, Any], budget: int) -> None:
 
 def main() -> None:
     compare("batch", {"base": "easy", "Untuned wfp": "wfp"}, 512)
+    compare("slurm", {"base": {"policy": "slurm", "bf_window": 43_200}}, 256)
 
 
 if __name__ == "__main__":

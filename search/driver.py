@@ -54,6 +54,8 @@ def run(
     total = settings.budget * len(settings.seeds) * len(settings.searches)
     with RunWriter(directory, manifest_for(plan)) as writer:
         with RunProgress(plan.objectives, total, visible=progress) as bar:
+            if plan.current and plan.current.not_modelled:
+                bar.warn(f"not modelled from {settings.current}: {'; '.join(plan.current.not_modelled)}")
             _search(plan, launch, writer, bar)
         result = Run(directory)
         _require_a_success(result)
@@ -99,6 +101,7 @@ def manifest_for(plan: Plan) -> dict[str, Any]:
         "workload": {"hash": bench.workload.fingerprint(), **summarise(bench.workload, bench.cluster.capacity)},
         "periods": describe_periods(bench, len(plan.bench.workload)),
         "metrics": {name: asdict(metric) for name, metric in plan.metrics.items()},
+        "current": plan.current and asdict(plan.current),
         "samplers": {
             label: {"method": sampler.describe(), "batch_size": sampler.batch_size, "ahead": sampler.ahead}
             for label, sampler in samplers.items()

@@ -9,7 +9,7 @@ import pyarrow as pa
 
 from search.execution.dispatcher import Dispatcher
 from search.execution.evaluator import Result
-from search.execution.examiner import Examiner
+from search.execution.examiner import Examiner, FidelityCheck
 from search.experiment.plan import Plan
 from search.frontier.picking import notable
 from search.store import files
@@ -56,7 +56,17 @@ def examine(plan: Plan, snapshot: Snapshot, dispatcher: Dispatcher) -> None:
             partial(results.__setitem__, request),
             alone=request[1] != "holdout" and request[1] != "load",
         )
+    if snapshot.main_baseline is not None and "wait" in plan.whole.workload:
+        check = FidelityCheck(plan.whole, [], plan.experiment.max_events)
+        dispatcher.request(
+            check,
+            snapshot.baselines.at[snapshot.main_baseline, "policy"],
+            partial(results.__setitem__, "fidelity"),
+            alone=True,
+        )
     dispatcher.drain()
+    if "fidelity" in results:
+        files.write_json(snapshot.directory / files.FIDELITY, results["fidelity"].values or [])
     schema = files.validation_schema(list(plan.metrics))
     rows = [dict(zip(schema.names, (request[0], *row))) for request in wanted for row in results[request].values]
     files.write_table(snapshot.directory / files.VALIDATION, pa.Table.from_pylist(rows, schema))

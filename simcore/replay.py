@@ -10,6 +10,7 @@ import pandas as pd
 from simcore.classes import JobClass
 from simcore.errors import InputError, at, unknown
 from simcore.families import family_of, parse_cluster, parse_policy
+from simcore.fidelity import Fidelity, fidelity
 from simcore.metrics import Metric, Replay, Scope, parse_metric
 from simcore.models import Cluster, Policy, parse
 from simcore.workload.table import Workload
@@ -93,6 +94,10 @@ class Schedule:
     def dropped(self) -> dict[str, int]:
         """Jobs left out by reading or because they cannot fit the cluster, counted by reason."""
         return dict(self._bench.workload.dropped)
+
+    def fidelity(self) -> Fidelity:
+        """Recorded beside replayed waits, for all jobs, by size and by queue. Empty if the log records none."""
+        return fidelity(self._replay, self._bench.family.size_column)
 
     def metric(self, name: str) -> float:
         """The value of a metric such as `jct.avg` or `wait.p99`."""

@@ -2,6 +2,7 @@
 
 import contextlib
 import io
+import os
 import shutil
 import signal
 import subprocess
@@ -15,6 +16,7 @@ import yaml
 
 ROOT = Path(__file__).parent.parent
 COMMAND = [sys.executable, "-m", "search"]
+AS_ROOT = ["--map-root-user"] if os.geteuid() else []
 TIMINGS = ["seconds", "sampler_seconds"]
 
 
@@ -79,7 +81,7 @@ def isolated(*command, decoy_route=False):
             " && ip link add near type veth peer name far && ip addr add 192.0.2.2/24 dev near"
             " && ip link set near up && ip link set far up && ip route add default via 192.0.2.1"
         )
-    wrapper = ["unshare", "--net", "--map-root-user", "sh", "-c", f'{setup} && exec "$@"', "sh"]
+    wrapper = ["unshare", "--net", *AS_ROOT, "sh", "-c", f'{setup} && exec "$@"', "sh"]
     if subprocess.run([*wrapper, "true"], capture_output=True).returncode:
         pytest.skip("cannot make a network namespace")
     return [*wrapper, *map(str, command)]

@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from search.cli import logs, runs
+from search.cli import logs, runs, site
 from search.errors import RunError
 from simcore.errors import InputError
 
@@ -25,6 +25,7 @@ for _command in (
     runs.coverage,
     runs.pick,
     runs.report,
+    site.calibrate,
 ):
     app.command()(_command)
 

@@ -7,10 +7,11 @@ from typing import Any
 import pandas as pd
 
 from search.cli.inputs import cluster_for
-from search.cli.output import note, print_json, print_table
+from search.cli.output import note, print_json, print_table, say
 from search.experiment.yamlfile import Document
 from search.frontier.objectives import MetricInfo
 from simcore.errors import InputError
+from simcore.fidelity import as_table, disagreement
 from simcore.metrics import Metric
 from simcore.replay import Bench, Schedule
 from simcore.workload.read import read_workload
@@ -69,13 +70,21 @@ class Comparison:
         note(f"Replayed {len(workload):,} jobs" + (f"; dropped {dropped}" if dropped else ""))
         for notice in workload.notices:
             note(f"note: {notice}")
+        fidelities = [schedule.fidelity() for schedule in self._schedules[: None if as_json else 1]]
+        if mismatch := disagreement(fidelities[0]):
+            note(f"warning: under {self._labels[0]}, {mismatch}")
         if as_json:
-            rows = zip(self._policies, self._values)
-            print_json(
-                [{"policy": policy.to_dict(), "jobs": len(workload), "metrics": values} for policy, values in rows]
-            )
+            results = []
+            for policy, values, rows in zip(self._policies, self._values, fidelities):
+                results.append({"policy": policy.to_dict(), "jobs": len(workload), "metrics": values})
+                results[-1] |= {"fidelity": rows} if rows else {}
+            print_json(results)
             return
         table = [["metric", *self._labels]]
         for name, metric in self._metrics.items():
             table.append([name, *(MetricInfo.of(metric).show(values[name]) for values in self._values)])
         print_table(table)
+        if fidelities[0]:
+            say("")
+            say(f"Recorded waits, and the replay under {self._labels[0]}:")
+            print_table(as_table(fidelities[0]))

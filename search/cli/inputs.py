@@ -4,7 +4,9 @@ import math
 from pathlib import Path
 from typing import Any
 
+from search.experiment.source import read_current
 from search.experiment.yamlfile import Document
+from simcore.batch.recorded import peak_in_use
 from simcore.errors import InputError
 from simcore.families import all_families, parse_cluster, size_key
 from simcore.workload.table import Workload
@@ -20,6 +22,8 @@ def read_policy(spec: str) -> tuple[str, Any, Document]:
     named |= {name: policy for family in all_families().values() for name, policy in family.baselines.items()}
     if spec in named or not (any(mark in spec for mark in "{./") or Path(spec).exists()):
         return spec, named.get(spec, spec), Document("", "--policy")
+    if spec.endswith(".conf"):
+        return spec, read_current(Path(spec)).policy, Document("", spec)
     document = _document(spec, "--policy")
     policy = document.data
     if isinstance(policy, dict) and isinstance(policy.get("policy"), dict):  # the JSON of `pick`, or a site model
@@ -53,6 +57,8 @@ def guess_cluster(workload: Workload) -> tuple[dict[str, Any], str]:
     """A cluster for `init` when none is given, and a comment on where it came from."""
     if workload.capacity is not None:
         return {"nodes": workload.capacity}, "as the log's header states"
+    if "wait" in workload and not workload.elastic:
+        return {"nodes": peak_in_use(workload)}, "the most that the log shows in use at once; check it"
     demand = workload.load(1)
     size = max(math.ceil(demand / 0.9) if math.isfinite(demand) else 1, int(workload["nodes"].max()))
     return {

@@ -8,7 +8,7 @@ from typing import Annotated, Any
 from typer import Option
 
 from search.cli import options as shared
-from search.cli.output import note, print_json, print_table, save_table, say
+from search.cli.output import note, print_json, print_table, save_table, save_text, say
 from simcore.durations import format_duration
 from simcore.errors import InputError
 
@@ -22,6 +22,8 @@ def inspect(
     format: shared.LogFormat = None,
     columns: shared.Columns = None,
     decimal: shared.Decimal = None,
+    unit: shared.Unit = None,
+    partition: shared.Partition = None,
     json: shared.Json = False,
 ) -> None:
     """Show what was read from a log, what was dropped and why, its span, load and sizes.
@@ -34,7 +36,9 @@ def inspect(
     from simcore.workload.summary import summarise
 
     cluster = read_cluster(None, gpus=gpus, nodes=nodes)
-    reading = shared.reading(columns, curves=curves or "linear", limit=limit, format=format, decimal=decimal)
+    reading = shared.reading(
+        columns, curves=curves or "linear", limit=limit, format=format, decimal=decimal, unit=unit, partition=partition
+    )
     workload = read_workload(log, **reading)
     if curves is None and "model" in workload:
         workload = workload.with_notice("jobs name models, but without --curves their run times assume linear scaling")
@@ -83,6 +87,8 @@ def simulate(
     format: shared.LogFormat = None,
     columns: shared.Columns = None,
     decimal: shared.Decimal = None,
+    unit: shared.Unit = None,
+    partition: shared.Partition = None,
     json: shared.Json = False,
 ) -> None:
     """Replay a log under one policy, or compare several.
@@ -97,7 +103,9 @@ def simulate(
     if jobs_out is not None and jobs_out.resolve() in (log.resolve(), Path(curves or log).resolve()):
         raise InputError(f"--jobs-out {jobs_out}: would overwrite an input; choose another path")
     chosen = [read_policy(spec) for spec in policies]
-    reading = shared.reading(columns, curves=curves, limit=limit, format=format, decimal=decimal)
+    reading = shared.reading(
+        columns, curves=curves, limit=limit, format=format, decimal=decimal, unit=unit, partition=partition
+    )
     bench, stored_metrics = bench_for(log, reading, read_cluster(cluster, gpus=gpus, nodes=nodes), chosen[0])
     comparison = Comparison(bench, chosen, metrics, stored_metrics, keep_jobs=jobs_out is not None)
     if jobs_out is not None:
@@ -116,6 +124,8 @@ def init(
     format: shared.LogFormat = None,
     columns: shared.Columns = None,
     decimal: shared.Decimal = None,
+    unit: shared.Unit = None,
+    partition: shared.Partition = None,
 ) -> None:
     """Write a commented experiment for a log.
 
@@ -125,12 +135,19 @@ def init(
     from search.experiment.template import starter_experiment
     from simcore.replay import Bench
     from simcore.workload.read import read_workload
+    from simcore.workload.sacct import SHARED_NODES
 
     if out.exists():
         raise InputError(f"{out}: already exists; remove it, or choose another --out")
-    reading = shared.reading(columns, curves=curves, limit=limit, format=format, decimal=decimal)
+    reading = shared.reading(
+        columns, curves=curves, limit=limit, format=format, decimal=decimal, unit=unit, partition=partition
+    )
     workload = read_workload(log, **{"curves": "linear", **reading})
-    recipe, notes = {"trace": _relative(log, out.parent), **reading}, {}
+    notes = {}
+    if unit is None and SHARED_NODES in workload.notices:
+        reading["unit"], notes["unit"] = "cpus", "jobs share nodes at this site, so `nodes` counts CPUs"
+        workload = read_workload(log, **reading)
+    recipe = {"trace": _relative(log, out.parent), **reading}
     if curves not in (None, "linear"):
         recipe["curves"] = _relative(Path(str(curves)), out.parent)
     elif curves is None and "model" in workload:
@@ -144,10 +161,7 @@ def init(
     if str(out) == "-":
         print(text, end="")
         return
-    try:
-        out.write_text(text, "utf-8")
-    except OSError as error:
-        raise InputError(f"{out}: cannot be written ({error.strerror}); choose another --out") from None
+    save_text(text, out)
     note(f"Wrote {out}. Next: schedfront run {shlex.quote(str(out))}")
 
 

@@ -22,6 +22,9 @@ Decimal = Annotated[
     str | None, Option(metavar="MARK", help="The decimal mark, '.' or ',', where a table is ambiguous.")
 ]
 
+Unit = Annotated[str | None, Option(metavar="nodes|cpus|gpus", help="What an sacct, Helios or Acme log schedules.")]
+Partition = Annotated[str | None, Option(metavar="NAME", help="Keep only this partition's jobs.")]
+
 Gpus = Annotated[int | None, Option(metavar="N", help="A cluster of N GPUs for elastic jobs.")]
 Nodes = Annotated[int | None, Option(metavar="N", help="A cluster of N nodes (or CPUs, or GPUs) for rigid jobs.")]
 ClusterSpec = Annotated[

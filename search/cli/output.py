@@ -2,7 +2,8 @@
 
 import json
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -27,7 +28,7 @@ def note(message: str) -> None:
     print(printable(message), file=sys.stderr)
 
 
-def print_table(rows: Sequence[Sequence[str]], text_columns: Sequence[int] = (0,)) -> None:
+def print_table(rows: Sequence[Sequence[str]], text_columns: Sequence[int] = (0,), to_stderr: bool = False) -> None:
     """The first row is the heading. Columns other than `text_columns` align right. Nothing is cut short."""
     from rich import box
     from rich.console import Console
@@ -41,7 +42,26 @@ def print_table(rows: Sequence[Sequence[str]], text_columns: Sequence[int] = (0,
     console = Console(markup=False, emoji=False, highlight=False, width=10_000)
     with console.capture() as captured:
         console.print(table)
-    print("\n".join(line.rstrip() for line in captured.get().splitlines()))
+    print("\n".join(line.rstrip() for line in captured.get().splitlines()), file=sys.stderr if to_stderr else None)
+
+
+def save_text(text: str, path: Path) -> None:
+    try:
+        path.write_text(text, "utf-8")
+    except OSError as error:
+        raise InputError(f"{path}: cannot be written ({error.strerror}); choose another --out") from None
+
+
+@contextmanager
+def progress_bar(title: str) -> Iterator[Callable[[int, int], None]]:
+    """A function to call with the steps done and planned."""
+    from rich.console import Console
+    from rich.progress import Progress
+
+    with Progress(console=Console(stderr=True), redirect_stdout=False) as bar:
+        task = bar.add_task(title, total=None, visible=False)
+        yield lambda done, total: bar.update(task, completed=done, total=total, visible=True)
+        bar.update(task, completed=1, total=1)
 
 
 def save_table(table: Any, path: Path) -> None:

@@ -100,7 +100,7 @@ def pick(
         list[str] | None, Option(metavar="EXPR", help="A limit such as 'pred_error.avg <= 5'. Repeatable.")
     ] = None,
     best: Annotated[str | None, Option(metavar="METRIC", help="Take the best by this metric, not the knee.")] = None,
-    format: Annotated[str, Option(metavar="yaml", help="How to print the policy.")] = "yaml",
+    format: Annotated[str, Option(metavar="yaml|slurm", help="How to print the policy.")] = "yaml",
     json: shared.Json = False,
 ) -> None:
     """Print one policy to deploy: the knee of the frontier, or the best by one metric.
@@ -108,15 +108,20 @@ def pick(
     Example: schedfront pick runs/first --where 'pred_error.avg <= 5' --best jct.avg
     """
     from search.experiment.yamlfile import dump
+    from simcore.batch.slurm_conf import SlurmConf, write_slurm_conf
 
-    if format != "yaml":
-        raise InputError(f"--format: {unknown('format', format, ['yaml'])}")
+    if format not in ("yaml", "slurm"):
+        raise InputError(f"--format: {unknown('format', format, ['yaml', 'slurm'])}")
     snapshot = _open(directory)
     point = _point(snapshot.pick(where or [], best), snapshot)
+    text = dump(point["policy"])
+    if format == "slurm":
+        current = snapshot.manifest.get("current")
+        text = point["slurm_conf"] = write_slurm_conf(point["policy"], current and SlurmConf(**current))
     if json:
         print_json(point)
         return
-    print(dump(point["policy"]), end="")
+    print(text, end="")
     values = ", ".join(f"{name} {snapshot.metrics[name].show(value)}" for name, value in point["metrics"].items())
     note(f"From {point['search']}, seed {point['seed']}, trial {point['trial']}: {values}")
     if "holdout" in point:
@@ -162,6 +167,7 @@ def _point(row: Any, snapshot: "Snapshot") -> dict[str, Any]:
 def _print_frontier(snapshot: "Snapshot", as_json: bool, most: int | None = None) -> None:
     from search.frontier.picking import notable
     from search.report.findings import answer
+    from simcore.fidelity import disagreement
 
     rows = snapshot.frontier.to_dict("records")
     if as_json:
@@ -182,3 +188,5 @@ def _print_frontier(snapshot: "Snapshot", as_json: bool, most: int | None = None
         say(f"({shown} of {len(rows)} frontier points; `schedfront frontier` lists them all)")
     print()
     say(" ".join(answer(snapshot)))
+    if mismatch := disagreement(snapshot.fidelity):
+        note(f"warning: under {snapshot.main_baseline}, {mismatch}")

@@ -9,9 +9,11 @@ from typing import Any
 import numpy as np
 
 from search.execution.evaluator import Evaluator, Result
-from search.experiment.periods import BLOCK_COUNTS, block_edges, size_edges
+from search.experiment.periods import BLOCK_COUNTS, block_edges
+from simcore.classes import size_classes
 from simcore.errors import WorkLimitError
-from simcore.metrics import jct
+from simcore.fidelity import fidelity
+from simcore.metrics import Replay, jct
 from simcore.replay import Bench
 from simcore.workload.transforms import at_load, with_jitter
 
@@ -56,12 +58,18 @@ class Examiner(Evaluator):
             return check, level, block, settling, *(bench.measure(replay, metric, among) for metric in self._metrics)
 
         if check == "size":
-            sizes = bench.workload[bench.family.size_column]
-            for index, (low, high) in enumerate(pairwise([-np.inf, *size_edges(sizes)])):
-                yield row(check, index, -1, (low < sizes) & (sizes <= high))
+            for index, members in enumerate(size_classes(bench.workload, bench.family.size_column).values()):
+                yield row(check, index, -1, members)
             return
         # The whole log is replayed and only the later jobs are scored, so that they meet the real backlog.
         yield row(check.replace("blocks", "holdout"), level, -1, position >= (self._seen if self._seen < jobs else 0))
         for count in BLOCK_COUNTS if check == "blocks" else ():
             for block, (first, end) in enumerate(pairwise(block_edges(self._seen, jobs, count))):
                 yield row(check, count, block, (first <= position) & (position < end))
+
+
+class FidelityCheck(Evaluator):
+    """Answers a policy with its replayed waits beside the recorded ones."""
+
+    def _measure(self, replay: Replay) -> Any:
+        return fidelity(replay, self._bench.family.size_column)

@@ -55,6 +55,7 @@ class Experiment(Model):
     metrics: Metrics = ()
     classes: dict[str, JobClass] = Field(default_factory=dict)
     baselines: Annotated[dict[Label, Any], BeforeValidator(_labelled), Field(max_length=MAX_BASELINES)] | None = None
+    current: str | None = None
     budget: Annotated[Count, Field(le=MAX_BUDGET)] = 512
     seeds: Annotated[tuple[Seed, ...], AfterValidator(_distinct), Field(min_length=1, max_length=MAX_SEEDS)] = (0,)
     searches: Annotated[dict[Label, Search], Field(min_length=1, max_length=MAX_SEARCHES)] = Field(

@@ -1,17 +1,15 @@
 """How a log is divided for validation: into periods, blocks and size classes."""
 
-from itertools import pairwise
 from typing import Any
 
 import numpy as np
 
-from simcore.durations import format_duration
+from simcore.classes import size_classes
 from simcore.errors import KeyedError
 from simcore.replay import Bench
 from simcore.workload.table import Workload
 
 BLOCK_COUNTS = (32, 16, 12, 8)
-_SIZE_CLASSES = 5
 
 
 def training_jobs(jobs: int, holdout: float | None) -> int:
@@ -27,24 +25,11 @@ def block_edges(seen: int, jobs: int, count: int) -> np.ndarray:
     return np.linspace(seen, jobs, count + 1).round().astype(int)
 
 
-def size_edges(sizes: np.ndarray) -> list[float]:
-    """The upper ends of a few classes, equally wide on a log scale but for outliers."""
-    low, high = np.percentile(sizes, [2, 99.5])
-    inner = [float(f"{edge:.2g}") for edge in np.geomspace(low, high, _SIZE_CLASSES + 1)[1:-1]]
-    classes = np.searchsorted(inner, sizes)
-    return [float(sizes[classes == index].max()) for index in np.unique(classes)]
-
-
 def describe_periods(whole: Bench, seen: int) -> dict[str, Any]:
     """What the report says of the division, as plain values."""
     workload, column = whole.workload, whole.family.size_column
-    sizes = workload[column][:seen]
-    show = format_duration if column == "size" else "{:,.0f}".format
-    classes = []
-    for low, high in pairwise([-np.inf, *size_edges(sizes)]):
-        members = sizes[(low < sizes) & (sizes <= high)]
-        label = show(high) if members.min() == high else f"{show(members.min())} to {show(high)}"
-        classes.append({"label": label, "jobs": len(members)})
+    by_size = size_classes(workload.take(slice(seen)), column)
+    classes = [{"label": label, "jobs": int(members.sum())} for label, members in by_size.items()]
     description = {
         "size_column": column,
         "size_classes": classes,

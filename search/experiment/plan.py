@@ -1,15 +1,18 @@
 """An experiment checked against its workload. Every mistake in it is found here, before any work starts."""
 
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 from search.experiment.constraints import Constraint, parse_constraint
 from search.experiment.model import Experiment
 from search.experiment.periods import training_jobs
+from search.experiment.source import read_current
 from search.frontier.objectives import MetricInfo, Objectives
 from search.samplers.registry import sampler_named
 from search.spaces.base import Space
 from search.spaces.registry import default_space, make_space
+from simcore.batch.slurm_conf import SlurmConf
 from simcore.errors import KeyedError, at
 from simcore.families import parse_cluster
 from simcore.replay import Bench
@@ -24,6 +27,7 @@ class Plan:
     metrics: dict[str, MetricInfo]  # all that is stored, objectives first
     constraints: list[Constraint]
     spaces: dict[str, Space]  # by search
+    current: SlurmConf | None
 
     @property
     def objectives(self) -> Objectives:
@@ -45,21 +49,28 @@ def make_plan(experiment: Experiment) -> Plan:
         bench = whole.with_jobs(whole.workload.take(slice(seen)))
     if experiment.validation.loads and whole.workload.span == 0:
         raise KeyedError(("validation", "loads"), "every job arrives at once, so the load cannot be changed")
-    baselines = _baselines(experiment, bench)
+    with at("current"):
+        current = None if experiment.current is None else read_current(Path(experiment.current))
+        running = bench.policy(current.policy).to_dict() if current else None
+    baselines = _baselines(experiment, bench, running)
     metrics, constraints = _metrics(experiment, bench, baselines)
     searches, spaces = {}, {}
     for label, search in experiment.searches.items():
-        searches[label] = search.model_copy(update={"space": search.space or default_space(bench.family.name)})
+        searches[label] = search.model_copy(
+            update={"space": search.space or (running["policy"] if running else default_space(bench.family.name))}
+        )
         with at("searches", label):
-            spaces[label] = make_space(str(searches[label].space), bench, search.params)
+            spaces[label] = make_space(str(searches[label].space), bench, search.params, running)
             with at("sampler"):
                 sampler_named(search.sampler)
     resolved = {"cluster": bench.cluster.to_dict(), "baselines": baselines, "searches": searches}
-    return Plan(experiment.model_copy(update=resolved), whole, bench, metrics, constraints, spaces)
+    return Plan(experiment.model_copy(update=resolved), whole, bench, metrics, constraints, spaces, current)
 
 
-def _baselines(experiment: Experiment, bench: Bench) -> dict[str, Any]:
-    known, baselines = bench.family.baselines, {}
+def _baselines(experiment: Experiment, bench: Bench, running: dict[str, Any] | None) -> dict[str, Any]:
+    """The policy that the site runs comes first, so that gains are told against it."""
+    known, baselines = {**bench.family.baselines}, {"current": running} if running else {}
+    known |= baselines
     for label, policy in (known if experiment.baselines is None else experiment.baselines).items():
         with at("baselines", label):
             baselines[label] = bench.policy(known.get(policy, policy) if isinstance(policy, str) else policy).to_dict()

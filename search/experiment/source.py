@@ -8,11 +8,13 @@ from typing import Any, TypeAlias
 
 from search.experiment.model import Experiment
 from search.experiment.yamlfile import Document
-from simcore.errors import InputError, shown
+from simcore.batch.slurm_conf import SlurmConf, read_slurm_conf
+from simcore.errors import InputError, at, shown
 from simcore.models import parse
+from simcore.workload.files import read_bytes
 
 Source: TypeAlias = str | PathLike[str] | Mapping[str, Any]
-_PATH_KEYS = (("workload", "trace"), ("workload", "curves"))
+_PATH_KEYS = (("workload", "trace"), ("workload", "curves"), ("current",), ("cluster",))
 
 
 def load_experiment(source: Source, overrides: Mapping[str, Any]) -> tuple[Experiment, Document]:
@@ -30,11 +32,29 @@ def load_experiment(source: Source, overrides: Mapping[str, Any]) -> tuple[Exper
             raise InputError(f"{path}: an experiment is a mapping with workload, cluster and objectives; see `init`")
         _anchor_paths(data, path.parent)
     for key, value in overrides.items():
+        if key.startswith("cluster."):
+            _load_cluster(data, document)
         _override(data, key, value)
         document.forget(tuple(key.split(".")))
     _anchor_paths(data, Path.cwd())
+    _load_cluster(data, document)
     with document.blamed():
         return parse(Experiment, {"name": name, **{k: v for k, v in data.items() if v is not None}}), document
+
+
+def _load_cluster(data: dict[str, Any], document: Document) -> None:
+    """`cluster` may name a file, such as the one that `calibrate` writes."""
+    if isinstance(data.get("cluster"), str):
+        with document.blamed(), at("cluster"):
+            site = Document.read(Path(data["cluster"])).data
+        data["cluster"] = site.get("cluster", site) if isinstance(site, dict) else site
+
+
+def read_current(path: Path) -> SlurmConf:
+    try:
+        return read_slurm_conf(read_bytes(path).decode("utf-8-sig", "replace"))  # only ASCII matters
+    except InputError as error:
+        raise InputError(f"{path}: {error}") from None
 
 
 def parse_settings(settings: list[str]) -> dict[str, Any]:

@@ -14,6 +14,23 @@ def starter_experiment(name: str, recipe: Mapping[str, Any], notes: Mapping[str,
     """`notes` holds comments for keys of the workload, and for `cluster`."""
     family, workload = bench.family, bench.workload
     spaces, baseline, cost = spaces_of(family.name), next(iter(family.baselines)), family.objectives[-1]
+    baselines: Any = list(family.baselines)
+    site = []
+    if workload.format == "sacct" and "slurm" in spaces:
+        spaces, baseline = ["slurm", *(name for name in spaces if name != "slurm")], "slurm"
+        baselines = {"slurm": {"policy": "slurm"}, **{name: name for name in baselines}}
+        site = [
+            "# Your own settings as the first baseline, and as the starting point of `pick --format slurm`:",
+            "# current: slurm.conf",
+            "",
+        ]
+    if "wait" in workload and family.name == "batch":
+        site = [
+            "# A plain replay usually understates waits. Run `schedfront calibrate LOG --out site.yaml`, check",
+            "# that file, and replace the line above with cluster: site.yaml",
+            "",
+            *site,
+        ]
     load = workload.load(bench.cluster.capacity)
 
     def line(key: str, value: Any, indent: str = "") -> str:
@@ -27,7 +44,7 @@ def starter_experiment(name: str, recipe: Mapping[str, Any], notes: Mapping[str,
         *(line(key, value, "  ") for key, value in recipe.items()),
         "",
         line("cluster", bench.cluster.model_dump(mode="json", exclude_defaults=True)),
-        "",
+        *(site or [""]),
         f"# Metrics: {', '.join(family.quantities)}.",
         "# Those with a value for each job take .avg, .max, .sum or a percentile such as .p99.",
         line("objectives", list(family.objectives)),
@@ -36,7 +53,7 @@ def starter_experiment(name: str, recipe: Mapping[str, Any], notes: Mapping[str,
         f'# constraints: ["{cost} <= 1.5 * {baseline}"]',
         "",
         "# Gains are told against the first.",
-        line("baselines", list(family.baselines)),
+        line("baselines", baselines),
         "",
         "budget: 512  # evaluations for each search and seed; raise it and run again to extend the run",
         "seeds: [0]",

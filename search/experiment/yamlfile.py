@@ -131,3 +131,14 @@ def inline(data: Any) -> str:
     """`data` as YAML on one line."""
     text = yaml.dump(data, Dumper=_Dumper, sort_keys=False, allow_unicode=True, width=10**6, default_flow_style=True)
     return text.removesuffix("...\n").strip()
+
+
+def dump_site(cluster: dict[str, Any], policy: dict[str, Any]) -> str:
+    """A cluster and its policy, with a line for each rule."""
+    lines = ["cluster:"]
+    for key, value in sorted(cluster.items(), key=lambda item: item[0] == "downtime"):
+        if isinstance(value, list) and value:
+            lines += [f"  {key}:", *(f"  - {inline(item)}" for item in value)]
+        else:
+            lines.append(f"  {key}: {inline(value)}")
+    return "\n".join([f"policy: {inline(policy)}", *lines]) + "\n"

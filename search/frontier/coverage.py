@@ -51,7 +51,7 @@ def _counts(total: int, dense: int) -> np.ndarray:
 def _curve(
     points: np.ndarray, trials: np.ndarray, reference: np.ndarray, whole: float, counts: np.ndarray
 ) -> np.ndarray:
-    """Each reference point's distance from those found is kept up to date, which is far cheaper than starting afresh."""
+    """Each reference point's distances are kept up to date, which is far cheaper than starting afresh."""
     curve = np.tile(_NOTHING_FOUND, (len(counts), 1))
     if len(reference) == 0:
         return curve

@@ -20,6 +20,7 @@ from search.report.wording import change
 from search.store import files
 from search.store.snapshot import Snapshot
 from simcore.durations import format_duration
+from simcore.fidelity import as_table, disagreement
 
 
 def write_report(snapshot: Snapshot, figures: Path | None = None) -> Path:
@@ -50,6 +51,8 @@ def write_report(snapshot: Snapshot, figures: Path | None = None) -> Path:
         baselines=_baselines(snapshot),
         standings=standings(coverage),
         evidence=evidence,
+        fidelity=as_table(snapshot.fidelity),
+        mismatch=disagreement(snapshot.fidelity),
         importance=_importance(snapshot),
         manifest=snapshot.manifest,
         experiment=dump(snapshot.experiment),

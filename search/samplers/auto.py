@@ -96,7 +96,7 @@ class Auto(Sampler):
         return [candidates[index] for index in (0, *order)]
 
     def _survey(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """Normalised costs with very bad ones drawn in, the indices of the frontier, and how far each point is behind it."""
+        """Normalised costs with very bad ones drawn in, the frontier's indices, and how far each point is behind."""
         costs = np.array([tried.costs for tried in self._tried])
         violations = np.array([tried.violation for tried in self._tried])
         feasible = np.flatnonzero(violations == 0)
@@ -133,7 +133,7 @@ class Auto(Sampler):
         return self._rng.choice(len(points), CANDIDATES, p=np.round(chance, 9) / np.round(chance, 9).sum())
 
     def _niche_leaders(self, points: np.ndarray, behind: np.ndarray) -> list[int]:
-        """The frontier of each kind of policy, where it is close behind the whole one. These keep other basins alive."""
+        """The frontier of each kind of policy, where it is close behind. These keep other basins alive."""
         niches: dict[Hashable, list[int]] = {}
         for index in np.flatnonzero(behind < 0.05).tolist():
             niches.setdefault(self._tried[index].niche, []).append(index)

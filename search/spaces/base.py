@@ -79,8 +79,15 @@ class Space(ABC):
 
     family: ClassVar[str]
 
-    def __init__(self, workload: Workload, cluster: Any, params: Mapping[str, Any] | None = None) -> None:
+    def __init__(
+        self,
+        workload: Workload,
+        cluster: Any,
+        params: Mapping[str, Any] | None = None,
+        current: Mapping[str, Any] | None = None,
+    ) -> None:
         self.workload, self.cluster = workload, cluster
+        self.current = current or {}  # the policy that the site runs, if the experiment gives it
         self.ranges = dict(self.parameters())
         for name, wanted in {**self.defaults(params or {}), **(params or {})}.items():
             with at("params", name):

@@ -18,6 +18,7 @@ SPACES: dict[str, type[Space]] = {
     "batch": batch.Batch,
     "bbsched": batch.Bbsched,
     "power": batch.Power,
+    "slurm": batch.Slurm,
 }
 
 
@@ -29,13 +30,13 @@ def default_space(family: str) -> str:
     return spaces_of(family)[0]
 
 
-def make_space(name: str, bench: Bench, params: Mapping[str, Any]) -> Space:
+def make_space(name: str, bench: Bench, params: Mapping[str, Any], current: Mapping[str, Any] | None = None) -> Space:
     """The named space, once its corners and a few points inside have given policies that can run."""
     fitting = spaces_of(bench.family.name)
     if name not in fitting:
         problem = f"{name} does not suit this cluster; choose from {', '.join(fitting)}"
         raise KeyedError(("space",), problem if name in SPACES else unknown("space", name, fitting))
-    space = SPACES[name](bench.workload, bench.cluster, params)
+    space = SPACES[name](bench.workload, bench.cluster, params, current)
     inside = np.random.default_rng(0).random((16, space.dimensions))
     with at("params" if params else "space"):
         for point in (np.zeros(space.dimensions), np.ones(space.dimensions), *inside, *inside.round()):

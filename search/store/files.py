@@ -17,6 +17,7 @@ MANIFEST = "manifest.json"
 EVALUATIONS = "evaluations"
 BASELINES = "baselines.parquet"
 VALIDATION = "validation.parquet"
+FIDELITY = "fidelity.json"
 REPORT = "report.html"
 LOCK = ".lock"
 

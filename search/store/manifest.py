@@ -14,7 +14,7 @@ FORMAT_VERSION = 1
 _LIBRARIES = ("schedfront", "numpy", "scipy", "numba", "optuna", "pymoo", "moocore", "ray")
 _KEYS = {"format_version", "experiment", "workload", "periods", "metrics", "samplers", "versions"}
 # Where files are kept may change; the workload's hash says whether their content has.
-_FREE_TO_CHANGE = {("name",), ("budget",), ("seeds",), ("workload", "trace"), ("workload", "curves")}
+_FREE_TO_CHANGE = {("name",), ("current",), ("budget",), ("seeds",), ("workload", "trace"), ("workload", "curves")}
 
 
 def library_versions() -> dict[str, str]:

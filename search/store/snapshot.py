@@ -1,5 +1,6 @@
 """A run directory, read whole."""
 
+import json
 from collections.abc import Sequence
 from functools import cached_property
 from os import PathLike
@@ -17,6 +18,7 @@ from search.frontier.reference import read_reference
 from search.store import files
 from search.store.manifest import read_manifest
 from simcore.errors import InputError, unknown
+from simcore.fidelity import Fidelity
 
 
 class Snapshot:
@@ -56,6 +58,15 @@ class Snapshot:
         """The metrics on the held-out jobs of each policy that has been validated."""
         rows = self.validation[self.validation["check"] == "holdout"].drop_duplicates("policy")
         return rows.set_index("policy")[list(self.metrics)].to_dict("index")
+
+    @cached_property
+    def fidelity(self) -> Fidelity:
+        """The main baseline's replayed waits beside the recorded ones; empty if the log has none."""
+        path = self.directory / files.FIDELITY
+        try:
+            return json.loads(path.read_bytes()) if path.exists() else []
+        except ValueError:
+            raise InputError(f"{path}: is damaged; remove it and {files.VALIDATION}, and run again") from None
 
     def coverage(self, reference: str | PathLike[str] | pd.DataFrame | None = None) -> pd.DataFrame:
         names = self.objectives.names

@@ -1,7 +1,17 @@
 """Rigid batch jobs: priorities, backfilling, window selection and power caps."""
 
 from simcore.batch.cluster import BatchCluster
-from simcore.batch.policies import Bbsched, BinPacking, Conservative, Constrained, Easy, Fcfs, PowerAware, Weighted
+from simcore.batch.policies import (
+    Bbsched,
+    BinPacking,
+    Conservative,
+    Constrained,
+    Easy,
+    Fcfs,
+    PowerAware,
+    Slurm,
+    Weighted,
+)
 
 __all__ = [
     "BatchCluster",
@@ -12,5 +22,6 @@ __all__ = [
     "Easy",
     "Fcfs",
     "PowerAware",
+    "Slurm",
     "Weighted",
 ]

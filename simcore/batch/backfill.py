@@ -30,22 +30,22 @@ def nothing_fits(setup: Setup, state: State) -> bool:
 
 
 @step
-def _shadow_for_nodes(rule: Backfill, setup: Setup, state: State, nodes: int) -> float:
+def _shadow_for_nodes(state: State, nodes: int, room: np.ndarray) -> float:
     extra, shadow, at = state.room[NODES] - nodes, np.inf, state.clock.running - 1
-    while at >= 0 and (extra < 0 or state.dues[at].time == shadow):
+    while at >= 0 and (extra < 0 or shadow == np.inf or state.dues[at].time == shadow):
         extra, shadow = extra + state.dues[at].nodes, state.dues[at].time
         at -= 1
-    rule.extra[NODES] = extra
+    room[NODES] = extra
     return shadow
 
 
 @step
-def _shadow_time(rule: Backfill, setup: Setup, state: State, head: int) -> float:
+def shadow_time(setup: Setup, state: State, head: int, extra: np.ndarray) -> float:
     """The earliest requested end at which `head` fits. Also sets the extra."""
-    machine, extra, shadow = setup.machine, rule.extra, np.inf
+    machine, shadow = setup.machine, np.inf
     power = believed_power(machine, setup.learner, head)
     if len(extra) == 1:
-        return _shadow_for_nodes(rule, setup, state, machine.jobs[head].nodes)
+        return _shadow_for_nodes(state, machine.jobs[head].nodes, extra)
     copy_into(extra, state.room)
     for at in range(state.clock.running - 1, -1, -1):
         due = state.dues[at]
@@ -81,7 +81,7 @@ def _backfill_in_order(rule: Backfill, setup: Setup, state: State, begin: int) -
     for at in range(begin, min(clock.last, clock.first + 1 + rule.depth)):
         if queue[at].nodes <= free and fits_now(setup, state, queue[at]):
             if shadow == UNKNOWN:
-                shadow = _shadow_time(rule, setup, state, queue[clock.first].job)
+                shadow = shadow_time(setup, state, queue[clock.first].job, rule.extra)
             if _try_behind(rule, setup, state, queue[at], shadow):
                 upto, free = at + 1, state.room[NODES]
                 if free == 0:
@@ -103,7 +103,7 @@ def _within_depth(rule: Backfill, state: State, at: int) -> bool:
 @routine
 def _backfill_shortest_first(rule: Backfill, setup: Setup, state: State) -> None:
     clock, queue, candidates = state.clock, state.queue, rule.candidates
-    shadow, count = _shadow_time(rule, setup, state, queue[clock.first].job), 0
+    shadow, count = shadow_time(setup, state, queue[clock.first].job, rule.extra), 0
     for at in range(clock.first + 1, clock.last):
         entry = queue[at]
         if fits_now(setup, state, entry) and (clock.now + entry.request <= shadow or entry.nodes <= rule.extra[NODES]):

@@ -6,12 +6,14 @@ from typing import Annotated, Any, Self
 
 from pydantic import BeforeValidator, Field, model_validator
 
-from simcore import limits
+from simcore import limits as bounds
+from simcore.batch.site_model import Level, Limit, Partition, Spell, StartHours, Tier
 from simcore.errors import KeyedError
 from simcore.models import Cluster, Count, Fraction, Number, Positive, Seconds, parse
 
-Amount = Annotated[Positive, Field(le=limits.AMOUNT)]
-Size = Annotated[Number, Field(ge=0, le=limits.AMOUNT)]
+Amount = Annotated[Positive, Field(le=bounds.AMOUNT)]
+Size = Annotated[Number, Field(ge=0, le=bounds.AMOUNT)]
+_FEW = Field(max_length=bounds.SITE_RULES)
 
 
 def _left_to_log(value: Any) -> Any:
@@ -21,14 +23,22 @@ def _left_to_log(value: Any) -> Any:
 class BatchCluster(Cluster):
     """Nodes (or CPUs, or GPUs) that jobs hold from start to end, and the resources that go with them."""
 
-    nodes: Annotated[Annotated[Count, Field(le=limits.UNITS)] | None, BeforeValidator(_left_to_log)]
+    nodes: Annotated[Annotated[Count, Field(le=bounds.UNITS)] | None, BeforeValidator(_left_to_log)]
     bb_gb: Amount | None = None
-    ssd_gb: Annotated[dict[Size, Positive], Field(min_length=1, max_length=limits.SSD_CLASSES)] | None = None
+    ssd_gb: Annotated[dict[Size, Positive], Field(min_length=1, max_length=bounds.SSD_CLASSES)] | None = None
     power_cap_w: Amount | None = None
     node_peak_w: Amount | None = None
     power_sample_s: Annotated[Seconds, Field(gt=0)] = 300.0
     power_noise: Fraction = 0.03
     slowdown_bound_s: Annotated[Seconds, Field(gt=0)] = 10.0
+    partitions: Annotated[dict[str, Partition], Field(max_length=bounds.PARTITIONS)] = Field(default_factory=dict)
+    qos: dict[str, Level] = Field(default_factory=dict)
+    shares: dict[str, Amount] = Field(default_factory=dict)
+    tiers: Annotated[tuple[Tier, ...], _FEW] = ()
+    limits: Annotated[tuple[Limit, ...], _FEW] = ()
+    start_hours: Annotated[tuple[StartHours, ...], _FEW] = ()
+    downtime: Annotated[tuple[Spell, ...], Field(max_length=bounds.DOWNTIMES)] = ()
+    drain: bool = True
 
     @model_validator(mode="after")
     def _ssd_covers_nodes(self) -> Self:
@@ -42,6 +52,9 @@ class BatchCluster(Cluster):
     @property
     def capacity(self) -> int:
         return self.nodes or 0
+
+    def to_dict(self) -> dict[str, Any]:
+        return self.model_dump(mode="json", exclude_defaults=True)
 
     def sized(self, capacity: int | None) -> Self:
         if self.nodes is not None:

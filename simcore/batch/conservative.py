@@ -6,7 +6,8 @@ import numpy as np
 
 from simcore.batch.learner import believed_power
 from simcore.batch.priority import place_newcomers, reorder
-from simcore.batch.profile import book, earliest, earliest_start, forget_past, reset_profile
+from simcore.batch.profile import book, earliest_allowed, earliest_start, forget_past, reset_profile
+from simcore.batch.site import count, under_limits
 from simcore.batch.state import Setup, State, launch, sweep
 from simcore.jit import Record, step
 
@@ -23,10 +24,18 @@ def _holdings_are_fixed(setup: Setup) -> bool:
 
 @step
 def _reserve(rule: Reserving, setup: Setup, state: State, entry: Record) -> None:
-    job, holding = entry.job, state.holdings[entry.job]
-    slot = earliest(setup.machine, state, job, believed_power(setup.machine, setup.learner, job), rule.least, holding)
-    book(state, slot, slot + entry.request, holding, -1)
+    job, slot = entry.job, earliest_allowed(setup, state, entry.job, rule.least)
+    book(state, slot, slot + entry.request, state.holdings[job], -1)
     state.tallies[job].slot = slot
+
+
+@step
+def _admit(rule: Reserving, setup: Setup, state: State, entry: Record) -> None:
+    """A reservation counts against the site's limits, and a job over one waits without a slot."""
+    state.tallies[entry.job].slot = np.inf
+    if under_limits(setup.site, state.usage, entry.job, entry.nodes):
+        count(setup.site, state.usage, entry.job, entry.nodes, 1)
+        _reserve(rule, setup, state, entry)
 
 
 @step
@@ -34,7 +43,10 @@ def _replace(rule: Reserving, setup: Setup, state: State, entry: Record) -> bool
     """Give a job the earliest slot that the others leave. Returns whether the profile may have changed."""
     slot, holding = state.tallies[entry.job].slot, state.holdings[entry.job]
     power = believed_power(setup.machine, setup.learner, entry.job)
-    if _holdings_are_fixed(setup) and earliest_start(setup.machine, state, entry.job, power, slot) == slot:
+    if (
+        _holdings_are_fixed(setup)
+        and earliest_start(setup.machine, state, entry.job, power, state.clock.now, slot) == slot
+    ):
         return False
     book(state, slot, slot + entry.request, holding, 1)
     _reserve(rule, setup, state, entry)
@@ -49,11 +61,14 @@ def _compress(rule: Reserving, setup: Setup, state: State) -> None:
         due = state.start[job] + setup.machine.jobs[job].request
         book(state, clock.now, due, state.holdings[job], 1)
         clock.unsettled |= due > clock.now
-    if clock.unsettled or not _holdings_are_fixed(setup):
+    if clock.unsettled or len(state.usage) or not _holdings_are_fixed(setup):
         clock.unsettled = False
         reorder(setup, state, clock.last - clock.fresh)
         for at in range(clock.first, clock.last - clock.fresh):
-            clock.unsettled |= _replace(rule, setup, state, state.queue[at])
+            if state.tallies[state.queue[at].job].slot == np.inf:
+                _admit(rule, setup, state, state.queue[at])
+            else:
+                clock.unsettled |= _replace(rule, setup, state, state.queue[at])
         clock.events += (clock.last - clock.first) * (1 + (clock.segments >> 5))
 
 
@@ -66,12 +81,13 @@ def conservative_pass(rule: Reserving, setup: Setup, state: State) -> None:
     if clock.ended:
         _compress(rule, setup, state)
     for at in range(clock.last - clock.fresh, clock.last):
-        _reserve(rule, setup, state, state.queue[at])
+        _admit(rule, setup, state, state.queue[at])
     place_newcomers(setup, state)
     clock.wake, upto = np.inf, clock.first
     for at in range(clock.first, clock.last):
         slot = state.tallies[state.queue[at].job].slot
         if slot <= clock.now:
+            count(setup.site, state.usage, state.queue[at].job, state.queue[at].nodes, -1)  # launching counts it again
             launch(setup, state, state.queue[at])
             upto = at + 1
         else:

@@ -6,14 +6,26 @@ import numpy as np
 
 from simcore.batch.backfill import Backfill, backfill_pass
 from simcore.batch.conservative import Reserving, conservative_pass
+from simcore.batch.fair_tree import fresh_associations, rank_users
 from simcore.batch.priority import enqueue
 from simcore.batch.selection import Selection, selection_pass
+from simcore.batch.site import Site, keep_time
+from simcore.batch.site_backfill import SiteBackfill, site_backfill_pass
+from simcore.batch.slurm import Planner, slurm_pass
 from simcore.batch.state import CLOCK, TALLY, TIMED, WAITING, Setup, State, copy_state, end_due_jobs
 from simcore.jit import NONE, by_type, kernel, routine, step, view
 
 _REAL, _COPY = 0, 1
 
-one_pass = by_type({Backfill: backfill_pass, Selection: selection_pass, Reserving: conservative_pass})
+one_pass = by_type(
+    {
+        Backfill: backfill_pass,
+        SiteBackfill: site_backfill_pass,
+        Planner: slurm_pass,
+        Selection: selection_pass,
+        Reserving: conservative_pass,
+    }
+)
 
 
 class Memory(NamedTuple):
@@ -30,6 +42,8 @@ class Memory(NamedTuple):
     profile_times: np.ndarray
     profile_rooms: np.ndarray
     believed: np.ndarray
+    usage: np.ndarray
+    associations: np.ndarray
 
 
 def replay_batch(rule: Any, setup: Setup, playouts: bool, max_events: int, seed: int) -> tuple[Memory, np.ndarray]:
@@ -37,7 +51,8 @@ def replay_batch(rule: Any, setup: Setup, playouts: bool, max_events: int, seed:
     machine = setup.machine
     jobs, width, states = len(machine.jobs), len(machine.capacity), 1 + playouts
     running = min(jobs, int(machine.capacity[0])) + 1
-    segments = 2 * jobs + 4 if isinstance(rule, Reserving) else 0
+    segments = 2 * jobs + 4 if isinstance(rule, Reserving | Planner) else 0
+    counters = setup.site.counters.max(initial=-1) + 1 if isinstance(setup.site, Site) else 0
     memory = Memory(
         np.zeros(states, CLOCK),
         np.empty((states, jobs), WAITING),
@@ -46,12 +61,15 @@ def replay_batch(rule: Any, setup: Setup, playouts: bool, max_events: int, seed:
         np.tile(machine.capacity, (states, 1)),
         np.empty((states, jobs, width), np.int64),
         np.empty((states, jobs)),
-        np.zeros((states, 0 if isinstance(rule, Backfill) else jobs), TALLY),
+        np.zeros((states, jobs if isinstance(rule, Selection | Reserving) else 0), TALLY),
         np.empty((states, segments)),
         np.empty((states, segments, width), np.int64),
         np.empty((states, len(setup.learner.samples)), np.int64),
+        np.zeros((states, counters, 2), np.int64),
+        fresh_associations(setup.tree, states),
     )
     memory.clocks["wake"], memory.clocks["random"], memory.clocks["max_events"] = np.inf, seed, max_events
+    memory.clocks["opening"] = np.inf
     predicted = np.empty(jobs if playouts else 0)
     _replay(rule, setup, memory, predicted)
     return memory, predicted
@@ -71,6 +89,8 @@ def _state(memory: Memory, index: int) -> State:
         memory.profile_times[index],
         memory.profile_rooms[index],
         memory.believed[index],
+        memory.usage[index],
+        memory.associations[index],
         index == _REAL,
     )
 
@@ -80,8 +100,13 @@ def _instant(rule: Any, setup: Setup, state: State, arrivals: int) -> None:
     """Move to the next instant at which something happens. Jobs from `arrivals` on never arrive."""
     clock, jobs = state.clock, setup.machine.jobs
     clock.now = min(clock.wake, state.ends[0].time if clock.running else np.inf)
+    if clock.first < clock.last:
+        clock.now = min(clock.now, clock.opening)
     if clock.arrived < arrivals:
         clock.now = min(clock.now, jobs[clock.arrived].submit)
+    keep_time(setup.site, clock)
+    if len(state.associations) and clock.now >= clock.next_ranking:
+        rank_users(setup.tree, clock, state.associations)
     end_due_jobs(setup, state)
     if clock.first == clock.last:
         clock.first = clock.last = 0

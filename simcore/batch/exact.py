@@ -25,6 +25,7 @@ def _summarise(machine: Machine, window: Window, count: int) -> None:
             if (
                 machine.jobs[other.job].nodes == nodes
                 and other.power == this.power
+                and _pool(machine, other.job) == _pool(machine, this.job)
                 and _storage(machine, other.job) == (bb, ssd)
             ):
                 this.twin = earlier
@@ -33,6 +34,11 @@ def _summarise(machine: Machine, window: Window, count: int) -> None:
 @step
 def _storage(machine: Machine, job: int) -> tuple[int, float]:
     return (machine.extras[job].bb, machine.extras[job].ssd_gb) if len(machine.extras) else (0, 0.0)
+
+
+@step
+def _pool(machine: Machine, job: int) -> int:
+    return machine.extras[job].pool if len(machine.extras) else 0
 
 
 @step

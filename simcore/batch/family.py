@@ -2,7 +2,17 @@
 
 from simcore.batch.cluster import BatchCluster
 from simcore.batch.metrics import QUANTITIES
-from simcore.batch.policies import Bbsched, BinPacking, Conservative, Constrained, Easy, Fcfs, PowerAware, Weighted
+from simcore.batch.policies import (
+    Bbsched,
+    BinPacking,
+    Conservative,
+    Constrained,
+    Easy,
+    Fcfs,
+    PowerAware,
+    Slurm,
+    Weighted,
+)
 from simcore.family import Family, Simulator, by_name
 from simcore.workload.table import Workload
 
@@ -16,7 +26,7 @@ def _simulator(workload: Workload, cluster: BatchCluster) -> Simulator:
 FAMILY = Family(
     name="batch",
     cluster=BatchCluster,
-    policies=by_name(Fcfs, Easy, Conservative, Bbsched, Weighted, Constrained, BinPacking, PowerAware),
+    policies=by_name(Fcfs, Easy, Conservative, Slurm, Bbsched, Weighted, Constrained, BinPacking, PowerAware),
     quantities=QUANTITIES,
     simulator=_simulator,
     objectives=("bounded_slowdown.avg", "wait.max"),

@@ -1,12 +1,13 @@
 """The batch policies."""
 
+from collections.abc import Mapping
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, model_validator
+from pydantic import AfterValidator, Field, model_validator
 
 from simcore import limits
-from simcore.errors import KeyedError
-from simcore.models import Count, Fraction, Model, Number, Policy, Positive, Seconds, Seed
+from simcore.errors import InputError, KeyedError
+from simcore.models import Count, Fraction, Integer, Model, Number, Policy, Positive, Seconds, Seed
 
 Weight = Annotated[Number, Field(ge=-1e6, le=1e6)]
 Many = Annotated[Count, Field(le=10**9)]
@@ -21,18 +22,48 @@ class Score(Model):
     front_after_s: Seconds | None = None
 
 
+def _whole_minutes(seconds: float) -> float:
+    if seconds % 60:
+        raise InputError("Slurm counts this in whole minutes; round it")
+    return seconds
+
+
+Minutes = Annotated[Seconds, Field(le=3e8), AfterValidator(_whole_minutes)]
+SlurmWeight = Annotated[Integer, Field(ge=0, lt=2**32)]
+
+
+class Multifactor(Model):
+    """Slurm's PriorityWeightAge and the rest, with Slurm's defaults."""
+
+    weight_age: SlurmWeight = 0
+    weight_size: SlurmWeight = 0
+    weight_fairshare: SlurmWeight = 0
+    weight_partition: SlurmWeight = 0
+    weight_qos: SlurmWeight = 0
+    max_age_s: Minutes = 7 * 86400.0
+    half_life_s: Minutes = 7 * 86400.0
+    favor_small: bool = False
+    small_relative_to_time: bool = False
+
+
 class BatchPolicy(Policy):
-    priority: Literal["fcfs", "sjf", "saf", "wfp", "score"] = "fcfs"
+    priority: Literal["fcfs", "sjf", "saf", "wfp", "score", "multifactor"] = "fcfs"
     score: Score | None = None
+    multifactor: Multifactor | None = None
     power_knowledge: Literal["exact", "learned"] = "exact"
     margin: Annotated[Positive, Field(le=100)] = 1.0
     alpha: Annotated[Number, Field(gt=0, lt=1)] = 0.05
 
-    @model_validator(mode="after")
-    def _settings_apply(self) -> Self:
-        if self.score is not None and self.priority != "score":
-            raise KeyedError(("score",), "has no effect without priority: score; add that")
-        return self
+    @model_validator(mode="before")
+    @classmethod
+    def _settings_apply(cls, data: Any) -> Any:
+        if isinstance(data, Mapping):
+            for name in ("score", "multifactor"):
+                if data.get(name) is not None and data.get("priority") != name:
+                    raise KeyedError((name,), f"has no effect without priority: {name}; add that")
+                if data.get(name) is None and data.get("priority") == name:
+                    return {**data, name: {}}
+        return data
 
     def to_dict(self) -> dict[str, Any]:
         return {"policy": self.policy, **self.model_dump(mode="json", exclude_defaults=True)}
@@ -48,6 +79,25 @@ class Conservative(BatchPolicy):
     """Every waiting job holds a reservation, which can only move earlier."""
 
     policy: Literal["conservative"] = "conservative"
+
+
+class Slurm(BatchPolicy):
+    """Slurm's main and backfill schedulers. Keys are those of SchedulerParameters, so `bf_window` is in minutes."""
+
+    policy: Literal["slurm"] = "slurm"
+    backfill: bool = True
+    bf_interval: Annotated[Count, Field(le=10_800)] = 30
+    bf_max_job_test: Annotated[Count, Field(le=1_000_000)] = 500
+    bf_max_job_user: Annotated[Integer, Field(ge=0)] = 0
+    bf_resolution: Annotated[Count, Field(le=3600)] = 60
+    bf_window: Annotated[Count, Field(le=43_200)] = 1440
+    default_queue_depth: Many = 100
+
+    @model_validator(mode="after")
+    def _user_within_test(self) -> Self:
+        if self.bf_max_job_user > self.bf_max_job_test:
+            raise KeyedError(("bf_max_job_user",), f"may be at most bf_max_job_test ({self.bf_max_job_test})")
+        return self
 
 
 class Backfilling(BatchPolicy):

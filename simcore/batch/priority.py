@@ -4,12 +4,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from simcore.batch.policies import BatchPolicy, Score
-from simcore.batch.resources import Machine
+from simcore.batch.cluster import BatchCluster
+from simcore.batch.policies import BatchPolicy, Multifactor
+from simcore.batch.site import has_tiers, tier_of
 from simcore.batch.state import Setup, State
-from simcore.jit import step
+from simcore.jit import Record, step
+from simcore.workload.table import Workload
 
-FIXED, WFP, SCORE = 0, 1, 2
+FIXED, WFP, SCORE, MULTIFACTOR = 0, 1, 2, 3
 STARVED = -np.inf
 OVERDUE = -1e300
 
@@ -18,15 +20,36 @@ class Priority(NamedTuple):
     kind: int
     base: np.ndarray  # by job: the part of its key that does not change; empty for arrival order
     wait_weight: float = 0.0
-    front_after: float = np.inf
+    horizon: float = np.inf  # the wait beyond which a job goes to the front, or at which its age factor is 1
+    fairshare_weight: float = 0.0
 
 
-def make_priority(machine: Machine, policy: BatchPolicy) -> Priority:
-    request, nodes = machine.jobs["request"], machine.jobs["nodes"]
-    if policy.priority == "score":
-        score = policy.score or Score()
+def _steady_factors(factors: Multifactor, workload: Workload, cluster: BatchCluster) -> np.ndarray:
+    """The weighted size, partition and QOS factors."""
+    share = workload["nodes"] / cluster.capacity
+    if factors.small_relative_to_time:
+        share = share / np.ceil(workload["requested_time"] / 60)
+    total = factors.weight_size * (1 - share if factors.favor_small else share)
+    partitions = {name: partition.priority for name, partition in cluster.partitions.items()}
+    for weight, column, levels, usual in (
+        (factors.weight_partition, "queue", partitions, 1),
+        (factors.weight_qos, "qos", cluster.qos, 0),
+    ):
+        by_code = np.array([*(levels.get(name, usual) for name in workload.labels.get(column, ())), usual])
+        total = total + weight * by_code[workload.codes(column)] / max([1, *levels.values()])
+    return total
+
+
+def make_priority(policy: BatchPolicy, workload: Workload, cluster: BatchCluster) -> Priority:
+    request, nodes = workload["requested_time"], workload["nodes"]
+    if score := policy.score:
         base = -score.nodes * np.log(nodes) - score.requested_time * np.log(request)
         return Priority(SCORE, base, score.wait, np.inf if score.front_after_s is None else score.front_after_s)
+    if factors := policy.multifactor:
+        base = _steady_factors(factors, workload, cluster)
+        return Priority(
+            MULTIFACTOR, base, float(factors.weight_age), factors.max_age_s or 1e-9, float(factors.weight_fairshare)
+        )
     if policy.priority == "sjf":
         return Priority(FIXED, request.copy())
     if policy.priority == "saf":
@@ -49,20 +72,21 @@ def enqueue(setup: Setup, state: State, job: int) -> None:
 
 
 @step
-def sort_queue(state: State, begin: int, end: int) -> None:
+def _goes_after(setup: Setup, entry: Record, key: float, job: int) -> bool:
+    """Starved jobs lead, then higher tiers, then lower keys."""
+    if key != STARVED and entry.key != STARVED and tier_of(setup.site, entry.job) != tier_of(setup.site, job):
+        return tier_of(setup.site, entry.job) < tier_of(setup.site, job)
+    return entry.key > key or (entry.key == key and entry.job > job)
+
+
+@step
+def sort_queue(setup: Setup, state: State, begin: int, end: int) -> None:
     """Insertion sort of the positions from `begin` to `end`; two jobs seldom swap more than once."""
     queue = state.queue
     for index in range(begin, end):
-        key, request, job, nodes, at = (
-            queue[index].key,
-            queue[index].request,
-            queue[index].job,
-            queue[index].nodes,
-            index,
-        )
-        while at > state.clock.first and (
-            queue[at - 1].key > key or (queue[at - 1].key == key and queue[at - 1].job > job)
-        ):
+        key, request, job, nodes = queue[index].key, queue[index].request, queue[index].job, queue[index].nodes
+        at = index
+        while at > state.clock.first and _goes_after(setup, queue[at - 1], key, job):
             queue[at] = queue[at - 1]
             at -= 1
         if at < index:
@@ -72,8 +96,18 @@ def sort_queue(state: State, begin: int, end: int) -> None:
 @step
 def place_newcomers(setup: Setup, state: State) -> None:
     """Keep a queue whose keys never change in order."""
-    if setup.priority.kind == FIXED and len(setup.priority.base):
-        sort_queue(state, state.clock.last - state.clock.fresh, state.clock.last)
+    if setup.priority.kind == FIXED and (len(setup.priority.base) or has_tiers(setup.site)):
+        sort_queue(setup, state, state.clock.last - state.clock.fresh, state.clock.last)
+
+
+@step
+def _multifactor(setup: Setup, state: State, job: int, wait: float) -> float:
+    """Slurm's integer priority."""
+    priority = setup.priority
+    total = priority.base[job] + priority.wait_weight * min(wait / priority.horizon, 1.0)
+    if len(state.associations):
+        total += priority.fairshare_weight * state.associations[setup.tree.association_of[job]].factor
+    return min(max(np.floor(total), 1.0), 2.0**32 - 1)
 
 
 @step
@@ -90,8 +124,10 @@ def reorder(setup: Setup, state: State, end: int) -> None:
         if priority.kind == WFP:
             ratio = wait / entry.request
             entry.key = max(-ratio * ratio * ratio * entry.nodes, OVERDUE)
-        elif wait > priority.front_after:
+        elif priority.kind == MULTIFACTOR:
+            entry.key = -_multifactor(setup, state, entry.job, wait)
+        elif wait > priority.horizon:
             entry.key = OVERDUE
         else:
             entry.key = priority.base[entry.job] - priority.wait_weight * np.log(1 + wait)
-    sort_queue(state, clock.first + 1, end)
+    sort_queue(setup, state, clock.first + 1, end)

@@ -5,8 +5,10 @@ Segment `k` runs from `profile_times[k]` to the next time; the last runs for eve
 
 import numpy as np
 
+from simcore.batch.learner import believed_power
 from simcore.batch.resources import NODES, Machine, claim, copy_into, fits, shift
-from simcore.batch.state import State
+from simcore.batch.site import next_start
+from simcore.batch.state import Setup, State
 from simcore.jit import step
 
 
@@ -82,14 +84,28 @@ def forget_past(state: State) -> None:
 
 
 @step
-def earliest_start(machine: Machine, state: State, job: int, power: int, held_from: float) -> float:
-    """On a machine without SSD classes: the earliest time from which the job fits for its whole request.
+def plan_running(state: State) -> None:
+    """Begin a profile in which running jobs end when they are due."""
+    reset_profile(state, state.room)
+    times, rooms, last = state.profile_times, state.profile_rooms, 0
+    for at in range(state.clock.running - 1, -1, -1):
+        if state.dues[at].time > times[last]:
+            last += 1
+            times[last] = state.dues[at].time
+            copy_into(rooms[last], rooms[last - 1])
+        shift(rooms[last], state.holdings[state.dues[at].job], 1)
+    state.clock.segments = last + 1
+
+
+@step
+def earliest_start(machine: Machine, state: State, job: int, power: int, begin: float, held_from: float) -> float:
+    """On a machine without SSD classes: the earliest time from `begin` at which the job fits for its whole request.
 
     From `held_from` it has its holding already, so only the time before that needs room.
     """
-    times, rooms, begin = state.profile_times, state.profile_rooms, state.profile_times[0]
+    times, rooms = state.profile_times, state.profile_rooms
     nodes, request = machine.jobs[job].nodes, machine.jobs[job].request
-    for segment in range(state.clock.segments - 1):
+    for segment in range(_segment_at(state, begin) if begin > times[0] else 0, state.clock.segments - 1):
         until = times[segment + 1]
         if rooms[segment, NODES] < nodes or (rooms.shape[1] > 1 and not fits(machine, rooms[segment], job, power)):
             begin = until
@@ -99,15 +115,12 @@ def earliest_start(machine: Machine, state: State, job: int, power: int, held_fr
 
 
 @step
-def earliest(machine: Machine, state: State, job: int, power: int, least: np.ndarray, holding: np.ndarray) -> float:
-    """The earliest time from which the job fits for its whole request. Also claims its holding."""
+def _earliest_with_ssd(machine: Machine, state: State, job: int, power: int, begin: float, least: np.ndarray) -> float:
+    """The same nodes must be free throughout, so this leaves in `least` the least room over the job's slot."""
     times, rooms, request = state.profile_times, state.profile_rooms, machine.jobs[job].request
-    if len(machine.ssd_sizes) == 0:
-        claim(machine, machine.capacity, job, power, holding)
-        return earliest_start(machine, state, job, power, np.inf)
-    first = segment = 0
-    copy_into(least, rooms[0])
-    while segment < state.clock.segments and (segment == first or times[segment] < times[first] + request):
+    first = segment = _segment_at(state, begin)
+    copy_into(least, rooms[first])
+    while segment < state.clock.segments and (segment == first or times[segment] < begin + request):
         for resource in range(len(least)):
             least[resource] = min(least[resource], rooms[segment, resource])
         if fits(machine, least, job, power):
@@ -115,6 +128,22 @@ def earliest(machine: Machine, state: State, job: int, power: int, least: np.nda
         else:
             # If this segment would do on its own, it is the mix of SSD classes that failed: try the next start.
             first = segment = (first if fits(machine, rooms[segment], job, power) else segment) + 1
+            begin = times[first]
             copy_into(least, rooms[first])
-    claim(machine, least, job, power, holding)
-    return times[first]
+    return begin
+
+
+@step
+def earliest_allowed(setup: Setup, state: State, job: int, least: np.ndarray) -> float:
+    """The earliest slot that the profile and the site's calendar allow. Also claims the job's holding."""
+    machine, slot = setup.machine, state.clock.now
+    power = believed_power(machine, setup.learner, job)
+    while True:
+        if len(machine.ssd_sizes):
+            found = _earliest_with_ssd(machine, state, job, power, slot, least)
+        else:
+            found = earliest_start(machine, state, job, power, slot, np.inf)
+        slot = next_start(setup.site, state.clock, job, machine.jobs[job].request, found)
+        if slot == found:
+            claim(machine, least, job, power, state.holdings[job])
+            return slot

@@ -12,11 +12,12 @@ from simcore.batch.cluster import BatchCluster
 from simcore.jit import record, records, step
 from simcore.workload.table import Workload
 
-NODES, BB, POWER, SSD = 0, 1, 2, 3  # the nodes of each SSD class follow from `SSD`, smallest class first
+NODES, BB, POWER, SSD = 0, 1, 2, 3  # from `SSD`: the nodes of each class, smallest first, then of each partition
 SCALE = 1e6  # integer units in a GB or a watt
 
 JOB = record(submit="f8", runtime="f8", request="f8", nodes="i8")
-EXTRAS = record(bb="i8", power="i8", ssd_gb="f8", ssd_class="i8")  # `ssd_class`: the smallest that suffices
+# `ssd_class` is the smallest that suffices; `pool` is the place in a room of the job's partition, or 0.
+EXTRAS = record(bb="i8", power="i8", ssd_gb="f8", ssd_class="i4", pool="i4")
 
 
 class Machine(NamedTuple):
@@ -41,7 +42,8 @@ def build_machine(workload: Workload, cluster: BatchCluster) -> Machine:
     cap = cluster.power_cap_w if "power_w" in columns else None
     classes = cluster.ssd_classes() if "ssd_gb" in columns else {}
     sizes = np.array(list(classes), float)
-    if not (bb or cap or classes):
+    pools = {name: partition.nodes for name, partition in cluster.partitions.items() if partition.nodes}
+    if not (bb or cap or classes or pools):
         return Machine(jobs, np.empty(0, EXTRAS), np.array([cluster.capacity]), sizes)
     extras = records(
         EXTRAS,
@@ -51,7 +53,15 @@ def build_machine(workload: Workload, cluster: BatchCluster) -> Machine:
         ssd_gb=columns["ssd_gb"] if classes else 0,
         ssd_class=sizes.searchsorted(columns["ssd_gb"]) if classes else 0,
     )
-    capacity = [cluster.capacity, round((bb or 0) * SCALE), round((cap or 0) * SCALE), *classes.values()]
+    for place, name in enumerate(pools, SSD + len(classes)):
+        extras["pool"][workload.among("queue", (name,))] = place
+    capacity = [
+        cluster.capacity,
+        round((bb or 0) * SCALE),
+        round((cap or 0) * SCALE),
+        *classes.values(),
+        *pools.values(),
+    ]
     return Machine(jobs, extras, np.array(capacity), sizes)
 
 
@@ -62,7 +72,11 @@ def fits(machine: Machine, room: np.ndarray, job: int, power: int) -> bool:
     if nodes > room[NODES] or len(room) == 1:
         return nodes <= room[NODES]
     extras = machine.extras[job]
-    if extras.bb > room[BB] or (power > room[POWER] and room[NODES] < machine.capacity[NODES]):
+    if (
+        extras.bb > room[BB]
+        or nodes > room[extras.pool]
+        or (power > room[POWER] and room[NODES] < machine.capacity[NODES])
+    ):
         return False
     suitable = 0
     for kind in range(extras.ssd_class, len(machine.ssd_sizes)):
@@ -80,6 +94,8 @@ def claim(machine: Machine, room: np.ndarray, job: int, power: int, holding: np.
         for kind in range(len(machine.ssd_sizes)):
             holding[SSD + kind] = min(wanted, room[SSD + kind]) if kind >= extras.ssd_class else 0
             wanted -= holding[SSD + kind]
+        for pool in range(SSD + len(machine.ssd_sizes), len(room)):
+            holding[pool] = holding[NODES] if pool == extras.pool else 0
 
 
 @step

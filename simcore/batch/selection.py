@@ -1,16 +1,18 @@
 """The pass of BBSched and its rivals: start a subset of the window, then serve the rest of the queue."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from simcore.batch.backfill import Backfill, nothing_fits, serve
+from simcore.batch.backfill import nothing_fits
 from simcore.batch.exact import solve_exactly
 from simcore.batch.genetic import Genetics, make_genetics, solve_genetically
 from simcore.batch.learner import believed_power
 from simcore.batch.policies import Bbsched, BinPacking, Constrained, Optimiser, Selector, Weighted
 from simcore.batch.priority import STARVED, place_newcomers, reorder, sort_queue
 from simcore.batch.resources import BB, NODES, SSD, Machine, copy_into
+from simcore.batch.site import may_start
+from simcore.batch.site_backfill import serve_queue
 from simcore.batch.state import GONE, Setup, State, fits_now, start_job, sweep
 from simcore.batch.window import SAME, Goal, Window, add_to, decide, make_window
 from simcore.jit import NONE, routine, step
@@ -26,7 +28,7 @@ class Selection(NamedTuple):
     decision_factor: float
     window: Window
     genetics: Genetics
-    backfill: Backfill
+    backfill: Any
 
 
 def goal_of(machine: Machine, policy: Selector) -> Goal:
@@ -46,7 +48,7 @@ def goal_of(machine: Machine, policy: Selector) -> Goal:
     return Goal(0.0, weight * node, (1 - weight) * bb, 0.0)
 
 
-def make_selection(machine: Machine, policy: Selector, backfill: Backfill) -> Selection:
+def make_selection(machine: Machine, policy: Selector, backfill: Any) -> Selection:
     solver, genetics = PACKING, make_genetics(0, 0, 0, 0)
     if isinstance(policy, Optimiser):
         solver = {"auto": AUTO, "exact": EXACT, "genetic": GENETIC}[policy.solver]
@@ -121,13 +123,13 @@ def _pack(rule: Selection, setup: Setup, state: State, count: int) -> None:
 
 
 @step
-def _count_passed_over(rule: Selection, state: State, end: int) -> None:
+def _count_passed_over(rule: Selection, setup: Setup, state: State, end: int) -> None:
     clock, behind_started = state.clock, False
     for at in range(end - 1, clock.first - 1, -1):
         entry = state.queue[at]
         if entry.nodes == GONE:
             behind_started = True
-        elif behind_started:
+        elif behind_started and may_start(setup.site, setup.machine, clock, state.usage, entry.job):
             state.tallies[entry.job].passed_over += 1
             if state.tallies[entry.job].passed_over >= rule.starvation_limit:
                 entry.key = STARVED
@@ -144,10 +146,10 @@ def _select(rule: Selection, setup: Setup, state: State) -> None:
         _pack(rule, setup, state, count)
     else:
         _optimise(rule, setup, state, count)
-    _count_passed_over(rule, state, end)
+    _count_passed_over(rule, setup, state, end)
     sweep(state, end)
     if state.clock.starved:
-        sort_queue(state, state.clock.first + 1, end)
+        sort_queue(setup, state, state.clock.first + 1, end)
 
 
 @step
@@ -158,4 +160,4 @@ def selection_pass(rule: Selection, setup: Setup, state: State) -> None:
     reorder(setup, state, state.clock.last)
     if state.clock.starved == 0:
         _select(rule, setup, state)
-    serve(rule.backfill, setup, state, np.bool_(False))
+    serve_queue(rule.backfill, setup, state, np.bool_(False))

@@ -1,21 +1,21 @@
 """A workload on a batch cluster: what can run there, and the kernel's settings for each policy."""
 
-from collections.abc import Hashable
-from functools import cached_property
+from collections.abc import Hashable, Iterator
+from functools import cached_property, reduce
 from typing import Any
 
 import numpy as np
 
-from simcore.batch.backfill import Backfill
 from simcore.batch.cluster import BatchCluster
-from simcore.batch.conservative import Reserving
 from simcore.batch.engine import replay_batch
+from simcore.batch.fair_tree import NO_TREE, build_tree
 from simcore.batch.learner import SAMPLES, Learner, draw_samples, make_learner
-from simcore.batch.policies import Backfilling, BatchPolicy, Conservative, Constrained, Selector
+from simcore.batch.policies import BatchPolicy, Constrained
 from simcore.batch.priority import make_priority
 from simcore.batch.resources import SCALE, SSD, build_machine
-from simcore.batch.selection import make_selection
-from simcore.batch.state import GONE, Setup
+from simcore.batch.rules import make_rule
+from simcore.batch.site import build_site
+from simcore.batch.state import Setup
 from simcore.errors import KeyedError, WorkLimitError
 from simcore.metrics import Replay
 from simcore.workload.table import Workload
@@ -29,20 +29,35 @@ def runnable(workload: Workload, cluster: BatchCluster) -> Workload:
     if cluster.ssd_gb is not None and "ssd_gb" in workload:
         suitable = sum(count * (workload["ssd_gb"] <= size) for size, count in cluster.ssd_classes().items())
         workload = workload.without(workload["nodes"] > suitable, "short of nodes with enough SSD")
+    for name, partition in cluster.partitions.items():
+        too_wide = workload.among("queue", (name,)) & (workload["nodes"] > (partition.nodes or np.inf))
+        workload = workload.without(too_wide, "larger than their partition")
     if cut := int((workload["runtime"] > workload["requested_time"]).sum()):
         workload = workload.with_columns(runtime=np.minimum(workload["runtime"], workload["requested_time"]))
         workload = workload.with_notice(f"{cut:,} jobs ran longer than they requested, and are cut to their requests")
+    return reduce(Workload.with_notice, _idle_settings(workload, cluster), workload)
+
+
+def _idle_settings(workload: Workload, cluster: BatchCluster) -> Iterator[str]:
+    """Parts of the cluster that apply to no job, which may be misspelt."""
     for resource, column in (("bb_gb", "bb_gb"), ("ssd_gb", "ssd_gb"), ("power_cap_w", "power_w")):
-        notice = f"the cluster's {resource} limits nothing, since the jobs have no {column}"
-        if getattr(cluster, resource) is not None and column not in workload and notice not in workload.notices:
-            workload = workload.with_notice(notice)
-    return workload
+        if getattr(cluster, resource) is not None and column not in workload:
+            yield f"the cluster's {resource} limits nothing, since the jobs have no {column}"
+    named = {"queue": set(cluster.partitions), "qos": set(cluster.qos), "group": set(cluster.shares), "user": set()}
+    for column, names in named.items():
+        for rule in (*cluster.tiers, *cluster.limits, *cluster.start_hours):
+            names.update(getattr(rule.of, column) or ())
+        if absent := sorted(names - set(workload.labels.get(column, ()))):
+            yield f"the cluster names a {column} that no job has: {', '.join(absent)}"
+    if cluster.start_hours and workload.origin is None:
+        yield "the log has no dates, so start hours take its first arrival as a Monday at 00:00"
 
 
 class BatchSimulator:
     def __init__(self, workload: Workload, cluster: BatchCluster) -> None:
         self.workload, self._cluster = runnable(workload, cluster), cluster
         self._machine = build_machine(self.workload, cluster)
+        self._site = build_site(self.workload, cluster)
 
     def check(self, policy: Any) -> None:
         if isinstance(policy, Constrained) and policy.maximize == "bb" and self._cluster.bb_gb is None:
@@ -53,8 +68,14 @@ class BatchSimulator:
 
     def replay(self, policy: Any, playouts: bool, max_events: int) -> Replay:
         machine = self._machine
-        setup = Setup(machine, self._learner(policy), make_priority(machine, policy))
-        memory, predicted = replay_batch(self._rule(policy), setup, playouts, max_events, getattr(policy, "seed", 0))
+        factors, tree = policy.multifactor, NO_TREE
+        if factors and factors.weight_fairshare:
+            tree = build_tree(self.workload, self._cluster, factors.half_life_s)
+        setup = Setup(
+            machine, self._learner(policy), make_priority(policy, self.workload, self._cluster), self._site, tree
+        )
+        rule = make_rule(policy, self.workload, machine, self._site)
+        memory, predicted = replay_batch(rule, setup, playouts, max_events, getattr(policy, "seed", 0))
         if memory.clocks["events"][0] > max_events:
             raise WorkLimitError(max_events)
         extra = {"predicted_start": predicted}
@@ -75,15 +96,3 @@ class BatchSimulator:
             return make_learner(np.empty(0, SAMPLES), 0, 0, 1)
         peak = self._cluster.node_peak_w or (workload["power_w"] / workload["nodes"]).max()
         return make_learner(self._samples, peak, policy.alpha, policy.margin)
-
-    def _rule(self, policy: BatchPolicy) -> Any:
-        room = np.empty_like(self._machine.capacity)
-        if isinstance(policy, Conservative):
-            return Reserving(room)
-        depth, shortest_first = 0, False
-        if isinstance(policy, Backfilling) and getattr(policy, "backfill", "easy") == "easy":
-            depth, shortest_first = policy.backfill_depth or GONE, policy.backfill_order == "sjf"
-        backfill = Backfill(
-            depth, shortest_first, room, np.empty(len(self.workload) if shortest_first else 0, np.int64)
-        )
-        return make_selection(self._machine, policy, backfill) if isinstance(policy, Selector) else backfill

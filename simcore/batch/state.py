@@ -4,8 +4,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from simcore.batch.fair_tree import FairTree, charge
 from simcore.batch.learner import Learner, believed_power, learn
 from simcore.batch.resources import NODES, POWER, Machine, claim, copy_into, fits, shift
+from simcore.batch.site import count, may_start
 from simcore.jit import Flag, Record, record, step
 
 GONE = 2**31 - 1  # the `nodes` of a queue entry whose job has started, so that it never fits again
@@ -25,6 +27,11 @@ CLOCK = record(
     starved="i8",
     segments="i8",  # of the profile
     unsettled="?",  # whether a reservation might move earlier even if no job ends early
+    hour="i8",  # of the week
+    spell="i8",  # the next downtime to end
+    opening="f8",  # when the site's rules may next release a job
+    next_ranking="f8",  # by Fair Tree
+    usage_epoch="f8",
     random="u8",
     events="i8",
     max_events="i8",
@@ -37,6 +44,8 @@ class Setup(NamedTuple):
     machine: Machine
     learner: Learner
     priority: Any
+    site: Any
+    tree: FairTree
 
 
 class State(NamedTuple):
@@ -53,12 +62,14 @@ class State(NamedTuple):
     profile_times: np.ndarray
     profile_rooms: np.ndarray
     believed: np.ndarray  # by job: the power it was taken to draw when it started; empty if that is known exactly
+    usage: np.ndarray  # [counter, jobs or nodes]: what counts against the site's limits
+    associations: np.ndarray
     is_real: Flag
 
 
 @step
 def fits_now(setup: Setup, state: State, entry: Record) -> bool:
-    if entry.nodes > state.room[NODES]:
+    if entry.nodes > state.room[NODES] or not may_start(setup.site, setup.machine, state.clock, state.usage, entry.job):
         return False
     return len(state.room) == 1 or fits(
         setup.machine, state.room, entry.job, believed_power(setup.machine, setup.learner, entry.job)
@@ -71,10 +82,19 @@ def claim_now(setup: Setup, state: State, job: int) -> None:
 
 
 @step
+def _account(setup: Setup, state: State, job: int, sign: int) -> None:
+    """Count a job as running (1) or ended (-1) in the site's limits and in fair-share."""
+    nodes = setup.machine.jobs[job].nodes
+    count(setup.site, state.usage, job, nodes, sign)
+    charge(setup.tree, state.clock, state.associations, job, sign * nodes)
+
+
+@step
 def launch(setup: Setup, state: State, entry: Record) -> None:
     """Start a job whose holding has been claimed. Its entry stays in the queue, marked as gone."""
     clock, job = state.clock, entry.job
     shift(state.room, state.holdings[job], -1)
+    _account(setup, state, job, 1)
     state.start[job] = clock.now
     if len(state.believed):
         state.believed[job] = state.holdings[job, POWER]
@@ -142,6 +162,7 @@ def end_due_jobs(setup: Setup, state: State) -> None:
         for later in range(at, clock.running):
             dues[later] = dues[later + 1]
         shift(state.room, state.holdings[job], 1)
+        _account(setup, state, job, -1)
         if state.is_real:
             learn(setup.learner, job)
 
@@ -161,6 +182,10 @@ def copy_state(real: State, copy: State) -> None:
     """Fill in a copy, whose clock has been copied already."""
     clock = real.clock
     copy_into(copy.room, real.room)
+    for counter in range(len(real.usage)):
+        copy_into(copy.usage[counter], real.usage[counter])
+    for association in range(len(real.associations)):
+        copy.associations[association] = real.associations[association]
     for at in range(clock.first, clock.last):
         copy.queue[at] = real.queue[at]
         if len(real.tallies):

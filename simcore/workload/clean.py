@@ -26,8 +26,10 @@ class RawLog:
     capacity: int | None = None
 
 
-def clean(raw: RawLog, curves: Curves | Literal["linear"] | None, limit: int | None = None) -> Workload:
-    rows, dropped = _usable_rows(raw)
+def clean(
+    raw: RawLog, curves: Curves | Literal["linear"] | None, limit: int | None = None, partition: str | None = None
+) -> Workload:
+    rows, dropped = _usable_rows(raw, partition)
     rows = rows[np.argsort(raw.numbers["submit"][rows], kind="stable")][:limit]
     columns = {"job_id": _job_ids(raw.texts.get("job_id"), rows)}
     columns |= {name: values[rows] for name, values in raw.numbers.items()}
@@ -44,7 +46,16 @@ def clean(raw: RawLog, curves: Curves | Literal["linear"] | None, limit: int | N
     return Workload(columns, labels, known, raw.format, dropped, notices, raw.origin, raw.capacity, elastic).from_zero()
 
 
-def _usable_rows(raw: RawLog) -> tuple[np.ndarray, dict[str, int]]:
+def _outside(raw: RawLog, partition: str) -> np.ndarray:
+    if "queue" not in raw.texts:
+        raise InputError("has no partition or queue column, so no partition can be kept")
+    queues = raw.texts["queue"].astype("str")
+    if not queues.eq(partition).any():
+        raise InputError(unknown("partition", partition, queues.dropna().unique()))
+    return queues.ne(partition).to_numpy(bool)
+
+
+def _usable_rows(raw: RawLog, partition: str | None) -> tuple[np.ndarray, dict[str, int]]:
     numbers, dropped = raw.numbers, dict(raw.dropped)
 
     def lacks(*names: str) -> np.ndarray:
@@ -52,6 +63,7 @@ def _usable_rows(raw: RawLog) -> tuple[np.ndarray, dict[str, int]]:
 
     keep = np.ones(len(numbers["submit"]), bool)
     faults = {
+        "in another partition": ~keep if partition is None else _outside(raw, partition),
         "no submit time": np.isnan(numbers["submit"]),
         "not ended": ~keep if raw.unended is None else raw.unended,
         "no positive run time": lacks("runtime", "size"),

@@ -17,6 +17,7 @@ from simcore.workload.cells import Cells
 from simcore.workload.clean import RawLog, clean
 from simcore.workload.curves import Curves
 from simcore.workload.files import read_bytes
+from simcore.workload.sacct import Unit, is_sacct, read_sacct
 from simcore.workload.swf import is_swf, read_swf
 from simcore.workload.table import Workload
 from simcore.workload.tabular import expected_headers, read_table
@@ -27,9 +28,11 @@ _CURVE_COLUMNS = ("model", "gpus", "speedup")
 
 class ReadOptions(Model):
     limit: Count | None = None
-    format: Literal["table", "csv", "tsv", "parquet", "pcs", "swf"] | None = None
+    format: Literal["table", "csv", "tsv", "parquet", "pcs", "helios", "acme", "swf", "sacct"] | None = None
     columns: dict[str, str] | None = None
     decimal: Literal[".", ","] | None = None
+    unit: Unit | None = None
+    partition: str | None = None
 
 
 def read_workload(
@@ -40,19 +43,32 @@ def read_workload(
     format: str | None = None,
     columns: Mapping[str, str] | None = None,
     decimal: str | None = None,
+    unit: str | None = None,
+    partition: str | None = None,
 ) -> Workload:
     """Read a job log from a file, plain or gzipped, or from a DataFrame.
 
     `curves` is a table of `model,gpus,speedup`, or "linear". `limit` keeps the earliest jobs.
     `format` overrides what is recognised from the content. `columns` maps our column names to
-    the log's. `decimal` settles whether 1,500 is a thousand and a half.
+    the log's. `decimal` settles whether 1,500 is a thousand and a half. `unit` is what an sacct,
+    Helios or Acme log schedules: "nodes", "cpus" or "gpus". `partition` keeps the jobs of one queue.
     """
-    options = parse(ReadOptions, {"limit": limit, "format": format, "columns": columns, "decimal": decimal})
+    options = parse(
+        ReadOptions,
+        {
+            "limit": limit,
+            "format": format,
+            "columns": columns,
+            "decimal": decimal,
+            "unit": unit,
+            "partition": partition,
+        },
+    )
     known: Curves | Literal["linear"] | None = None
     if curves is not None:
         known = "linear" if isinstance(curves, str) and curves == "linear" else _read_curves(curves, options)
     with _naming(source):
-        return clean(_read_log(source, options), known, options.limit)
+        return clean(_read_log(source, options), known, options.limit, options.partition)
 
 
 @contextmanager
@@ -66,13 +82,19 @@ def _naming(source: Source) -> Iterator[None]:
 def _read_log(source: Source, options: ReadOptions) -> RawLog:
     mapping = options.columns or {}
     if isinstance(source, pd.DataFrame):
-        return read_table(sheets.from_frame(source), mapping, options.decimal)
+        return read_table(sheets.from_frame(source), mapping, options.decimal, options.unit)
     content = read_bytes(Path(source))
-    if options.format == "swf" or (options.format is None and is_swf(content)):
-        if mapping:
-            raise InputError("is SWF, whose fields are fixed; remove the column mapping")
-        return read_swf(content)
-    return read_table(sheets.from_bytes(content, expected_headers(mapping)), mapping, options.decimal)
+    format = options.format or ("swf" if is_swf(content) else "sacct" if is_sacct(content) else "table")
+    if format in ("swf", "sacct") and mapping:
+        raise InputError(f"is {format}, whose columns are fixed; remove the mapping, or give format: table")
+    if format == "swf" and options.unit is not None:
+        raise InputError("is SWF, which counts processors only; remove the unit")
+    if format in ("swf", "sacct"):
+        # Job names may hold any bytes, and are not used.
+        return (
+            read_swf(content) if format == "swf" else read_sacct(content.decode("utf-8-sig", "replace"), options.unit)
+        )
+    return read_table(sheets.from_bytes(content, expected_headers(mapping)), mapping, options.decimal, options.unit)
 
 
 def _read_curves(source: Source, options: ReadOptions) -> Curves:

@@ -90,7 +90,7 @@ class Workload:
         return replace(self, columns={**self.columns, **columns})
 
     def with_notice(self, notice: str) -> "Workload":
-        return replace(self, notices=(*self.notices, notice))
+        return self if notice in self.notices else replace(self, notices=(*self.notices, notice))
 
     def take(self, rows: np.ndarray | slice) -> "Workload":
         """The given rows, on the same clock."""

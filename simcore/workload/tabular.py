@@ -25,7 +25,21 @@ LAYOUTS: dict[str, tuple[set[str], dict[str, str]]] = {
         {"submit_time", "service", "num_jobs"},
         {"job_id": "app_id", "submit": "submit_time", "size": "service", "max_gpus": "num_jobs", "model": "model_name"},
     ),
+    # Acme's logs have the same columns.
+    "helios": (
+        {"job_id", "gpu_num", "submit_time", "start_time", "end_time"},
+        {
+            "job_id": "job_id",
+            "user": "user",
+            "queue": "vc",
+            "nodes": "gpu_num",
+            "submit": "submit_time",
+            "start": "start_time",
+            "end": "end_time",
+        },
+    ),
 }
+_HELIOS_UNITS = {"nodes": "node_num", "cpus": "cpu_num", "gpus": "gpu_num"}
 
 
 def expected_headers(mapping: Mapping[str, str]) -> set[str]:
@@ -34,8 +48,14 @@ def expected_headers(mapping: Mapping[str, str]) -> set[str]:
     return {*COLUMNS, *layouts, *map(column_key, mapping.values())}
 
 
-def read_table(sheet: Sheet, mapping: Mapping[str, str], decimal: Literal[".", ","] | None) -> RawLog:
-    layout, source = _sources(sheet, mapping)
+def read_table(sheet: Sheet, mapping: Mapping[str, str], decimal: Literal[".", ","] | None, unit: str | None) -> RawLog:
+    layout, source = _sources(
+        sheet, {"nodes": _HELIOS_UNITS[unit], **mapping} if unit and "gpu_num" in sheet else mapping
+    )
+    if unit is not None and layout != "helios":
+        raise InputError(
+            "is a plain table, so it has no choice of unit; map the column instead: columns: {nodes: ITS_NAME}"
+        )
     leading = sheet.cells.iloc[-3:, 0]
     sheet.refuse(leading, leading.astype("str").str.fullmatch(_TOTALS, case=False), "marks a row of totals; remove it")
     numeric = [source[name] for name in (*_TIMES, *_COUNTS, *_DURATIONS, *_AMOUNTS) if name in source]
@@ -69,6 +89,8 @@ def _sources(sheet: Sheet, mapping: Mapping[str, str]) -> tuple[str | None, dict
     layout = next((name for name, (marks, _) in LAYOUTS.items() if marks <= set(headers)), None)
     source = {name: name for name in COLUMNS if name in sheet}
     if layout is not None:
+        if layout == "helios":
+            source.pop("queue", None)  # there, the time spent queueing
         source |= {name: header for name, header in LAYOUTS[layout][1].items() if header in sheet}
     for name, header in mapping.items():
         if name not in COLUMNS:

@@ -27,12 +27,12 @@ def only_queue(workload: Workload, queue: str) -> Workload:
 
 
 def at_load(workload: Workload, load: float, capacity: int) -> Workload:
-    """Stretch or squeeze arrivals. Recorded waits and the calendar no longer apply, and are removed."""
+    """Stretch or squeeze arrivals. Recorded waits no longer apply, and are removed."""
     if workload.span == 0:
         raise InputError("every job arrives at the same instant, so arrivals cannot be scaled to a load")
     columns = {name: values for name, values in workload.columns.items() if name != "wait"}
     columns["submit"] = workload["submit"] * (workload.load(capacity) / load)
-    return replace(workload, columns=columns, origin=None)
+    return replace(workload, columns=columns)
 
 
 def with_size_error(workload: Workload, error: float, rng: np.random.Generator) -> Workload:

@@ -15,7 +15,7 @@ import psutil
 import search
 from simcore import InputError
 from simcore.jit import cache_root
-from tests.support import COMMAND, isolated
+from tests.support import AS_ROOT, COMMAND, isolated
 
 HOSTS = ["192.0.2.11", "192.0.2.12", "192.0.2.13"]
 ADDRESS = f"{HOSTS[0]}:6379"
@@ -98,7 +98,13 @@ class Network:
             | {"HOME": str(self.home), "SCHEDFRONT_CACHE": str(cache_root()), "TMPDIR": str(self.home)}
             | environment
         )
-        enter = ["nsenter", "--target", self._holder.pid, "--user", "--net", "--preserve-credentials"]
+        enter = [
+            "nsenter",
+            "--target",
+            self._holder.pid,
+            "--net",
+            *["--user", "--preserve-credentials"] * bool(AS_ROOT),
+        ]
         log = self.home / f"log-{len(self._started)}"
         with log.open("w") as output:
             process = psutil.Popen(

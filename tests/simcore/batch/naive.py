@@ -216,7 +216,7 @@ class Cluster:
         for job in newcomers:
             self.queue.append(job)
             self.reserve(job)
-        for job in [job for job in self.queue if job.slot <= self.now]:
+        for job in [job for job in self.queue if job.slot is not None and job.slot <= self.now]:
             self.start(job, job.held)
 
     def greedy(self, newcomers):

@@ -1,0 +1,67 @@
+"""The `calibrate` command."""
+
+from dataclasses import asdict
+from pathlib import Path
+from typing import Annotated
+
+from typer import Option
+
+from search.cli import options as shared
+from search.cli.output import note, print_json, print_table, progress_bar, save_text
+from simcore.errors import InputError
+
+_PREAMBLE = """\
+# A model of the site, guessed from the first 70% of its log. These rules reproduce the recorded waits;
+# they need not be the real ones. Correct what you know, then use it with `cluster: THIS_FILE`.
+"""
+
+
+def calibrate(
+    log: shared.Log,
+    nodes: shared.Nodes = None,
+    cluster: shared.ClusterSpec = None,
+    policy: Annotated[
+        str | None, Option(metavar="NAME|FILE", help="The site's policy or slurm.conf, if known.")
+    ] = None,
+    out: Annotated[Path | None, Option(metavar="FILE", help="Write the model there, not to standard output.")] = None,
+    limit: shared.Limit = None,
+    format: shared.LogFormat = None,
+    columns: shared.Columns = None,
+    decimal: shared.Decimal = None,
+    unit: shared.Unit = None,
+    partition: shared.Partition = None,
+    json: shared.Json = False,
+) -> None:
+    """Propose a model of the site that produced a log, and score it on the last 30% of the jobs.
+
+    Whatever --nodes, --cluster and --policy give is kept as it is.
+
+    Example: schedfront calibrate jobs.sacct --unit cpus --policy slurm.conf --out site.yaml
+    """
+    from search.cli.inputs import read_cluster, read_policy
+    from search.experiment.yamlfile import dump_site
+    from simcore.batch import calibration
+    from simcore.fidelity import as_table, disagreement
+    from simcore.workload.read import read_workload
+
+    if out is not None and out.exists():
+        raise InputError(f"{out}: already exists; remove it, or choose another --out")
+    reading = shared.reading(columns, limit=limit, format=format, decimal=decimal, unit=unit, partition=partition)
+    workload, machine = read_workload(log, curves="linear", **reading), read_cluster(cluster, nodes=nodes)
+    for notice in workload.notices:
+        note(f"note: {notice}")
+    with progress_bar("calibrating") as progress:
+        result = calibration.calibrate(workload, machine, policy and read_policy(policy)[1], progress)
+    text = _PREAMBLE + dump_site(result.cluster, result.policy)
+    if out is not None:
+        save_text(text, out)
+    if json:
+        print_json(asdict(result))
+    elif out is None:
+        print(text, end="")
+    scores = result.scores["held_out"]
+    table = as_table(scores["model"]) + [["all, under plain EASY", *row[1:]] for row in as_table(scores["easy"])[1:2]]
+    note("On the last 30% of the jobs, which the model was not fitted to:")
+    print_table(table, to_stderr=True)
+    if mismatch := disagreement(scores["model"]):
+        note(f"warning: {mismatch.partition('. If')[0]}. Add the site's rules that you know of, and trust gains less.")

@@ -1,0 +1,139 @@
+"""Site rules, multifactor priority and Slurm's planner."""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import simcore
+from simcore.batch.calibration import calibrate
+from tests.simcore.batch import naive_site
+from tests.simcore.batch.cases import SELECTORS, random_case, random_policy, starts, twins
+
+HOUR = 3600
+RULES = {
+    "partitions": {"partitions": {"a": {"nodes": 8}, "b": {"nodes": 9, "tier": 1}}},
+    "limits": {"limits": [{"per": "user", "jobs": 2}, {"per": "all", "nodes": 7}]},
+    "hours": {"start_hours": [{"of": {"nodes": [4, None]}, "weekdays": [[3, 1]]}]},
+    "downtime": {"downtime": [[4000, 7000], [15000, 15500]]},
+    "outages": {"downtime": [[4000, 7000]], "drain": False},
+}
+RULES |= {"all": {key: value for name in list(RULES)[:4] for key, value in RULES[name].items()}, "none": {}}
+
+
+def site_case(rng, rules, count=24):
+    table, cluster = random_case(rng, str(rng.choice(["", "bb"])), count)
+    table[["submit", "runtime", "requested_time"]] *= 17
+    jobs, cluster = twins(table), cluster | RULES[rules] | {"shares": {"0": 3}}
+    table["queue"] = rng.choice(["a", "b", "c"], count)
+    for job, queue in zip(jobs, table["queue"]):
+        job.partition, job.tier = queue, cluster.get("partitions", {}).get(queue, {}).get("tier", 0)
+    return table, jobs, cluster
+
+
+def site_policy(rng, name, cluster):
+    policy = random_policy(rng, "fcfs" if name == "slurm" else name, cluster) | {"policy": name}
+    if rng.random() < 0.5:
+        policy.pop("score", None)
+        factors = {f"weight_{factor}": int(rng.choice([0, 1009, 20011])) for factor in ("age", "size", "fairshare")}
+        factors |= {flag: bool(rng.random() < 0.5) for flag in ("favor_small", "small_relative_to_time")}
+        policy |= {
+            "priority": "multifactor",
+            "multifactor": factors | {"max_age_s": 3060, "half_life_s": int(rng.choice([120, 6000]))},
+        }
+    if name == "slurm":
+        choices = {
+            "bf_interval": [30, 200],
+            "bf_resolution": [1, 60, 600],
+            "bf_window": [10, 1440],
+            "bf_max_job_test": [3, 500],
+        }
+        choices |= {"bf_max_job_user": [0, 0, 2], "default_queue_depth": [1, 100]}
+        policy |= {key: int(rng.choice(values)) for key, values in choices.items()}
+    return policy
+
+
+@pytest.mark.parametrize("rules", RULES)
+@pytest.mark.parametrize("name", ["fcfs", "easy", "conservative", "slurm"])
+def test_kernel_equals_twin(name, rules):
+    for seed in range(10 if name in ("fcfs", "easy") else 5):
+        rng = np.random.default_rng([seed, len(rules)])
+        table, jobs, cluster = site_case(rng, rules, 16 if name == "conservative" else 24)
+        policy = site_policy(rng, name, cluster)
+        assert starts(table, cluster, policy) == naive_site.simulate(jobs, cluster, policy), (seed, policy)
+
+
+@pytest.mark.parametrize("name", SELECTORS)
+def test_selectors_keep_the_rules(name):
+    rng = np.random.default_rng(0)
+    table, jobs, cluster = site_case(rng, "all", 120)
+    policy = random_policy(rng, name, cluster) | {"window": 8}
+    start, judge = np.array(starts(table, cluster, policy)), naive_site.SiteCluster(cluster, policy)
+    assert all(map(judge.calendar_allows, jobs, start))
+    running = (start <= start[:, None]) & (start[:, None] < start + table["runtime"].to_numpy())
+    assert ((running @ table["nodes"].to_numpy() <= 7) | (running.sum(axis=1) == 1)).all()
+    assert all((running[:, table["user"] == user].sum(axis=1) <= 2).all() for user in range(3))
+
+
+def test_start_hours_and_downtime_follow_the_logs_calendar():
+    friday = pd.DataFrame({"submit": ["2024-03-01 10:30", "2024-03-02 09:00"], "runtime": HOUR, "nodes": 1})
+    cluster = {
+        "nodes": 1,
+        "start_hours": [{"weekdays": [[18, 6]]}],
+        "downtime": [["2024-03-02 09:30", "2024-03-02T13:00+01:00"]],
+    }
+    assert starts(friday, cluster, "easy") == [7.5 * HOUR, 25.5 * HOUR]
+
+
+def test_partition_and_qos_factors_are_shares_of_the_largest():
+    table = pd.DataFrame(
+        {"submit": 0, "runtime": 10, "nodes": 1, "queue": ["a", "b", "a"], "qos": ["low", "low", "high"]}
+    )
+    cluster = {"nodes": 1, "partitions": {"a": {"priority": 5}, "b": {"priority": 10}}, "qos": {"low": 75, "high": 100}}
+    for weight_qos, expected in ((199, [20, 0, 10]), (205, [20, 10, 0])):
+        policy = {
+            "policy": "slurm",
+            "priority": "multifactor",
+            "multifactor": {"weight_partition": 100, "weight_qos": weight_qos},
+        }
+        assert starts(table, cluster, policy) == expected
+
+
+@pytest.mark.parametrize(
+    ("rules", "message"),
+    [
+        ({"start_hours": [{"weekdays": [], "weekends": []}]}, "no hour in which to start"),
+        ({"limits": [{"per": "user", "jobs": 1}]}, "limits.0.per: the log has no user"),
+        ({"limits": [{"per": "all"}]}, "needs jobs, nodes or both"),
+        ({"downtime": [[5, 1]]}, "in order"),
+        ({"downtime": [["2024-01-01", "2024-01-02"]]}, "the log has no dates"),
+        ({"downtime": [["soon", "later"]]}, "not a duration"),
+    ],
+)
+def test_mistakes(rules, message):
+    with pytest.raises(simcore.InputError, match=message):
+        starts(pd.DataFrame({"submit": [0], "runtime": 1, "nodes": 1}), {"nodes": 1} | rules, "easy")
+
+
+def recorded_under(site):
+    jobs = simcore.build_workload({"synthetic": {"kind": "hpc", "jobs": 1500, "load": 0.5}}, {"nodes": 64}).jobs
+    return jobs.assign(wait=starts(jobs, {"nodes": 64} | site, "easy") - jobs["submit"])
+
+
+def test_calibration_recovers_a_hidden_limit():
+    result = calibrate(simcore.read_workload(recorded_under({"limits": [{"per": "user", "jobs": 2}]})), {"nodes": 64})
+    assert {"per": "user", "jobs": 2} in result.cluster["limits"]
+    model, easy = (result.scores["held_out"][which][0] for which in ("model", "easy"))
+    assert model["replayed"] == pytest.approx(model["recorded"], rel=0.01)
+    assert easy["replayed"]["avg"] < 0.8 * easy["recorded"]["avg"]
+
+
+def test_recorded_waits_never_enter_a_replay():
+    jobs, cluster = recorded_under({}), {"nodes": 64} | RULES["limits"]
+    assert starts(jobs, cluster, "slurm") == starts(jobs.assign(wait=1e5), cluster, "slurm")
+
+
+def test_phillips_replays_within_a_tenth_of_its_recorded_mean_wait(data):
+    workload = simcore.read_workload(data / "slurm/phillips.sacct.gz", unit="cpus")
+    site = {"nodes": 1024, "partitions": {"black": {"nodes": 8}}}
+    waits = simcore.simulate(workload, site, "slurm").fidelity()[0]
+    assert waits["replayed"]["avg"] == pytest.approx(waits["recorded"]["avg"], rel=0.1)

@@ -1,0 +1,105 @@
+import json
+
+import numpy as np
+import pytest
+
+import simcore
+from search.spaces.registry import make_space
+from simcore.batch import Slurm
+from simcore.batch.slurm_conf import read_slurm_conf, write_slurm_conf
+from simcore.replay import Bench
+from tests.support import schedfront
+
+SITE = """\
+ClusterName=demo  # PriorityWeightAge=1
+prioritytype=priority/multifactor
+PriorityWeightAge=1000 PriorityWeightQOS=500
+PriorityMaxAge=1-12
+PriorityDecayHalfLife=90
+PriorityWeightTRES=CPU=1000
+PriorityFlags=ACCRUE_ALWAYS,small_relative_to_time
+SchedulerParameters=bf_continue,bf_window=2880,\\
+bf_resolution=9999,bf_interval=60
+PartitionName=main Nodes=n[1-4] PriorityTier=2
+Include more.conf
+"""
+
+
+def test_import():
+    site = read_slurm_conf(SITE)
+    factors = {
+        "weight_age": 1000,
+        "weight_qos": 500,
+        "max_age_s": 129600,
+        "half_life_s": 5400,
+        "small_relative_to_time": True,
+    }
+    assert site.policy == {
+        "policy": "slurm",
+        "priority": "multifactor",
+        "multifactor": factors,
+        "bf_window": 2880,
+        "bf_interval": 60,
+    }
+    for word in (
+        "Include",
+        "PriorityWeightTRES",
+        "PartitionName",
+        "bf_resolution=9999 (out of range",
+        "bf_continue",
+        "ACCRUE_ALWAYS",
+    ):
+        assert word in "; ".join(site.not_modelled)
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [("PriorityMaxAge=a week", "line 1, PriorityMaxAge"), ("\nPriorityWeightAge=-1", "line 2"), ("", "no Key")],
+)
+def test_bad_values_are_named(text, message):
+    with pytest.raises(simcore.InputError, match=message):
+        read_slurm_conf(text)
+
+
+def test_every_export_imports_back_to_the_same_policy():
+    site = read_slurm_conf(SITE)
+    bench = Bench(simcore.build_workload({"synthetic": "hpc"}, {"nodes": 64}), {"nodes": 64})
+    space = make_space("slurm", bench, {}, site.policy)
+    others = [{"policy": "slurm"}, {"policy": "slurm", "backfill": False, "priority": "multifactor"}]
+    for policy in [*others, *map(space.decode, np.random.default_rng(0).random((100, space.dimensions)))]:
+        assert Slurm(**read_slurm_conf(write_slurm_conf(policy, site)).policy) == Slurm(**policy)
+
+
+def test_an_export_marks_changes_and_keeps_what_is_not_modelled():
+    site = read_slurm_conf(SITE)
+    text = write_slurm_conf(site.policy | {"multifactor": site.policy["multifactor"] | {"weight_age": 7}}, site)
+    assert [line for line in text.splitlines() if "changed" in line] == ["PriorityWeightAge=7  # changed from 1000"]
+    assert all(word in text for word in ("bf_continue", "ACCRUE_ALWAYS", "slurmdbd"))
+    with pytest.raises(simcore.InputError, match="simulated as `slurm`"):
+        write_slurm_conf({"policy": "easy"}, site)
+
+
+def test_from_an_sacct_log_to_slurm_conf(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    workload = simcore.build_workload({"synthetic": {"kind": "hpc", "jobs": 400, "load": 0.6}}, {"nodes": 64})
+    jobs = simcore.simulate(workload, {"nodes": 64, "limits": [{"per": "all", "jobs": 3}]}, "easy").jobs
+    log = (jobs[["submit", "start", "end"]] + 1.7e9).astype(int).assign(jobid=jobs["job_id"], nnodes=workload["nodes"])
+    log.assign(timelimitraw=(workload["requested_time"] // 60).astype(int), user=workload.jobs["user"]).to_csv(
+        "jobs.sacct", sep="|", index=False
+    )
+    (tmp_path / "slurm.conf").write_text(SITE)
+    assert "does not match the log" in schedfront("simulate", "jobs.sacct", "--nodes", 64, "--policy", "slurm.conf").err
+    assert schedfront("calibrate", "jobs.sacct", "--policy", "slurm.conf", "--out", "site.yaml").code == 0
+    replay = schedfront("simulate", "jobs.sacct", "--cluster", "site.yaml", "--policy", "site.yaml", "--json")
+    assert json.loads(replay.out)[0]["fidelity"][0]["jobs"] == 400
+    assert schedfront("init", "jobs.sacct").code == 0
+    settings = ("--set", "cluster=site.yaml", "--set", "current=slurm.conf", "--set", "budget=24")
+    run = schedfront("run", "experiment.yaml", "--out", "run", "--executor", "threads", *settings)
+    assert "Against current" in run.out, run.err
+    assert "PriorityWeightTRES" in run.err
+    assert "Recorded waits, and the replay under current" in (tmp_path / "run/report.html").read_text()
+    exported = schedfront("pick", "run", "--format", "slurm").out
+    assert "# changed from" in exported
+    assert Slurm(**read_slurm_conf(exported).policy) == Slurm(
+        **json.loads(schedfront("pick", "run", "--json").out)["policy"]
+    )
