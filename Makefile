@@ -7,7 +7,7 @@ install: .venv/installed
 
 .venv/installed: pyproject.toml
 	$(PYTHON) -m venv .venv
-	$(BIN)/python -m pip install --quiet --editable ".[dev]"
+	$(BIN)/python -m pip install --quiet --editable ".[dev,forecast]"
 	touch $@
 
 demo: install
@@ -28,4 +28,4 @@ bench: install
 	$(BIN)/python -m benchmarks
 
 studies: install
-	$(BIN)/python -m benchmarks frontiers samplers holdout bbsched_study
+	$(BIN)/python -m benchmarks frontiers samplers holdout bbsched_study calibration forecast

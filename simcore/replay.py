@@ -1,6 +1,7 @@
 """Replaying a workload under policies, and measuring the result."""
 
 from collections.abc import Hashable, Iterable, Mapping, Sequence
+from dataclasses import replace
 from functools import cached_property
 from typing import Any, TypeAlias
 
@@ -94,6 +95,14 @@ class Schedule:
     def dropped(self) -> dict[str, int]:
         """Jobs left out by reading or because they cannot fit the cluster, counted by reason."""
         return dict(self._bench.workload.dropped)
+
+    def as_recorded(self) -> Workload:
+        """The jobs as a log of this schedule would have recorded them, with its waits and run times."""
+        replay = self._replay
+        jobs = replay.workload.with_columns(
+            wait=replay.start - replay.workload["submit"], runtime=replay.end - replay.start
+        )
+        return replace(jobs, capacity=self._bench.cluster.capacity)
 
     def fidelity(self) -> Fidelity:
         """Recorded beside replayed waits, for all jobs, by size and by queue. Empty if the log records none."""

@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from search.cli import logs, runs, site
+from search.cli import forecast, logs, runs, site
 from search.errors import RunError
 from simcore.errors import InputError
 
@@ -28,6 +28,7 @@ for _command in (
     site.calibrate,
 ):
     app.command()(_command)
+app.add_typer(forecast.app, name="forecast")
 
 
 def main() -> None:

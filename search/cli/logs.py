@@ -13,18 +13,14 @@ from simcore.durations import format_duration
 from simcore.errors import InputError
 
 
+@shared.reads_log
 def inspect(
     log: shared.Log,
     gpus: shared.Gpus = None,
     nodes: shared.Nodes = None,
-    curves: shared.Curves = None,
-    limit: shared.Limit = None,
-    format: shared.LogFormat = None,
-    columns: shared.Columns = None,
-    decimal: shared.Decimal = None,
-    unit: shared.Unit = None,
-    partition: shared.Partition = None,
     json: shared.Json = False,
+    *,
+    reading: dict[str, Any],
 ) -> None:
     """Show what was read from a log, what was dropped and why, its span, load and sizes.
 
@@ -36,11 +32,8 @@ def inspect(
     from simcore.workload.summary import summarise
 
     cluster = read_cluster(None, gpus=gpus, nodes=nodes)
-    reading = shared.reading(
-        columns, curves=curves or "linear", limit=limit, format=format, decimal=decimal, unit=unit, partition=partition
-    )
-    workload = read_workload(log, **reading)
-    if curves is None and "model" in workload:
+    workload = read_workload(log, **{"curves": "linear", **reading})
+    if "curves" not in reading and "model" in workload:
         workload = workload.with_notice("jobs name models, but without --curves their run times assume linear scaling")
     summary = summarise(workload, parse_cluster(cluster).capacity if cluster else None)
     if json:
@@ -69,6 +62,7 @@ def _print_summary(summary: dict[str, Any]) -> None:
         note(f"note: {notice}")
 
 
+@shared.reads_log
 def simulate(
     log: shared.Log,
     policies: Annotated[
@@ -82,14 +76,9 @@ def simulate(
         list[str] | None, Option("--metric", metavar="NAME", help="Measure this instead of the usual set. Repeatable.")
     ] = None,
     jobs_out: Annotated[Path | None, Option(metavar="FILE", help="Write each job's times, as CSV or Parquet.")] = None,
-    curves: shared.Curves = None,
-    limit: shared.Limit = None,
-    format: shared.LogFormat = None,
-    columns: shared.Columns = None,
-    decimal: shared.Decimal = None,
-    unit: shared.Unit = None,
-    partition: shared.Partition = None,
     json: shared.Json = False,
+    *,
+    reading: dict[str, Any],
 ) -> None:
     """Replay a log under one policy, or compare several.
 
@@ -100,12 +89,9 @@ def simulate(
     from search.cli.comparison import Comparison, bench_for
     from search.cli.inputs import read_cluster, read_policy
 
-    if jobs_out is not None and jobs_out.resolve() in (log.resolve(), Path(curves or log).resolve()):
+    if jobs_out is not None and jobs_out.resolve() in (log.resolve(), Path(reading.get("curves", log)).resolve()):
         raise InputError(f"--jobs-out {jobs_out}: would overwrite an input; choose another path")
     chosen = [read_policy(spec) for spec in policies]
-    reading = shared.reading(
-        columns, curves=curves, limit=limit, format=format, decimal=decimal, unit=unit, partition=partition
-    )
     bench, stored_metrics = bench_for(log, reading, read_cluster(cluster, gpus=gpus, nodes=nodes), chosen[0])
     comparison = Comparison(bench, chosen, metrics, stored_metrics, keep_jobs=jobs_out is not None)
     if jobs_out is not None:
@@ -113,19 +99,15 @@ def simulate(
     comparison.print(json)
 
 
+@shared.reads_log
 def init(
     log: shared.Log,
     gpus: shared.Gpus = None,
     nodes: shared.Nodes = None,
     cluster: shared.ClusterSpec = None,
     out: Annotated[Path, Option(metavar="FILE", help="Where to write; '-' prints it.")] = Path("experiment.yaml"),
-    curves: shared.Curves = None,
-    limit: shared.Limit = None,
-    format: shared.LogFormat = None,
-    columns: shared.Columns = None,
-    decimal: shared.Decimal = None,
-    unit: shared.Unit = None,
-    partition: shared.Partition = None,
+    *,
+    reading: dict[str, Any],
 ) -> None:
     """Write a commented experiment for a log.
 
@@ -139,12 +121,9 @@ def init(
 
     if out.exists():
         raise InputError(f"{out}: already exists; remove it, or choose another --out")
-    reading = shared.reading(
-        columns, curves=curves, limit=limit, format=format, decimal=decimal, unit=unit, partition=partition
-    )
     workload = read_workload(log, **{"curves": "linear", **reading})
-    notes = {}
-    if unit is None and SHARED_NODES in workload.notices:
+    notes, curves = {}, reading.get("curves")
+    if "unit" not in reading and SHARED_NODES in workload.notices:
         reading["unit"], notes["unit"] = "cpus", "jobs share nodes at this site, so `nodes` counts CPUs"
         workload = read_workload(log, **reading)
     recipe = {"trace": _relative(log, out.parent), **reading}

@@ -1,5 +1,8 @@
 """Options that several commands share, declared once so that each means one thing."""
 
+from collections.abc import Callable
+from functools import wraps
+from inspect import Parameter, Signature, signature
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -32,10 +35,36 @@ ClusterSpec = Annotated[
 ]
 
 
-def reading(columns: list[str] | None, **options: Any) -> dict[str, Any]:
+_READING = {
+    "curves": Curves,
+    "limit": Limit,
+    "format": LogFormat,
+    "columns": Columns,
+    "decimal": Decimal,
+    "unit": Unit,
+    "partition": Partition,
+}
+
+
+def given(columns: list[str] | None, **options: Any) -> dict[str, Any]:
     """The reading options that were given, under the names that `read_workload` and experiments use."""
     for pair in columns or ():
         if "=" not in pair:
             raise InputError(f"--column {shown(pair)}: write OURS=THEIRS, as in --column submit=submit_time")
     options["columns"] = dict(pair.split("=", 1) for pair in columns) if columns else None
     return {name: value for name, value in options.items() if value is not None}
+
+
+def reads_log(command: Callable[..., None]) -> Callable[..., None]:
+    """Give a command every option for reading a log. It receives those that were used as `reading`."""
+
+    @wraps(command)
+    def with_options(**arguments: Any) -> None:
+        reading = given(**{name: arguments.pop(name) for name in _READING})
+        command(**arguments, reading=reading)
+
+    own = [parameter for parameter in signature(command).parameters.values() if parameter.name != "reading"]
+    added = [Parameter(name, Parameter.KEYWORD_ONLY, default=None, annotation=kind) for name, kind in _READING.items()]
+    with_options.__signature__ = Signature([*own, *added])  # type: ignore[attr-defined]
+    with_options.__annotations__ = {parameter.name: parameter.annotation for parameter in (*own, *added)}
+    return with_options

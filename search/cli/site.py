@@ -2,7 +2,7 @@
 
 from dataclasses import asdict
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Option
 
@@ -16,6 +16,7 @@ _PREAMBLE = """\
 """
 
 
+@shared.reads_log
 def calibrate(
     log: shared.Log,
     nodes: shared.Nodes = None,
@@ -24,13 +25,9 @@ def calibrate(
         str | None, Option(metavar="NAME|FILE", help="The site's policy or slurm.conf, if known.")
     ] = None,
     out: Annotated[Path | None, Option(metavar="FILE", help="Write the model there, not to standard output.")] = None,
-    limit: shared.Limit = None,
-    format: shared.LogFormat = None,
-    columns: shared.Columns = None,
-    decimal: shared.Decimal = None,
-    unit: shared.Unit = None,
-    partition: shared.Partition = None,
     json: shared.Json = False,
+    *,
+    reading: dict[str, Any],
 ) -> None:
     """Propose a model of the site that produced a log, and score it on the last 30% of the jobs.
 
@@ -46,8 +43,7 @@ def calibrate(
 
     if out is not None and out.exists():
         raise InputError(f"{out}: already exists; remove it, or choose another --out")
-    reading = shared.reading(columns, limit=limit, format=format, decimal=decimal, unit=unit, partition=partition)
-    workload, machine = read_workload(log, curves="linear", **reading), read_cluster(cluster, nodes=nodes)
+    workload, machine = read_workload(log, **{"curves": "linear", **reading}), read_cluster(cluster, nodes=nodes)
     for notice in workload.notices:
         note(f"note: {notice}")
     with progress_bar("calibrating") as progress:

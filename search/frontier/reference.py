@@ -1,7 +1,6 @@
 """A reference frontier that the user supplies."""
 
 from os import PathLike
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -9,23 +8,18 @@ import pandas as pd
 from simcore.errors import InputError
 from simcore.workload import sheet as sheets
 from simcore.workload.cells import Cells
-from simcore.workload.files import read_bytes
+from simcore.workload.read import naming
 
 
 def read_reference(source: str | PathLike[str] | pd.DataFrame, objectives: list[str]) -> np.ndarray:
     """A row for each point of a table that has a column for each objective."""
     keys = [sheets.column_key(name) for name in objectives]
-    try:
-        if isinstance(source, pd.DataFrame):
-            sheet = sheets.from_frame(source)
-        else:
-            sheet = sheets.from_bytes(read_bytes(Path(source)), keys)
+    with naming(source):
+        sheet = sheets.load(source, keys)
         if sheet.cells.empty or not all(key in sheet for key in keys):
             raise InputError(f"a reference frontier is a table of points with the columns {', '.join(objectives)}")
         cells = Cells(sheet, keys)
         columns = [cells.numbers(key, 1e300) for key in keys]
         for key, values in zip(keys, columns):
             sheet.refuse(sheet[key], np.isnan(values), "is missing; fill it in or remove the row")
-    except InputError as error:
-        raise InputError(f"{'the reference' if isinstance(source, pd.DataFrame) else source}: {error}") from None
     return np.column_stack(columns)

@@ -6,7 +6,7 @@ import numpy as np
 
 from simcore.batch.learner import believed_power
 from simcore.batch.priority import place_newcomers, reorder
-from simcore.batch.profile import book, earliest_allowed, earliest_start, forget_past, reset_profile
+from simcore.batch.profile import book, earliest_allowed, earliest_start, forget_past, plan_running
 from simcore.batch.site import count, under_limits
 from simcore.batch.state import Setup, State, launch, sweep
 from simcore.jit import Record, step
@@ -76,7 +76,7 @@ def _compress(rule: Reserving, setup: Setup, state: State) -> None:
 def conservative_pass(rule: Reserving, setup: Setup, state: State) -> None:
     clock = state.clock
     if clock.segments == 0:
-        reset_profile(state, state.room)
+        plan_running(state)
     forget_past(state)
     if clock.ended:
         _compress(rule, setup, state)

@@ -8,14 +8,16 @@ from simcore.batch.backfill import Backfill, backfill_pass
 from simcore.batch.conservative import Reserving, conservative_pass
 from simcore.batch.fair_tree import fresh_associations, rank_users
 from simcore.batch.priority import enqueue
+from simcore.batch.resources import fits
 from simcore.batch.selection import Selection, selection_pass
 from simcore.batch.site import Site, keep_time
 from simcore.batch.site_backfill import SiteBackfill, site_backfill_pass
 from simcore.batch.slurm import Planner, slurm_pass
-from simcore.batch.state import CLOCK, TALLY, TIMED, WAITING, Setup, State, copy_state, end_due_jobs
+from simcore.batch.state import CLOCK, TALLY, TIMED, WAITING, Setup, State, copy_state, end_due_jobs, start_job
 from simcore.jit import NONE, by_type, kernel, routine, step, view
 
 _REAL, _COPY = 0, 1
+_ANY_POWER: Any = np.int64(-(2**62))  # jobs that are running may already exceed the cap
 
 one_pass = by_type(
     {
@@ -46,7 +48,9 @@ class Memory(NamedTuple):
     associations: np.ndarray
 
 
-def replay_batch(rule: Any, setup: Setup, playouts: bool, max_events: int, seed: int) -> tuple[Memory, np.ndarray]:
+def replay_batch(
+    rule: Any, setup: Setup, playouts: bool, max_events: int, seed: int, now: float, already_running: int
+) -> tuple[Memory, np.ndarray]:
     """The final state and the predicted starts. Past `max_events` they are incomplete."""
     machine = setup.machine
     jobs, width, states = len(machine.jobs), len(machine.capacity), 1 + playouts
@@ -69,9 +73,9 @@ def replay_batch(rule: Any, setup: Setup, playouts: bool, max_events: int, seed:
         fresh_associations(setup.tree, states),
     )
     memory.clocks["wake"], memory.clocks["random"], memory.clocks["max_events"] = np.inf, seed, max_events
-    memory.clocks["opening"] = np.inf
+    memory.clocks["opening"], memory.clocks["now"] = np.inf, now
     predicted = np.empty(jobs if playouts else 0)
-    _replay(rule, setup, memory, predicted)
+    _replay(rule, setup, memory, predicted, already_running)
     return memory, predicted
 
 
@@ -98,12 +102,12 @@ def _state(memory: Memory, index: int) -> State:
 @step
 def _instant(rule: Any, setup: Setup, state: State, arrivals: int) -> None:
     """Move to the next instant at which something happens. Jobs from `arrivals` on never arrive."""
-    clock, jobs = state.clock, setup.machine.jobs
+    clock, jobs, before = state.clock, setup.machine.jobs, state.clock.now
     clock.now = min(clock.wake, state.ends[0].time if clock.running else np.inf)
     if clock.first < clock.last:
         clock.now = min(clock.now, clock.opening)
     if clock.arrived < arrivals:
-        clock.now = min(clock.now, jobs[clock.arrived].submit)
+        clock.now = min(clock.now, max(jobs[clock.arrived].submit, before))
     keep_time(setup.site, clock)
     if len(state.associations) and clock.now >= clock.next_ranking:
         rank_users(setup.tree, clock, state.associations)
@@ -131,10 +135,24 @@ def _run(rule: Any, setup: Setup, memory: Memory, index: Any, job: int) -> None:
         _instant(rule, setup, state, arrivals)
 
 
+@step
+def _resume(setup: Setup, state: State, already_running: int) -> bool:
+    """Start the first jobs without asking the policy. Returns whether they all fit."""
+    for job in range(already_running):
+        if not fits(setup.machine, state.room, job, _ANY_POWER):
+            return False
+        enqueue(setup, state, job)
+        start_job(setup, state, state.queue[job])
+        state.clock.first = state.clock.arrived = job + 1
+    return True
+
+
 @kernel
-def _replay(rule: Any, setup: Setup, memory: Memory, predicted: np.ndarray) -> None:
+def _replay(rule: Any, setup: Setup, memory: Memory, predicted: np.ndarray, already_running: int) -> None:
     """Jobs that arrive together share one playout, which begins after their instant's pass."""
     real, job = _state(memory, _REAL), 0
+    if not _resume(setup, real, already_running):
+        return
     while job < len(predicted) and real.clock.events <= real.clock.max_events:
         _run(rule, setup, memory, np.int64(_REAL), job)
         memory.clocks[_COPY] = memory.clocks[_REAL]

@@ -1,5 +1,7 @@
 """What can be measured on a batch replay."""
 
+from functools import partial
+
 import numpy as np
 
 from simcore.metrics import COMMON, Quantity, Replay, Scope, jct, mean_in_use, per_job, share_of_run, wait
@@ -54,6 +56,18 @@ def _power_error(replay: Replay) -> np.ndarray:
     return np.divide(100 * gap, true, out=np.zeros(len(true)), where=true > 0)
 
 
+def _wait_bounds(replay: Replay, scope: Scope, as_loss: bool) -> np.ndarray:
+    """For the jobs that were given one: the 95% bound that QBETS would have quoted, or its pinball loss."""
+    from simcore.forecast import bounds  # imports Numba and SciPy
+
+    jobs = replay.workload
+    upper = bounds.qbets(
+        np.array(jobs["submit"]), replay.start, bounds.classes(jobs["nodes"], jobs["requested_time"]), 0.95, 0.95
+    )
+    values = (bounds.pinball(wait(replay), upper, 0.95) if as_loss else upper)[scope.jobs]
+    return values[~np.isnan(values)]
+
+
 _SSD = {"columns": ("ssd_gb",), "resources": ("ssd_gb",)}
 _CAP = {"columns": ("power_w",), "resources": ("power_cap_w",)}
 
@@ -69,6 +83,12 @@ QUANTITIES = {
         "s",
         per_job(lambda replay: np.abs(replay.start - replay.extra["predicted_start"])),
         needs_playouts=True,
+    ),
+    "wait_bound": Quantity(
+        "The 95% bound on the job's wait, quoted on arrival", "s", partial(_wait_bounds, as_loss=False)
+    ),
+    "wait_bound_loss": Quantity(
+        "The pinball loss of that bound: how loose or wrong it was", "s", partial(_wait_bounds, as_loss=True)
     ),
     "utilization": share_of_run(
         "Nodes in use",

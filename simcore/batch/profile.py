@@ -70,12 +70,6 @@ def book(state: State, begin: float, end: float, holding: np.ndarray, sign: int)
 
 
 @step
-def reset_profile(state: State, room: np.ndarray) -> None:
-    state.clock.segments, state.profile_times[0] = 1, state.clock.now
-    copy_into(state.profile_rooms[0], room)
-
-
-@step
 def forget_past(state: State) -> None:
     current = _segment_at(state, state.clock.now)
     if current:
@@ -86,8 +80,9 @@ def forget_past(state: State) -> None:
 @step
 def plan_running(state: State) -> None:
     """Begin a profile in which running jobs end when they are due."""
-    reset_profile(state, state.room)
     times, rooms, last = state.profile_times, state.profile_rooms, 0
+    times[0] = state.clock.now
+    copy_into(rooms[0], state.room)
     for at in range(state.clock.running - 1, -1, -1):
         if state.dues[at].time > times[last]:
             last += 1

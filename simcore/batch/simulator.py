@@ -16,7 +16,7 @@ from simcore.batch.resources import SCALE, SSD, build_machine
 from simcore.batch.rules import make_rule
 from simcore.batch.site import build_site
 from simcore.batch.state import Setup
-from simcore.errors import KeyedError, WorkLimitError
+from simcore.errors import InputError, KeyedError, WorkLimitError
 from simcore.metrics import Replay
 from simcore.workload.table import Workload
 
@@ -66,7 +66,8 @@ class BatchSimulator:
     def signature(self, policy: Any) -> Hashable:
         return policy
 
-    def replay(self, policy: Any, playouts: bool, max_events: int) -> Replay:
+    def replay(self, policy: Any, playouts: bool, max_events: int, now: float = 0.0, running: int = 0) -> Replay:
+        """The replay may begin at `now`, with the first few jobs already `running`."""
         machine = self._machine
         factors, tree = policy.multifactor, NO_TREE
         if factors and factors.weight_fairshare:
@@ -75,7 +76,9 @@ class BatchSimulator:
             machine, self._learner(policy), make_priority(policy, self.workload, self._cluster), self._site, tree
         )
         rule = make_rule(policy, self.workload, machine, self._site)
-        memory, predicted = replay_batch(rule, setup, playouts, max_events, getattr(policy, "seed", 0))
+        memory, predicted = replay_batch(rule, setup, playouts, max_events, getattr(policy, "seed", 0), now, running)
+        if memory.clocks["arrived"][0] < running:
+            raise InputError("the running jobs do not fit the cluster together; check its size")
         if memory.clocks["events"][0] > max_events:
             raise WorkLimitError(max_events)
         extra = {"predicted_start": predicted}

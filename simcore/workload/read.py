@@ -64,15 +64,13 @@ def read_workload(
             "partition": partition,
         },
     )
-    known: Curves | Literal["linear"] | None = None
-    if curves is not None:
-        known = "linear" if isinstance(curves, str) and curves == "linear" else _read_curves(curves, options)
-    with _naming(source):
+    known = read_curves(curves, options.decimal)
+    with naming(source):
         return clean(_read_log(source, options), known, options.limit, options.partition)
 
 
 @contextmanager
-def _naming(source: Source) -> Iterator[None]:
+def naming(source: Source) -> Iterator[None]:
     try:
         yield
     except InputError as error:
@@ -97,16 +95,20 @@ def _read_log(source: Source, options: ReadOptions) -> RawLog:
     return read_table(sheets.from_bytes(content, expected_headers(mapping)), mapping, options.decimal, options.unit)
 
 
-def _read_curves(source: Source, options: ReadOptions) -> Curves:
-    with _naming(source):
-        if isinstance(source, pd.DataFrame):
-            sheet = sheets.from_frame(source)
-        else:
-            sheet = sheets.from_bytes(read_bytes(Path(source)), _CURVE_COLUMNS)
+def read_sheet(source: Source, mapping: Mapping[str, str]) -> sheets.Sheet:
+    """A job table's cells."""
+    return sheets.load(source, expected_headers(mapping))
+
+
+def read_curves(source: Source | None, decimal: Literal[".", ","] | None) -> Curves | Literal["linear"] | None:
+    if source is None or (isinstance(source, str) and source == "linear"):
+        return None if source is None else "linear"
+    with naming(source):
+        sheet = sheets.load(source, _CURVE_COLUMNS)
         for name in _CURVE_COLUMNS:
             if name not in sheet:
                 raise InputError(f"has no column {name}; a curve file has the columns {','.join(_CURVE_COLUMNS)}")
-        cells = Cells(sheet, ("gpus", "speedup"), options.decimal)
+        cells = Cells(sheet, ("gpus", "speedup"), decimal)
         models, gpus, speedup = cells.text("model"), cells.numbers("gpus", limits.GPUS), cells.numbers("speedup", 1e9)
         points = pd.DataFrame({"model": models, "gpus": gpus, "speedup": speedup})
         sheet.refuse(sheet["model"], models.isna(), "is empty; name the model")

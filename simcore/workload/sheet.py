@@ -6,6 +6,8 @@ import re
 from collections.abc import Collection
 from dataclasses import dataclass
 from itertools import islice
+from os import PathLike
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -16,7 +18,7 @@ import pyarrow.parquet
 
 from simcore import limits
 from simcore.errors import InputError, shown
-from simcore.workload.files import decode
+from simcore.workload.files import decode, read_bytes
 
 _HEADER_WITHIN = 50  # lines
 _DELIMITERS = ",;\t|"
@@ -70,6 +72,10 @@ def from_bytes(content: bytes, expected: Collection[str]) -> Sheet:
     body = "".join(opening[header + 1 :]) + lines.read()
     cells = _split(body, delimiter, len(names), first_line=header + 2)
     return Sheet(cells.set_axis(names, axis=1), "tsv" if delimiter == "\t" else "csv", delimiter)
+
+
+def load(source: str | PathLike[str] | pd.DataFrame, expected: Collection[str]) -> Sheet:
+    return from_frame(source) if isinstance(source, pd.DataFrame) else from_bytes(read_bytes(Path(source)), expected)
 
 
 def check_length(rows: int) -> None:

@@ -1,0 +1,336 @@
+"""The `forecast` commands."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Argument, Option, Typer
+
+from search.cli import options as shared
+from search.cli.options import reads_log
+from search.cli.output import note, print_json, print_table, progress_bar, say
+from simcore.durations import format_duration as show
+from simcore.errors import InputError
+
+app = Typer(
+    help="When will my job start, and how sure is that?",
+    epilog="Example: schedfront forecast wait jobs.sacct --nodes 16 --time 4h",
+    no_args_is_help=True,
+    rich_markup_mode=None,
+)
+
+Source = Annotated[Path, Argument(metavar="LOG", help="A job log, or a model from `forecast fit`.", show_default=False)]
+JobNodes = Annotated[int, Option("--nodes", metavar="N", help="The job's nodes.")]
+Time = Annotated[str, Option(metavar="DURATION", help="The job's requested time, such as 90m, 4h or 1-12:00:00.")]
+Quantile = Annotated[float, Option(metavar="Q", help="The share of waits that a bound should cover.")]
+Confidence = Annotated[float, Option(metavar="C", help="How sure a bound must be, if waits were independent.")]
+At = Annotated[
+    str | None, Option(metavar="WHEN", help="A date and time, or the time since the first job; the end by default.")
+]
+User = Annotated[str | None, Option(metavar="NAME", help="Who submits the job.")]
+Queue = Annotated[str | None, Option(metavar="NAME", help="Where it is submitted; the busiest queue by default.")]
+Simulated = Annotated[
+    str | None, Option("--policy", metavar="NAME|FILE", help="Use the waits of a replay under this policy.")
+]
+
+
+def _is_model(path: Path) -> bool:
+    import zipfile
+
+    return path.suffix == ".npz" or (path.is_file() and zipfile.is_zipfile(path))
+
+
+def _waits(log: Path, reading: dict[str, Any], policy: str | None, cluster: str | None) -> Any:
+    """The log, or a replay of it."""
+    import simcore
+    from search.cli.inputs import cluster_for, read_cluster, read_policy
+
+    if _is_model(log):
+        raise InputError(f"{log}: is an archive or a fitted model, and this needs a log, plain or gzipped")
+    workload = simcore.read_workload(log, **{"curves": "linear", **reading})
+    if policy is None:
+        if cluster is not None:
+            raise InputError("--cluster is for a replay; give --policy too")
+        return workload
+    chosen = read_policy(policy)[1]
+    return simcore.simulate(workload, read_cluster(cluster) or cluster_for(chosen, workload), chosen)
+
+
+def _forecaster(log: Path, reading: dict[str, Any], at: str | None, policy: str | None, cluster: str | None) -> Any:
+    from simcore.forecast import Forecaster
+
+    if _is_model(log) and not (reading or at or policy or cluster):
+        return Forecaster.load(log)
+    return Forecaster(_waits(log, reading, policy, cluster), at)
+
+
+def _tell(answer: dict[str, Any], json: bool, *lines: str) -> None:
+    for line in () if json else lines:
+        say(line)
+    if json:
+        print_json(answer)
+    for notice in answer["notices"]:
+        note(f"note: {notice}")
+
+
+@app.command()
+@reads_log
+def wait(
+    log: Source,
+    nodes: JobNodes,
+    time: Time,
+    quantile: Quantile = 0.95,
+    confidence: Confidence = 0.95,
+    at: At = None,
+    user: User = None,
+    queue: Queue = None,
+    policy: Simulated = None,
+    cluster: shared.ClusterSpec = None,
+    json: shared.Json = False,
+    *,
+    reading: dict[str, Any],
+) -> None:
+    """The expected wait, and upper bounds.
+
+    Example: schedfront forecast wait jobs.sacct --nodes 16 --time 4h --quantile 0.9
+    """
+    answer = _forecaster(log, reading, at, policy, cluster).wait(
+        nodes, time, quantile, confidence, user=user, queue=queue
+    )
+    if answer["bound"] is None:
+        raise InputError(f"{log}: {next(notice for notice in answer['notices'] if 'for a bound' in notice)}")
+    covered = answer["backtested_coverage"]
+    record = "" if covered is None else f"; such bounds held {covered:.1%} of the time in this log"
+    lines = [f"Expected wait: {show(answer['expected'])} (a median)"]
+    lines.append(
+        f"{quantile:.1%} of such jobs start within {show(answer['bound'])}, at {confidence:.0%} confidence{record}"
+    )
+    if answer["learned_bound"] is not None:
+        lines.append(
+            f"Given the queue now, within {show(answer['learned_bound'])}; this holds on average, with no confidence level"
+        )
+    _tell(answer, json, *lines)
+
+
+@app.command()
+@reads_log
+def chance(
+    log: Source,
+    nodes: JobNodes,
+    time: Time,
+    within: Annotated[str, Option(metavar="DURATION", help="The deadline.")],
+    confidence: Confidence = 0.95,
+    at: At = None,
+    policy: Simulated = None,
+    cluster: shared.ClusterSpec = None,
+    json: shared.Json = False,
+    *,
+    reading: dict[str, Any],
+) -> None:
+    """The probability of starting by a deadline.
+
+    Example: schedfront forecast chance jobs.sacct --nodes 16 --time 4h --within 90m
+    """
+    answer = _forecaster(log, reading, at, policy, cluster).chance(nodes, time, within, confidence)
+    basis = f"at {confidence:.0%} confidence, from {answer['history']:,} waits taken as independent"
+    _tell(answer, json, f"At least {answer['probability']:.1%} to start within {show(answer['within'])} ({basis})")
+
+
+@app.command()
+@reads_log
+def rank(
+    logs: Annotated[list[Path], Argument(metavar="LOG...", help="A log or a fitted model for each machine.")],
+    nodes: JobNodes,
+    time: Time,
+    quantile: Quantile = 0.95,
+    confidence: Confidence = 0.95,
+    json: shared.Json = False,
+    *,
+    reading: dict[str, Any],
+) -> None:
+    """Which machine to use; or, given one log, which of its queues.
+
+    Example: schedfront forecast rank first.sacct second.sacct --nodes 16 --time 4h
+    """
+    from simcore import forecast
+
+    machines = {
+        str(log): forecast.Forecaster.load(log) if _is_model(log) else _waits(log, reading, None, None) for log in logs
+    }
+    only: Any = next(iter(machines.values()))
+    if len(machines) == 1 and len(getattr(only, "labels", {}).get("queue", ())) > 1:
+        machines = {f"queue {name}": only.take(only.among("queue", (name,))) for name in only.labels["queue"]}
+    answers = forecast.rank(machines, nodes, time, quantile, confidence)
+    if answers[0]["bound"] is None:
+        raise InputError("; ".join(f"{answer['name']}: {answer['notices'][-1]}" for answer in answers[:5]))
+    if json:
+        print_json(answers)
+        return
+    rows = [["", f"{quantile:.0%} start within", "held in the log", "notes"]]
+    for answer in answers:
+        bound, covered = answer["bound"], answer.get("backtested_coverage")
+        rows.append(
+            [
+                answer["name"],
+                "-" if bound is None else show(bound),
+                "-" if covered is None else f"{covered:.1%}",
+                "; ".join(answer["notices"]),
+            ]
+        )
+    print_table(rows, text_columns=(0, 3))
+
+
+@app.command()
+@reads_log
+def reserve(
+    log: Source,
+    nodes: JobNodes,
+    time: Time,
+    start_in: Annotated[str, Option(metavar="DURATION", help="How long from now the nodes are needed.")],
+    probability: Annotated[float, Option(metavar="P", help="How likely they must be to be ready.")],
+    confidence: Confidence = 0.95,
+    at: At = None,
+    policy: Simulated = None,
+    cluster: shared.ClusterSpec = None,
+    json: shared.Json = False,
+    *,
+    reading: dict[str, Any],
+) -> None:
+    """When to submit and what to request, to hold nodes at a set time.
+
+    Example: schedfront forecast reserve jobs.sacct --nodes 16 --time 2h --start-in 24h --probability 0.75
+    """
+    answer = _forecaster(log, reading, at, policy, cluster).reserve(nodes, time, start_in, probability, confidence)
+    lines = [
+        f"No lead reaches {probability:.0%}; the best on offer is {answer['probability']:.1%}. Ask for less, or earlier."
+    ]
+    if answer["attainable"]:
+        lines = [
+            f"Submit in {show(answer['submit_in'])} and request {show(answer['request'])}: at least {answer['probability']:.1%} to be running in time.",
+            f"If it starts early, hold it (at most {answer['most_idle_node_hours']:,.1f} idle node-hours), or ask again and cancel if a later lead will do.",
+        ]
+    _tell(answer, json, *lines)
+
+
+@app.command("map")
+@reads_log
+def wait_map(
+    log: Source,
+    out: Annotated[Path, Option(metavar="FILE", help="The picture: .png, .pdf or .svg.")] = Path("wait-map.png"),
+    at: At = None,
+    user: User = None,
+    queue: Queue = None,
+    policy: Simulated = None,
+    cluster: shared.ClusterSpec = None,
+    json: shared.Json = False,
+    *,
+    reading: dict[str, Any],
+) -> None:
+    """A picture of expected wait by nodes and requested time.
+
+    Example: schedfront forecast map jobs.sacct --out waits.png
+    """
+    from search.report.wait_map import draw_wait_map
+
+    waits = _forecaster(log, reading, at, policy, cluster).map(user=user, queue=queue)
+    draw_wait_map(waits, out)
+    grid = {"nodes": waits.index, "requested_time": waits.columns, "expected": waits.to_numpy()}
+    _tell({"picture": str(out), **grid, "notices": waits.attrs["notices"]}, json, str(out))
+
+
+@app.command()
+@reads_log
+def fit(
+    log: shared.Log,
+    out: Annotated[Path, Option(metavar="FILE", help="Where to save the model, such as model.npz.")],
+    quantile: Quantile = 0.95,
+    at: At = None,
+    policy: Simulated = None,
+    cluster: shared.ClusterSpec = None,
+    *,
+    reading: dict[str, Any],
+) -> None:
+    """Fit the learned predictors once, for other commands to use in place of the log.
+
+    Example: schedfront forecast fit jobs.sacct --out model.npz
+    """
+    if out.exists() and not _is_model(out):
+        raise InputError(f"{out}: already exists and is not a model; choose another --out")
+    _forecaster(log, reading, at, policy, cluster).fit(quantile).save(out)
+    note(f"Wrote {out}")
+
+
+@app.command()
+def finish(
+    snapshot: Annotated[Path, Argument(metavar="SNAPSHOT", help="A table of the running and queued jobs.")],
+    policy: Annotated[str, Option(metavar="NAME|FILE", help="The scheduler to play forward.")],
+    gpus: shared.Gpus = None,
+    nodes: shared.Nodes = None,
+    cluster: shared.ClusterSpec = None,
+    at: Annotated[str | None, Option(metavar="WHEN", help="The snapshot's moment; its latest time by default.")] = None,
+    curves: shared.Curves = None,
+    columns: shared.Columns = None,
+    decimal: shared.Decimal = None,
+    json: shared.Json = False,
+) -> None:
+    """The start and end of every job now present, if no more arrive.
+
+    Example: schedfront forecast finish queue.csv --nodes 100 --policy easy
+    """
+    from search.cli.inputs import read_cluster, read_policy
+    from simcore import forecast
+    from simcore.families import size_key
+
+    chosen, machine = read_policy(policy)[1], read_cluster(cluster, gpus=gpus, nodes=nodes)
+    if not machine:
+        raise InputError(f"a snapshot does not say how large its cluster is; give --{size_key(chosen)} N")
+    jobs = forecast.finish(
+        snapshot, machine, chosen, at=at, **shared.given(columns=columns, curves=curves, decimal=decimal)
+    )
+    if json:
+        print_json(jobs.to_dict("records"))
+    else:
+        rows = (
+            [str(job.job_id), show(job.start_in), show(job.end_in), str(job.start), str(job.end)]
+            for job in jobs.round(3).itertuples()
+        )
+        print_table([["job", "starts in", "ends in", "start", "end"], *rows])
+
+
+@app.command()
+@reads_log
+def backtest(
+    log: shared.Log,
+    quantile: Quantile = 0.95,
+    confidence: Confidence = 0.95,
+    policy: Simulated = None,
+    cluster: shared.ClusterSpec = None,
+    reservations: Annotated[
+        bool, Option("--reservations", help="Try virtual reservations in a replay instead.")
+    ] = False,
+    json: shared.Json = False,
+    *,
+    reading: dict[str, Any],
+) -> None:
+    """Score every method on the second half of a log.
+
+    Example: schedfront forecast backtest jobs.sacct --quantile 0.95
+    """
+    from search.cli.inputs import cluster_for, read_cluster, read_policy
+    from search.report.scores import backtest_tables, reservation_table
+    from simcore import forecast
+
+    result: Any
+    with progress_bar("backtesting") as progress:
+        if reservations:
+            workload, chosen = _waits(log, reading, None, None), read_policy(policy or "easy")[1]
+            machine = read_cluster(cluster) or cluster_for(chosen, workload)
+            result = forecast.backtest_reservations(workload, machine, chosen, progress=progress)
+        else:
+            result = forecast.backtest(_waits(log, reading, policy, cluster), quantile, confidence, progress)
+    for table in () if json else [reservation_table(result)] if reservations else backtest_tables(result):
+        print_table(table)
+        print()
+    if json:
+        print_json(result)
+    for notice in () if reservations else result["notices"]:
+        note(f"note: {notice}")

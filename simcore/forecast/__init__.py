@@ -1,0 +1,22 @@
+"""When will my job start? Bounds and estimates from recorded or simulated waits, and playouts from a snapshot."""
+
+from typing import TYPE_CHECKING
+
+from simcore.lazy import lazy_exports
+
+if TYPE_CHECKING:
+    from simcore.forecast.forecaster import Forecaster, rank
+    from simcore.forecast.playout import finish
+    from simcore.forecast.reservation_trials import backtest_reservations
+    from simcore.forecast.scoring import backtest
+
+__all__ = ["Forecaster", "backtest", "backtest_reservations", "finish", "rank"]
+
+__getattr__ = lazy_exports(
+    {
+        "simcore.forecast.forecaster": ["Forecaster", "rank"],
+        "simcore.forecast.playout": ["finish"],
+        "simcore.forecast.reservation_trials": ["backtest_reservations"],
+        "simcore.forecast.scoring": ["backtest"],
+    }
+)

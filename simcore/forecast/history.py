@@ -1,0 +1,89 @@
+"""The jobs that forecasts learn from. A wait is known only after its job starts, and a run time after it ends."""
+
+from datetime import UTC, datetime, timedelta
+from typing import Annotated, NamedTuple
+
+import numpy as np
+from pydantic import Field
+
+from simcore.durations import parse_duration
+from simcore.errors import InputError, shown
+from simcore.forecast import bounds
+from simcore.models import Number
+from simcore.replay import Schedule
+from simcore.workload.table import Workload
+
+Probability = Annotated[Number, Field(ge=0.001, le=0.9999)]
+
+
+class History(NamedTuple):
+    """In order of submission. A start or end that has not come yet is infinite."""
+
+    submit: np.ndarray
+    start: np.ndarray
+    end: np.ndarray
+    nodes: np.ndarray
+    request: np.ndarray
+    user: np.ndarray  # -1 if unknown, as for `queue`
+    queue: np.ndarray
+
+    @property
+    def wait(self) -> np.ndarray:
+        return self.start - self.submit
+
+    def qbets(self, quantile: float, confidence: float) -> np.ndarray:
+        return bounds.qbets(self.submit, self.start, bounds.classes(self.nodes, self.request), quantile, confidence)
+
+    def take(self, rows: np.ndarray | slice) -> "History":
+        return History(*(np.ascontiguousarray(column[rows]) for column in self))
+
+    def known_at(self, time: float) -> "History":
+        past = self.take(slice(self.submit.searchsorted(time, side="right")))
+        return past._replace(
+            start=np.where(past.start < time, past.start, np.inf), end=np.where(past.end < time, past.end, np.inf)
+        )
+
+
+def history_of(source: Workload | Schedule) -> tuple[History, Workload]:
+    """From a log's recorded waits or a schedule's simulated ones. Also the jobs, for their names and calendar."""
+    workload = source.as_recorded() if isinstance(source, Schedule) else source
+    if not isinstance(workload, Workload):
+        raise InputError(f"expected a workload or a schedule, not a {type(source).__name__}; use read_workload")
+    if "wait" not in workload:
+        raise InputError(
+            "the log has no recorded waits; use an sacct log, an SWF log with field 3 or a table with a wait or start "
+            "column, or forecast a simulated schedule with --policy"
+        )
+    known = workload.take(~np.isnan(workload["wait"]))
+    start = known["submit"] + known["wait"]
+    columns = known["submit"], start, start + known["runtime"], known["nodes"], known["requested_time"]
+    return History(
+        *(np.array(c, float) for c in columns), *(known.codes(name).astype(np.int64) for name in ("user", "queue"))
+    ), known
+
+
+def moment(when: float | str, origin: float | None) -> float:
+    """Seconds since the first arrival, from that, a duration, or a date and time on the log's clock."""
+    if not isinstance(when, str):
+        if not np.isfinite(when):
+            raise InputError(f"{when} is not a time")
+        return float(when)
+    try:
+        return parse_duration(when)
+    except InputError:
+        pass
+    try:
+        stamp = datetime.fromisoformat(when)
+    except ValueError:
+        raise InputError(
+            f"{shown(when)} is neither a time like 2024-04-03T14:30 nor a duration since the first job"
+        ) from None
+    if origin is None:
+        raise InputError("the log has no dates; give the time since its first job, such as 30d")
+    return (stamp if stamp.tzinfo else stamp.replace(tzinfo=UTC)).timestamp() - origin
+
+
+def as_date(time: float, origin: float | None) -> str | None:
+    if origin is None or not 0 <= origin + time < 2e11:
+        return None
+    return (datetime(1970, 1, 1) + timedelta(seconds=origin + time)).isoformat(" ", "seconds")

@@ -1,0 +1,76 @@
+"""What the waits known at one moment promise a new job: bounds, chances, and virtual reservations (VARQ)."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from simcore.forecast.bounds import chance_within, classes, least_history, ranks, stream_bounds
+from simcore.forecast.history import History
+
+_CHANGE_POINTS_AT = 0.95  # the quantile whose misses trim the history behind a chance
+_LEADS = 64
+
+
+class Peers(NamedTuple):
+    waits: np.ndarray  # sorted, since the last change point
+    ages: np.ndarray  # sorted, of those still waiting
+    are_similar: bool  # or else they are all jobs
+
+
+class Reservation(NamedTuple):
+    lead: float
+    chance: float
+
+
+class Outlook:
+    def __init__(self, history: History, now: float) -> None:
+        self.history, self.now = history.known_at(now), now
+        self._classes = classes(self.history.nodes, self.history.request)
+        self._found: dict[tuple[int | None, float, float], Peers] = {}
+
+    def _peers_in(self, kind: int | None, quantile: float, confidence: float) -> Peers:
+        if (kind, quantile, confidence) not in self._found:
+            rows = slice(None) if kind is None else self._classes == kind
+            submit, start = self.history.submit[rows], self.history.start[rows]
+            waits = stream_bounds(np.append(submit, self.now), np.append(start, np.inf), quantile, confidence)[1]
+            self._found[kind, quantile, confidence] = Peers(
+                np.sort(waits), np.sort(self.now - submit[np.isinf(start)]), kind is not None
+            )
+        return self._found[kind, quantile, confidence]
+
+    def peers(self, nodes: float, request: float, quantile: float, confidence: float) -> Peers:
+        """The jobs of the same class if they are enough for a bound, or else all."""
+        similar = self._peers_in(int(classes(np.array(nodes), np.array(request))), quantile, confidence)
+        return (
+            similar
+            if len(similar.waits) >= least_history(quantile, confidence)
+            else self._peers_in(None, quantile, confidence)
+        )
+
+    def bound(self, nodes: float, request: float, quantile: float, confidence: float) -> float | None:
+        waits = self.peers(nodes, request, quantile, confidence).waits
+        rank = ranks(len(self.history.submit) + 1, quantile, confidence)[len(waits)]
+        return float(waits[rank - 1]) if rank <= len(waits) else None
+
+    def chance(self, nodes: float, request: float, within: float, confidence: float) -> tuple[float, int]:
+        """A lower bound on the probability, and how many jobs it rests on. One still waiting past `within` counts."""
+        waits, ages, _ = self.peers(nodes, request, _CHANGE_POINTS_AT, confidence)
+        known = len(waits) + int((ages > within).sum())
+        return chance_within(int(waits.searchsorted(within, side="right")), known, confidence), known
+
+    def reserve(self, nodes: float, time: float, start_in: float, probability: float, confidence: float) -> Reservation:
+        """The shortest lead that is likely enough, or else the likeliest. The job must ask for `time` plus its lead."""
+        best = Reservation(start_in, 0.0)
+        longest = min(
+            start_in, self.history.request.max(initial=0) - time
+        )  # no queue is known to take a longer request
+        for lead in (
+            np.unique(np.minimum(np.ceil(np.geomspace(1, longest / 60 + 1, _LEADS)) * 60, longest))
+            if longest >= 0
+            else ()
+        ):
+            found = Reservation(float(lead), self.chance(nodes, time + lead, lead, confidence)[0])
+            if found.chance >= probability:
+                return found
+            best = max(best, found, key=lambda reservation: reservation.chance)
+        return best

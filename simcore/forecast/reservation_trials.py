@@ -1,0 +1,113 @@
+"""Virtual reservations tried in the batch simulator: how often they are ready in time, and what they waste."""
+
+from collections.abc import Callable, Sequence
+from typing import Annotated, Any, NamedTuple
+
+import numpy as np
+from pydantic import Field
+
+from simcore.errors import InputError
+from simcore.forecast.history import History, Probability, history_of
+from simcore.forecast.outlook import Outlook
+from simcore.models import Count, Model, Seconds, parse
+from simcore.replay import Bench, ClusterLike, PolicyLike, Schedule
+from simcore.workload.table import Workload
+
+_CONFIDENCE = 0.95
+_MOST_SUBMISSIONS = 10
+_FEWEST_JOBS = 400
+
+
+class _Settings(Model):
+    probabilities: tuple[Probability, ...]
+    start_in: Annotated[Seconds, Field(ge=60)]
+    trials: Annotated[Count, Field(le=100_000)]
+
+
+class _Wish(NamedTuple):
+    like: int  # the job whose nodes, user and queue it has
+    time: float
+    deadline: float
+
+
+def backtest_reservations(
+    workload: Workload,
+    cluster: ClusterLike,
+    policy: PolicyLike = "easy",
+    *,
+    probabilities: Sequence[float] = (0.5, 0.75, 0.95),
+    start_in: float | str = "24h",
+    trials: int = 200,
+    progress: Callable[[int, int], None] | None = None,
+) -> list[dict[str, Any]]:
+    """A row for each probability and strategy (`hold` or `resubmit`).
+
+    Each trial wants the nodes and run time of a random job, at a random moment in the log's second half. It is
+    planned from the simulated waits known `start_in` before then, and its job is added to a replay of the log.
+    """
+    settings = parse(_Settings, {"probabilities": probabilities, "start_in": start_in, "trials": trials})
+    trial = _Trials(Bench(workload, cluster), policy)
+    submit, rng, rows = trial.history.submit, np.random.default_rng(0), []
+    first = submit[len(submit) // 2] + settings.start_in
+    if len(submit) < _FEWEST_JOBS or first >= submit[-1]:
+        raise InputError(
+            f"the history is too short: it needs {_FEWEST_JOBS} jobs, and a second half longer than the notice"
+        )
+    outcomes: dict[tuple[float, str], list[tuple[bool, float, int]]] = {
+        (probability, strategy): [] for probability in settings.probabilities for strategy in ("hold", "resubmit")
+    }
+    for number in range(settings.trials):
+        like = int(rng.integers(len(submit)))
+        wish = _Wish(like, trial.bench.workload["runtime"][like], rng.uniform(first, submit[-1]))
+        outlook = Outlook(trial.history, wish.deadline - settings.start_in)
+        for probability in settings.probabilities:
+            if starts := trial.starts(wish, outlook, probability):
+                for strategy, kept in (("hold", starts[:1]), ("resubmit", starts)):
+                    idle = max(wish.deadline - kept[-1], 0) * trial.history.nodes[like] / 3600
+                    outcomes[probability, strategy].append((kept[-1] <= wish.deadline, idle, len(kept)))
+        if progress:
+            progress(number + 1, settings.trials)
+    for (probability, strategy), made in outcomes.items():
+        means = np.mean(made, axis=0).tolist() if made else [float("nan")] * 3
+        counts = {
+            "probability": probability,
+            "strategy": strategy,
+            "made": len(made),
+            "declined": settings.trials - len(made),
+        }
+        rows.append(counts | dict(zip(("success", "idle_node_hours", "submissions"), means)))
+    return rows
+
+
+class _Trials:
+    def __init__(self, bench: Bench, policy: PolicyLike) -> None:
+        if bench.family.name != "batch":
+            raise InputError("virtual reservations need a batch cluster, sized by nodes")
+        self.bench, self._policy = bench, bench.policy(policy)
+        self.history: History = history_of(Schedule(bench, self._policy, False))[0]
+
+    def starts(self, wish: _Wish, outlook: Outlook, probability: float) -> list[float]:
+        """When each submission starts, if an early one is cancelled while a later one is still likely enough."""
+        starts: list[float] = []
+        while len(starts) < _MOST_SUBMISSIONS:
+            plan = outlook.reserve(
+                self.history.nodes[wish.like], wish.time, wish.deadline - outlook.now, probability, _CONFIDENCE
+            )
+            if plan.chance < probability or (starts and wish.deadline - plan.lead < starts[-1] + 60):
+                break
+            starts.append(self._start(wish, plan.lead))
+            if starts[-1] >= wish.deadline:
+                break
+            outlook = Outlook(self.history, starts[-1])
+        return starts
+
+    def _start(self, wish: _Wish, lead: float) -> float:
+        """Jobs that arrive after the deadline cannot change whether it is met, so they are left out."""
+        workload, submit = self.bench.workload, self.history.submit
+        place, end = submit.searchsorted([wish.deadline - lead, wish.deadline], side="right")
+        jobs = workload.take(np.r_[:place, wish.like, place:end])
+        changes = {"submit": wish.deadline - lead, "runtime": wish.time + lead, "requested_time": wish.time + lead}
+        jobs = jobs.with_columns(
+            **{name: np.where(np.arange(len(jobs)) == place, value, jobs[name]) for name, value in changes.items()}
+        )
+        return float(self.bench.with_jobs(jobs).replay(self._policy, []).start[place])

@@ -1,0 +1,107 @@
+"""What `best` knows of a job beyond the queue's state: how jobs like it, and its user's, are faring now."""
+
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from simcore.forecast.bounds import classes
+from simcore.forecast.history import History
+from simcore.forecast.queue_state import Moments, gather_present
+from simcore.jit import kernel
+
+# Kinds of peer: any job, the same user, the same queue, a similar shape, and the same user and shape.
+_PEERS = 5
+# For each kind: jobs and work waiting, the oldest and newest wait, jobs and nodes running, and the soonest due.
+_FACTS = 7
+
+
+class Queries(NamedTuple):
+    moments: Moments
+    nodes: np.ndarray
+    request: np.ndarray
+    user: np.ndarray
+    queue: np.ndarray
+
+
+def own_jobs(history: History, rows: np.ndarray) -> Queries:
+    """The history's own jobs, each seeing only those submitted before it."""
+    return Queries(Moments(history.submit[rows], rows), *(column[rows] for column in history[3:]))
+
+
+def calendar(times: np.ndarray, origin: float) -> np.ndarray:
+    """The hour of the day and the day of the week."""
+    days = (times + origin) / 86400 + 3
+    return np.column_stack([days % 1 * 24, np.floor(days) % 7])
+
+
+def _keys(jobs: History | Queries) -> np.ndarray:
+    shape = classes(jobs.nodes, jobs.request)
+    return np.column_stack([np.zeros_like(shape), jobs.user, jobs.queue, shape, jobs.user * 4096 + shape])
+
+
+def _recent(history: History, theirs: np.ndarray, queries: Queries, ours: np.ndarray) -> list[np.ndarray]:
+    """Among peers that have started: the last wait, how long ago that was, and two moving averages of log wait."""
+    order = np.argsort(history.start, kind="stable")
+    order = order[(history.start[order] < queries.moments.time[-1]) & np.isin(theirs[order], ours)]
+    past = pd.DataFrame({"key": theirs[order], "start": history.start[order], "last": np.log1p(history.wait[order])})
+    for span in (4, 40):
+        past[f"mean{span}"] = past.groupby("key")["last"].ewm(span=span).mean().droplevel(0) if len(past) else np.nan
+    asked = pd.DataFrame({"key": ours, "time": queries.moments.time})
+    found = pd.merge_asof(asked, past, left_on="time", right_on="start", by="key", allow_exact_matches=False)
+    return [
+        (found["time"] - found["start"]).to_numpy(),
+        *(found[name].to_numpy() for name in ("last", "mean4", "mean40")),
+    ]
+
+
+def last_wait(history: History, rows: np.ndarray) -> np.ndarray:
+    """The wait of the job that started most recently, or 0."""
+    order = np.argsort(history.start, kind="stable")
+    return np.r_[0.0, history.wait[order]][history.start[order].searchsorted(history.submit[rows])]
+
+
+def signals(history: History, queries: Queries, origin: float) -> np.ndarray:
+    theirs, ours = _keys(history), _keys(queries)
+    facts = np.zeros((len(ours), _PEERS + 1, _FACTS))
+    _survey(history, theirs, queries, ours, np.empty(len(theirs), np.int64), facts)
+    # The machine is at least as large as the most ever seen running.
+    times, changes = np.r_[history.end, history.start], np.r_[-history.nodes, history.nodes]
+    order = np.argsort(times, kind="stable")
+    peak = np.r_[0, np.maximum.accumulate(np.cumsum(changes[order]))][times[order].searchsorted(queries.moments.time)]
+    spare = peak - facts[:, 0, 5]
+    columns = [*queries[1:3], queries.nodes * queries.request, queries.queue, spare, spare - queries.nodes]
+    for peer in range(_PEERS):
+        columns += _recent(history, theirs[:, peer], queries, ours[:, peer])
+    return np.column_stack([*columns, calendar(queries.moments.time, origin), facts.reshape(len(ours), -1)]).astype(
+        np.float32
+    )
+
+
+@kernel
+def _survey(
+    history: History, theirs: np.ndarray, queries: Queries, ours: np.ndarray, present: np.ndarray, facts: np.ndarray
+) -> None:
+    """The last row of facts is for jobs that are no larger and no longer, which would have been easier to start."""
+    count = since = 0
+    for row in range(len(facts)):
+        now, submitted = queries.moments.time[row], queries.moments.submitted[row]
+        count, since = gather_present(history, present, count, since, submitted, now), submitted
+        for at in range(count):
+            job = present[at]
+            nodes, request = history.nodes[job], history.request[job]
+            easier = nodes <= queries.nodes[row] and request <= queries.request[row]
+            for peer in range(_PEERS + 1):
+                if not (easier if peer == _PEERS else theirs[job, peer] == ours[row, peer]):
+                    continue
+                known = facts[row, peer]
+                if history.start[job] >= now:
+                    known[0], known[1] = known[0] + 1, known[1] + nodes * request
+                    known[2], known[3] = max(known[2], now - history.submit[job]), now - history.submit[job]
+                else:
+                    due = history.start[job] + request - now
+                    known[4], known[5], known[6] = (
+                        known[4] + 1,
+                        known[5] + nodes,
+                        min(known[6], due) if known[4] else due,
+                    )
