@@ -6,15 +6,26 @@ from simcore.errors import InputError
 from simcore.lazy import lazy_exports
 
 if TYPE_CHECKING:
+    from simcore.placement.flow import min_cost_flow
     from simcore.replay import Schedule, evaluate, simulate
     from simcore.workload.read import read_workload
     from simcore.workload.recipe import build_workload
     from simcore.workload.table import Workload
 
-__all__ = ["InputError", "Schedule", "Workload", "build_workload", "evaluate", "read_workload", "simulate"]
+__all__ = [
+    "InputError",
+    "Schedule",
+    "Workload",
+    "build_workload",
+    "evaluate",
+    "min_cost_flow",
+    "read_workload",
+    "simulate",
+]
 
 __getattr__ = lazy_exports(
     {
+        "simcore.placement.flow": ["min_cost_flow"],
         "simcore.replay": ["Schedule", "evaluate", "simulate"],
         "simcore.workload.read": ["read_workload"],
         "simcore.workload.recipe": ["build_workload"],

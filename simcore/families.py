@@ -10,7 +10,7 @@ from simcore.family import Family
 from simcore.models import Cluster, Policy, parse
 
 # By the key that gives a cluster's size. A family is imported when it is first needed.
-_MODULES = {"gpus": "simcore.gpu.family", "nodes": "simcore.batch.family"}
+_MODULES = {"gpus": "simcore.gpu.family", "nodes": "simcore.batch.family", "machines": "simcore.placement.family"}
 
 
 def all_families() -> dict[str, Family]:

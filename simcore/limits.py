@@ -13,3 +13,6 @@ WINDOW = 1_000
 PARTITIONS = 64
 SITE_RULES = 60  # of each kind
 DOWNTIMES = 10_000
+SLOTS = 10_000_000  # in a placement cluster
+TASKS = 5_000_000
+ARCS = 500_000_000

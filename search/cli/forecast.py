@@ -106,7 +106,8 @@ def wait(
     )
     if answer["learned_bound"] is not None:
         lines.append(
-            f"Given the queue now, within {show(answer['learned_bound'])}; this holds on average, with no confidence level"
+            f"Given the queue now, within {show(answer['learned_bound'])}; "
+            "this holds on average, with no confidence level"
         )
     _tell(answer, json, *lines)
 
@@ -200,13 +201,13 @@ def reserve(
     Example: schedfront forecast reserve jobs.sacct --nodes 16 --time 2h --start-in 24h --probability 0.75
     """
     answer = _forecaster(log, reading, at, policy, cluster).reserve(nodes, time, start_in, probability, confidence)
-    lines = [
-        f"No lead reaches {probability:.0%}; the best on offer is {answer['probability']:.1%}. Ask for less, or earlier."
-    ]
+    lines = [f"No lead reaches {probability:.0%}; the best on offer is {answer['probability']:.1%}. Ask earlier."]
     if answer["attainable"]:
         lines = [
-            f"Submit in {show(answer['submit_in'])} and request {show(answer['request'])}: at least {answer['probability']:.1%} to be running in time.",
-            f"If it starts early, hold it (at most {answer['most_idle_node_hours']:,.1f} idle node-hours), or ask again and cancel if a later lead will do.",
+            f"Submit in {show(answer['submit_in'])} and request {show(answer['request'])}: "
+            f"at least {answer['probability']:.1%} to be running in time.",
+            f"If it starts early, hold it (at most {answer['most_idle_node_hours']:,.1f} idle node-hours), "
+            "or ask again and cancel if a later lead will do.",
         ]
     _tell(answer, json, *lines)
 

@@ -48,7 +48,7 @@ def read_cluster(spec: str | None, **sizes: int | None) -> dict[str, Any]:
 def cluster_for(policy: Any, workload: Workload) -> dict[str, Any]:
     """The cluster that the log itself states, for a policy given without one."""
     key = size_key(policy)
-    if workload.capacity is None:
+    if workload.capacity is None or key == "machines":
         raise InputError(f"the log does not say how large its cluster is; give --{key} N")
     return {key: workload.capacity}
 

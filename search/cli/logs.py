@@ -18,6 +18,7 @@ def inspect(
     log: shared.Log,
     gpus: shared.Gpus = None,
     nodes: shared.Nodes = None,
+    machines: shared.Machines = None,
     json: shared.Json = False,
     *,
     reading: dict[str, Any],
@@ -31,7 +32,7 @@ def inspect(
     from simcore.workload.read import read_workload
     from simcore.workload.summary import summarise
 
-    cluster = read_cluster(None, gpus=gpus, nodes=nodes)
+    cluster = read_cluster(None, gpus=gpus, nodes=nodes, machines=machines)
     workload = read_workload(log, **{"curves": "linear", **reading})
     if "curves" not in reading and "model" in workload:
         workload = workload.with_notice("jobs name models, but without --curves their run times assume linear scaling")
@@ -71,6 +72,7 @@ def simulate(
     ],
     gpus: shared.Gpus = None,
     nodes: shared.Nodes = None,
+    machines: shared.Machines = None,
     cluster: shared.ClusterSpec = None,
     metrics: Annotated[
         list[str] | None, Option("--metric", metavar="NAME", help="Measure this instead of the usual set. Repeatable.")
@@ -92,7 +94,9 @@ def simulate(
     if jobs_out is not None and jobs_out.resolve() in (log.resolve(), Path(reading.get("curves", log)).resolve()):
         raise InputError(f"--jobs-out {jobs_out}: would overwrite an input; choose another path")
     chosen = [read_policy(spec) for spec in policies]
-    bench, stored_metrics = bench_for(log, reading, read_cluster(cluster, gpus=gpus, nodes=nodes), chosen[0])
+    bench, stored_metrics = bench_for(
+        log, reading, read_cluster(cluster, gpus=gpus, nodes=nodes, machines=machines), chosen[0]
+    )
     comparison = Comparison(bench, chosen, metrics, stored_metrics, keep_jobs=jobs_out is not None)
     if jobs_out is not None:
         save_table(comparison.jobs(), jobs_out)
@@ -104,6 +108,7 @@ def init(
     log: shared.Log,
     gpus: shared.Gpus = None,
     nodes: shared.Nodes = None,
+    machines: shared.Machines = None,
     cluster: shared.ClusterSpec = None,
     out: Annotated[Path, Option(metavar="FILE", help="Where to write; '-' prints it.")] = Path("experiment.yaml"),
     *,
@@ -131,7 +136,7 @@ def init(
         recipe["curves"] = _relative(Path(str(curves)), out.parent)
     elif curves is None and "model" in workload:
         recipe["curves"], notes["curves"] = "linear", "ASSUMED: jobs name models, so give their curve file here"
-    machine = read_cluster(cluster, gpus=gpus, nodes=nodes)
+    machine = read_cluster(cluster, gpus=gpus, nodes=nodes, machines=machines)
     if not machine:
         machine, notes["cluster"] = guess_cluster(workload)
     text = starter_experiment(log.name.split(".")[0] or "experiment", recipe, notes, Bench(workload, machine))

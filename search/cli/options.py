@@ -30,6 +30,7 @@ Partition = Annotated[str | None, Option(metavar="NAME", help="Keep only this pa
 
 Gpus = Annotated[int | None, Option(metavar="N", help="A cluster of N GPUs for elastic jobs.")]
 Nodes = Annotated[int | None, Option(metavar="N", help="A cluster of N nodes (or CPUs, or GPUs) for rigid jobs.")]
+Machines = Annotated[int | None, Option(metavar="N", help="A cluster of N machines for tasks to be placed on.")]
 ClusterSpec = Annotated[
     str | None, Option("--cluster", metavar="FILE", help="The cluster as YAML: a file, or inline as '{gpus: 64}'.")
 ]

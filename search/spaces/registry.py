@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from search.spaces import batch, gpu
+from search.spaces import batch, gpu, placement
 from search.spaces.base import Space
 from simcore.errors import KeyedError, at, unknown
 from simcore.replay import Bench
@@ -19,6 +19,7 @@ SPACES: dict[str, type[Space]] = {
     "bbsched": batch.Bbsched,
     "power": batch.Power,
     "slurm": batch.Slurm,
+    "placement": placement.Placement,
 }
 
 

@@ -39,7 +39,7 @@ def training_rows(history: History, before: float) -> np.ndarray:
 
 def train_quantile(features: np.ndarray, waits: np.ndarray, quantile: float) -> Any:
     """A model of log wait. At 0.5 this is absolute loss, which long waits cannot drag about."""
-    settings = {
+    settings: dict[str, Any] = {
         "objective": "reg:quantileerror",
         "quantile_alpha": quantile,
         "min_child_weight": 20,

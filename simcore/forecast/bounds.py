@@ -19,7 +19,7 @@ def _ranks(size: int, quantile: float, confidence: float) -> np.ndarray:
     """`binom.ppf(confidence, n, quantile) + 1` for each n, from a close guess, which is many times faster."""
     n, z = np.arange(size), ndtri(confidence)
     guess = n * quantile + z * np.sqrt(n * quantile * (1 - quantile)) + (z * z - 1) * (1 - 2 * quantile) / 6 - 0.5
-    k, level = np.clip(np.ceil(guess), 0, n), confidence * (1 - 1e-12)
+    k, level = np.clip(np.ceil(guess), 0, n), confidence * (1 - 1e-9)
     unsure = np.arange(1, size)
     while len(unsure):
         move = (bdtr(k[unsure], n[unsure], quantile) < level).astype(int)

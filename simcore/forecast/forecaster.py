@@ -72,7 +72,8 @@ class Forecaster:
         rows = boosting.training_rows(history, self._now)
         if len(rows) < 2 * boosting.FEWEST_JOBS:
             raise InputError(
-                f"the history is too short to learn from: {len(rows)} jobs had started, and {2 * boosting.FEWEST_JOBS} would do"
+                f"the history is too short to learn from: {len(rows)} jobs had started, "
+                f"and {2 * boosting.FEWEST_JOBS} would do"
             )
         levels = [level for level in dict.fromkeys((0.5, quantile)) if str(level) not in self._models]
         if levels:

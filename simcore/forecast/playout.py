@@ -48,9 +48,7 @@ def finish(
         raw = read_table(sheet, mapping, decimal, None)
         jobs = clean(raw, known)
         if jobs.dropped:
-            raise InputError(
-                f"every job must be complete, but of these {', '.join(f'{n} has {why}' for why, n in jobs.dropped.items())}"
-            )
+            raise InputError("some jobs are incomplete: " + ", ".join(f"{n} {why}" for why, n in jobs.dropped.items()))
     zero = float(raw.numbers["submit"].min())
     started = jobs["submit"] + jobs.columns.get("wait", np.full(len(jobs), np.nan))
     latest = float(np.nanmax(np.r_[jobs["submit"], started]))

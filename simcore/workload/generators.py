@@ -23,7 +23,7 @@ _SERIAL_SHARE = {"scales-well": 0.01, "scales-fairly": 0.06, "scales-poorly": 0.
 
 
 class Synthetic(Model):
-    kind: Literal["gpu", "automl", "hpc"]
+    kind: Literal["gpu", "automl", "hpc", "tasks"]
     jobs: Annotated[Count, Field(le=limits.JOBS)] = 2000
     load: Load = 0.9
     seed: Seed = 0
@@ -94,8 +94,19 @@ def _hpc_mix(settings: Synthetic, capacity: int, rng: np.random.Generator) -> Wo
     return _finish(RawLog(numbers, texts, "synthetic"), None, settings, capacity)
 
 
+def _task_mix(settings: Synthetic, capacity: int, rng: np.random.Generator) -> Workload:
+    """Data-parallel jobs: Poisson arrivals of mostly a few tasks, each lasting minutes."""
+    numbers = {
+        "submit": np.cumsum(rng.exponential(1.0, settings.jobs)),
+        "runtime": np.clip(np.round(rng.lognormal(np.log(120), 0.8, settings.jobs)), 5, 3600),
+        "nodes": np.clip(np.round(rng.lognormal(np.log(4), 1.0, settings.jobs)), 1, 100),
+    }
+    return _finish(RawLog(numbers, {}, "synthetic"), None, settings, capacity)
+
+
 _GENERATORS: dict[str, Callable[[Synthetic, int, np.random.Generator], Workload]] = {
     "gpu": _gpu_mix,
     "automl": _automl,
     "hpc": _hpc_mix,
+    "tasks": _task_mix,
 }

@@ -1,0 +1,127 @@
+"""Scheduling rounds beside OR-Tools on the same graphs, and what searching Quincy's costs gains."""
+
+import tempfile
+import time
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from ortools.graph.python.min_cost_flow import SimpleMinCostFlow
+
+import search
+import simcore
+from benchmarks.common import ROOT, table
+from simcore.placement.engine import AFTER_SOLVING, BEFORE_SOLVING
+from simcore.placement.race import SOLVERS, solve_on_threads
+from simcore.placement.simulator import Rounds
+from simcore.replay import UNLIMITED, Bench
+
+SLOTS = 13
+POLICIES = {"quincy": {"preemption": True, "wait_cost": 100}, "load_spreading": {}, "network_aware": {}}
+
+
+def or_tools(graph: Any) -> tuple[float, int]:
+    """The time of the solve alone, and the optimal cost."""
+    arcs, nodes = graph.arcs[: graph.meta["arcs"][0]], graph.meta["nodes"][0]
+    tails, heads, flows = arcs["head"][1::2], arcs["head"][::2], arcs["residual"][1::2]
+    supplies = graph.nodes["excess"][:nodes] + np.bincount(tails, flows, nodes) - np.bincount(heads, flows, nodes)
+    capacities, problem = flows + arcs["residual"][::2], SimpleMinCostFlow()
+    problem.add_arcs_with_capacity_and_unit_cost(
+        *(column[capacities > 0] for column in (tails, heads, capacities, arcs["cost"][::2]))
+    )
+    problem.set_nodes_supplies(np.arange(nodes), supplies.astype(np.int64))
+    began = time.perf_counter()
+    assert problem.solve() == problem.OPTIMAL
+    return time.perf_counter() - began, problem.optimal_cost()
+
+
+def one_round(rounds: Rounds, solver: str, compare: bool = False) -> tuple[float, float]:
+    """Seconds to update, solve and read the placements; and OR-Tools' seconds."""
+    graph, began = rounds.network.graph, time.perf_counter()
+    rounds.advance(BEFORE_SOLVING)
+    updating = time.perf_counter() - began
+    theirs, cost = or_tools(graph) if compare else (np.nan, None)
+    began = time.perf_counter()
+    solve_on_threads(graph, rounds.spare, SOLVERS[solver])
+    solving = time.perf_counter() - began
+    assert (
+        not compare
+        or cost
+        == graph.arcs["residual"][1 : graph.meta["arcs"][0] : 2] @ graph.arcs["cost"][: graph.meta["arcs"][0] : 2]
+    )
+    began = time.perf_counter()
+    rounds.advance(AFTER_SOLVING)
+    return updating + solving + time.perf_counter() - began, theirs
+
+
+def latencies(policy: str, machines: int, load: float) -> list[str]:
+    """Fill the cluster, then time one round for each solver. In each, as many tasks end as arrive."""
+    new, jobs = machines * 2 // 25 // 10, round(machines * SLOTS * load / 10)
+    waves = np.arange(1, len(SOLVERS) + 2)
+    submit, runtime = np.r_[np.zeros(jobs), np.repeat(1000.0 * waves, new)], np.full(jobs + new * len(waves), 1e6)
+    runtime[: new * len(waves)] = np.repeat(1000.0 * waves, new) - 0.5
+    cluster = {"machines": machines, "slots": SLOTS, "machines_per_rack": 50, "rack_gb_s": 1e6, "core_gb_s": 1e6}
+    bench = Bench(simcore.read_workload(pd.DataFrame({"submit": submit, "runtime": runtime, "nodes": 10})), cluster)
+    cell = bench.simulator.cell  # type: ignore[attr-defined]
+    rounds, times = Rounds(cell, bench.policy({"policy": policy, **POLICIES[policy]}), UNLIMITED), {}
+    clock, tasks = rounds.world.clock, rounds.world.tasks
+    for wave, solver in zip(waves, ["race", *SOLVERS]):  # the first wave only warms up
+        while wave == 1 and (clock["arrived"][0] == 0 or (clock["waiting"][0] and clock["now"][0] < 3)):
+            one_round(rounds, "race")
+        tasks["end"][tasks["end"] < 1000.0 * wave + 500] = clock["now"] = (
+            1000.0 * wave
+        )  # they end in the arrivals' round
+        times[solver] = one_round(rounds, solver, compare=wave == 2)
+    running = clock["live"][0] - clock["waiting"][0]
+    cells = [f"{times[solver][0] * 1e3:,.0f}" for solver in ("relaxation", "cost_scaling", "race")]
+    return [
+        policy,
+        f"{machines:,}",
+        f"{running / machines / SLOTS:.0%}",
+        *cells,
+        f"{times['race'][1] * 1e3:,.0f}",
+        f"{times['race'][1] / times['race'][0]:.1f}x",
+    ]
+
+
+def gains() -> None:
+    with tempfile.TemporaryDirectory() as out:
+        run = search.run(ROOT / "experiments/placement.yaml", out, executor="threads", progress=False)
+        held, frontier = run.validation().query("check == 'holdout'").set_index("policy"), run.frontier()
+        named = {row.baseline: (row.policy, run.baselines().iloc[row.Index]) for row in run.baselines().itertuples()}
+    named |= {
+        name: (row["policy"], row)
+        for name, row in (("least jct.avg", frontier.iloc[0]), ("least cross_rack_gb", frontier.iloc[-1]))
+    }
+    rows = [
+        [
+            name,
+            *(
+                f"{values[metric]:,.0f}"
+                for values in (seen, held.loc[policy])
+                for metric in ("jct.avg", "cross_rack_gb")
+            ),
+        ]
+        for name, (policy, seen) in named.items()
+    ]
+    table(
+        "The bundled experiment",
+        ["Policy", "jct.avg (s)", "cross_rack_gb", "Held out: jct.avg", "Held out: cross_rack_gb"],
+        rows,
+    )
+
+
+def main() -> None:
+    full = 149_000 / (12_500 * SLOTS)
+    cases = [(500, full), (2500, 0.5), (2500, 0.75), (2500, full), (2500, 0.99), (12_500, full)]
+    rows = [latencies(policy, *case) for policy in POLICIES for case in cases]
+    table(
+        "One round, in ms",
+        ["Policy", "Machines", "Load", "Relaxation", "Cost scaling", "Race", "OR-Tools", "Ratio"],
+        rows,
+    )
+    gains()
+
+
+if __name__ == "__main__":
+    main()

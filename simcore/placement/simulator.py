@@ -1,0 +1,75 @@
+"""A workload on a cluster of machines with slots."""
+
+from collections.abc import Hashable
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from simcore.errors import WorkLimitError
+from simcore.metrics import Replay
+from simcore.placement import network
+from simcore.placement.engine import WHOLE, advance
+from simcore.placement.graph import empty_graph
+from simcore.placement.models import PlacementCluster, Quincy
+from simcore.placement.race import SOLVERS
+from simcore.placement.world import Cell, build_cell, new_world
+from simcore.workload.table import ESTIMATED_REQUESTS, Workload
+
+_KINDS = {"greedy": network.GREEDY, "load_spreading": network.LOAD_SPREADING, "network_aware": network.NETWORK_AWARE}
+
+
+class Rounds:
+    """One replay's memory. It can be run whole, or a round at a time with the solving done outside."""
+
+    def __init__(self, cell: Cell, policy: Any, max_events: int, runs: int = 0) -> None:
+        costs = network.Costs(_KINDS.get(policy.policy, network.QUINCY))
+        if isinstance(policy, Quincy):
+            costs = network.Costs(
+                costs.kind,
+                policy.locality_threshold,
+                policy.rack_cost,
+                policy.core_cost,
+                policy.wait_cost,
+                policy.preemption,
+            )
+        self._cell, self.solver = cell, SOLVERS[getattr(policy, "solver", "race")]
+        self.world, self.network = new_world(cell, runs, max_events), network.new_network(cell, costs)
+        self.spare = empty_graph(len(self.network.graph.nodes), len(self.network.graph.arcs) // 2)
+        self._scratch = np.empty((len(cell.replicas), 2), np.int64)
+
+    def advance(self, part: int) -> None:
+        advance(self._cell, self.world, self.network, self.spare, self.solver, self._scratch, part)
+
+
+class PlacementSimulator:
+    def __init__(self, workload: Workload, cluster: PlacementCluster) -> None:
+        notices = tuple(notice for notice in workload.notices if ESTIMATED_REQUESTS not in notice)  # none are used
+        self.workload = replace(workload, notices=notices).with_notice(
+            "tasks' input blocks and bandwidth requests are synthetic"
+        )
+        self._cluster, self.cell = cluster, build_cell(workload, cluster)
+
+    def check(self, policy: Any) -> None:
+        """Every placement policy runs on every cluster."""
+
+    def signature(self, policy: Any) -> Hashable:
+        return policy
+
+    def replay(self, policy: Any, playouts: bool, max_events: int) -> Replay:
+        runs = len(self.cell.replicas) * (4 if getattr(policy, "preemption", False) else 1)
+        while True:
+            rounds = Rounds(self.cell, policy, max_events, runs)
+            rounds.advance(WHOLE)
+            clock = rounds.world.clock[0]
+            if clock["events"] > max_events:
+                raise WorkLimitError(max_events)
+            if clock["runs"] <= runs:
+                break
+            runs = int(clock["runs"])  # so many tasks were preempted that the record of runs overflowed
+        tallies = rounds.world.tallies
+        extra = {
+            "runs": rounds.world.runs[: clock["runs"]],
+            **{name: tallies[name] for name in ("local", "cross_rack", "preemptions")},
+        }
+        return Replay(self.workload, self._cluster, tallies["start"], tallies["end"], extra)

@@ -1,0 +1,180 @@
+import json
+import zipfile
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import simcore
+from simcore import forecast
+from simcore.forecast import boosting, published, scoring
+from simcore.forecast.history import history_of
+from tests.support import schedfront
+
+CLUSTER = {"nodes": 64}
+needs_xgboost = pytest.mark.skipif(not boosting.is_installed(), reason=boosting.INSTALL)
+
+
+@pytest.fixture(scope="module")
+def workload():
+    return simcore.build_workload({"synthetic": {"kind": "hpc", "jobs": 3000, "load": 0.7}}, CLUSTER)
+
+
+@pytest.fixture(scope="module")
+def log(workload):
+    return simcore.simulate(workload, CLUSTER, "easy").as_recorded()
+
+
+@needs_xgboost
+def test_scrambling_the_future_changes_no_earlier_forecast(log, monkeypatch):
+    monkeypatch.setattr(published, "DRAWS", 3)
+    monkeypatch.setattr(scoring, "REFITS", 3)
+    history, rng = history_of(log.take(slice(900)))[0], np.random.default_rng(0)
+    now, later = history.submit[700], np.arange(900) > 700
+    start = np.where(history.start >= now, np.maximum(history.submit, now) + rng.exponential(1e4, 900), history.start)
+    end = np.where(history.end >= now, np.maximum(start, now) + rng.exponential(1e4, 900), history.end)
+    shuffled = {
+        name: np.where(later, rng.permutation(getattr(history, name)), getattr(history, name))
+        for name in ("nodes", "request", "user")
+    }
+    first, second = (
+        {**a, **b}
+        for a, b in (
+            scoring.forecasts(h, 0, 0.95, 0.95, lambda *_: None)
+            for h in (history, history._replace(start=start, end=end, **shuffled))
+        )
+    )
+    assert len(first) == 11
+    for name in first:
+        np.testing.assert_array_equal(first[name][:251], second[name][:251], err_msg=name)
+        assert name == "zero" or not np.array_equal(first[name], second[name]), name
+
+
+@needs_xgboost
+def test_a_backtest_scores_every_method(log, monkeypatch):
+    monkeypatch.setattr(published, "DRAWS", 3)
+    result = forecast.backtest(log, quantile=0.9)
+    assert list(result["estimates"]) == ["zero", "last", *published.METHODS, "best"]
+    assert result["estimates"]["zero"]["mae"] == pytest.approx(log["wait"][1500:].mean())
+    assert result["estimates"]["best"]["mae"] < result["estimates"]["zero"]["mae"]
+    assert result["bounds"]["qbets"]["coverage"] >= 0.9
+    assert result["bounds"]["learned"]["coverage"] == pytest.approx(0.9, abs=0.03)
+
+
+@needs_xgboost
+def test_a_fitted_model_reloads_without_pickle(log, tmp_path):
+    fitted = forecast.Forecaster(log).fit()
+    fitted.save(tmp_path / "model")
+    loaded = forecast.Forecaster.load(tmp_path / "model")
+    assert loaded._models.keys() == {"0.5", "0.95"}
+    assert loaded.wait(8, "2h", user="user3") == fitted.wait(8, "2h", user="user3")
+    assert not any(
+        b"'|O'" in zipfile.ZipFile(tmp_path / "model").read(name)[:128]
+        for name in zipfile.ZipFile(tmp_path / "model").namelist()
+    )
+    (tmp_path / "model").write_bytes((tmp_path / "model").read_bytes()[:999])
+    with pytest.raises(simcore.InputError, match="damaged"):
+        forecast.Forecaster.load(tmp_path / "model")
+
+
+def test_without_xgboost_the_bounds_still_work(log, monkeypatch):
+    monkeypatch.setattr(boosting, "is_installed", lambda: False)
+    answer, result = forecast.Forecaster(log).wait(8, "2h"), forecast.backtest(log)
+    assert answer["bound"] > answer["expected"]
+    assert (list(result["bounds"]), result["notices"]) == (["bmbp", "qbets"], [boosting.INSTALL])
+    assert boosting.INSTALL in answer["notices"][-1]
+
+
+def steady(waits):
+    return simcore.read_workload(
+        pd.DataFrame(
+            {"submit": 1e4 * np.arange(len(waits)), "wait": waits, "runtime": 800, "requested_time": 86400, "nodes": 4}
+        )
+    )
+
+
+def test_bounds_chances_reservations_and_ranks_on_known_waits():
+    waits = np.tile((np.arange(20) * 7 % 20 + 1) * 60.0, 5)
+    model = forecast.Forecaster(steady(waits), at=1e6)
+    assert model.wait(4, "24h", quantile=0.5)["bound"] == 720  # the 59th of 100
+    assert model.chance(4, "24h", within="16m")["probability"] == pytest.approx(0.7228, abs=1e-4)
+    plan = model.reserve(4, "20h", start_in="2h", probability=0.7)
+    assert 960 <= plan["lead"] <= 1020
+    assert (plan["request"], plan["submit_in"]) == (72000 + plan["lead"], 7200 - plan["lead"])
+    assert not model.reserve(4, "20h", start_in="5m", probability=0.7)["attainable"]
+    machines = {"short": steady(waits[:9]), "slow": steady(2 * waits), "quick": steady(waits)}
+    assert [(row["name"], row["bound"]) for row in forecast.rank(machines, 4, "24h")] == [
+        ("quick", 1200),
+        ("slow", 2400),
+        ("short", None),
+    ]
+
+
+def test_reservations_succeed_as_often_as_asked(workload):
+    rows = forecast.backtest_reservations(workload, CLUSTER, probabilities=[0.5, 0.75], trials=40)
+    assert len(rows) == 4
+    assert all(row["made"] > 10 and row["success"] >= row["probability"] and row["idle_node_hours"] > 0 for row in rows)
+
+
+def test_the_bound_metrics_are_those_of_a_backtest(workload, log):
+    history, schedule = history_of(log)[0], simcore.simulate(workload, CLUSTER, "easy")
+    assert schedule.metric("wait_bound.avg") == pytest.approx(np.nanmean(history.qbets(0.95, 0.95)))
+    assert 0 < schedule.metric("wait_bound_loss.avg") < schedule.metric("wait_bound.avg")
+
+
+@pytest.mark.parametrize(("policy", "last"), [("easy", 160), ("conservative", 160), ("slurm", 160), ("fcfs", 350)])
+def test_a_batch_snapshot_plays_forward(policy, last):
+    snapshot = pd.DataFrame(
+        {"submit": [100, 120, 160], "start": [None, 150, None], "nodes": [4, 3, 1], "requested_time": [100, 100, 30]}
+    )
+    jobs = forecast.finish(
+        snapshot, {"nodes": 4}, {"policy": policy, **({"bf_resolution": 1} if policy == "slurm" else {})}
+    )
+    assert jobs[["start", "end", "end_in"]].values.tolist() == [
+        [250, 350, 190],
+        [150, 250, 90],
+        [last, last + 30, last - 130],
+    ]
+
+
+def test_a_gpu_snapshot_plays_forward():
+    snapshot = pd.DataFrame({"submit": [0, 5], "size": [1000, 60], "remaining": [20, 60], "max_gpus": 2})
+    assert forecast.finish(snapshot, {"gpus": 2}, "srsf", at=10)["end"].tolist() == [20, 50]
+    assert forecast.finish(snapshot, {"gpus": 2}, {"policy": "wfq", "thresholds": [99], "weights": [1, 1]})[
+        "end_in"
+    ].tolist() == [20, 40]
+
+
+JOB = ("--nodes", 4, "--time", "90m")
+
+
+@pytest.mark.parametrize(
+    ("arguments", "key", "text"),
+    [
+        (("wait", *JOB), "bound", "start within"),
+        (("chance", *JOB, "--within", "1-00:00:00", "--at", "9d"), "probability", "At least"),
+        (("reserve", *JOB, "--start-in", "24h", "--probability", 0.5), "request", "Submit in"),
+        (("rank", *JOB), 0, "held in the log"),
+        (("map", "--policy", "sjf", "--cluster", "{nodes: 64}"), "expected", "wait-map.png"),
+        (("finish", "--nodes", 6400, "--policy", "easy", "--column", "wait=size_0"), 0, "ends in"),
+    ],
+)
+def test_commands(log, tmp_path, monkeypatch, arguments, key, text):
+    monkeypatch.chdir(tmp_path)
+    log.jobs[:500].assign(size_0=np.nan).to_csv("log.csv", index=False)
+    assert text in schedfront("forecast", arguments[0], "log.csv", *arguments[1:]).out
+    assert json.loads(schedfront("forecast", arguments[0], "log.csv", *arguments[1:], "--json").out)[key]
+
+
+@pytest.mark.parametrize(
+    ("columns", "command", "message"),
+    [
+        (["wait"], ("wait", *JOB), "no recorded waits"),
+        ([], ("wait", *JOB), "59 would do"),
+        ([], ("backtest",), "too short"),
+    ],
+)
+def test_a_log_that_will_not_do(log, tmp_path, columns, command, message):
+    log.jobs[:40].drop(columns=columns).to_csv(tmp_path / "log.csv", index=False)
+    result = schedfront("forecast", command[0], tmp_path / "log.csv", *command[1:])
+    assert (result.code, message in result.err) == (2, True), result.err
