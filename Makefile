@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: install demo test faults lint bench studies
+.PHONY: install demo test faults bounds wheel lint bench studies
 
 install: .venv/installed
 
@@ -18,6 +18,12 @@ test: install
 
 faults: install
 	$(BIN)/python -m pytest -m faults
+
+bounds: install
+	NUMBA_BOUNDSCHECK=1 $(BIN)/python -m pytest tests/simcore
+
+wheel:
+	PYTHON=$(PYTHON) scripts/check-install.sh
 
 lint: install
 	$(BIN)/ruff check .

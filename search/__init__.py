@@ -6,8 +6,21 @@ from simcore.lazy import lazy_exports
 
 if TYPE_CHECKING:
     from search.driver import run
+    from search.errors import RunError
+    from search.plugins import register
     from search.results import Run, open_run
+    from search.samplers.base import Sampler
+    from search.spaces.base import Choice, Range, Space
 
-__all__ = ["Run", "open_run", "run"]
+__all__ = ["Choice", "Range", "Run", "RunError", "Sampler", "Space", "open_run", "register", "run"]
 
-__getattr__ = lazy_exports({"search.driver": ["run"], "search.results": ["Run", "open_run"]})
+__getattr__ = lazy_exports(
+    {
+        "search.driver": ["run"],
+        "search.errors": ["RunError"],
+        "search.plugins": ["register"],
+        "search.results": ["Run", "open_run"],
+        "search.samplers.base": ["Sampler"],
+        "search.spaces.base": ["Choice", "Range", "Space"],
+    }
+)

@@ -14,6 +14,8 @@ from unittest import mock
 import pytest
 import yaml
 
+import simcore
+
 ROOT = Path(__file__).parent.parent
 COMMAND = [sys.executable, "-m", "search"]
 AS_ROOT = ["--map-root-user"] if os.geteuid() else []
@@ -85,3 +87,12 @@ def isolated(*command, decoy_route=False):
     if subprocess.run([*wrapper, "true"], capture_output=True).returncode:
         pytest.skip("cannot make a network namespace")
     return [*wrapper, *map(str, command)]
+
+
+def sacct_log(path):
+    """An export from a site of 64 nodes that runs at most three jobs at once."""
+    workload = simcore.build_workload({"synthetic": {"kind": "hpc", "jobs": 400, "load": 0.6}}, {"nodes": 64})
+    jobs = simcore.simulate(workload, {"nodes": 64, "limits": [{"per": "all", "jobs": 3}]}, "easy").jobs
+    log = (jobs[["submit", "start", "end"]] + 1.7e9).astype(int).assign(jobid=jobs["job_id"], nnodes=workload["nodes"])
+    log = log.assign(timelimitraw=(workload["requested_time"] // 60).astype(int), user=workload.jobs["user"])
+    log.to_csv(path, sep="|", index=False)

@@ -20,6 +20,7 @@ for _command in (
     logs.inspect,
     logs.simulate,
     logs.init,
+    runs.examples,
     runs.run,
     runs.frontier,
     runs.coverage,

@@ -21,7 +21,9 @@ _ROWS_AFTER_A_RUN = 12
 
 
 def run(
-    experiment: Annotated[Path, Argument(metavar="EXPERIMENT", help="An experiment file.", show_default=False)],
+    experiment: Annotated[
+        Path, Argument(metavar="EXPERIMENT", help="An experiment file, or a name from `examples`.", show_default=False)
+    ],
     out: Annotated[Path | None, Option(metavar="DIR", help="The run directory; runs/NAME by default.")] = None,
     address: Annotated[str | None, Option(metavar="ADDR", help="A Ray cluster: HOST:PORT, or 'auto'.")] = None,
     workers: Annotated[int | None, Option(metavar="N", help="Evaluations at once; all cores by default.")] = None,
@@ -60,6 +62,24 @@ def run(
         os._exit(128 + received[0])  # a thread may still be inside a kernel or the compiler
     _print_frontier(_open(result.path), json, _ROWS_AFTER_A_RUN)
     (note if json else say)(f"Report: {result.path / 'report.html'}")
+
+
+def examples(name: Annotated[str | None, Argument(metavar="[NAME]", help="Print this one.")] = None) -> None:
+    """List the bundled experiments, which `run` takes by name, or print one to start from.
+
+    Example: schedfront examples slowdown > experiment.yaml
+    """
+    from search.experiment.bundled import bundled_experiments
+
+    bundled = {label: path.read_text("utf-8") for label, path in bundled_experiments().items()}
+    if name is None:
+        print_table(
+            [["name", "question"], *([label, text.splitlines()[0][2:]] for label, text in bundled.items())], (0, 1)
+        )
+    elif name in bundled:
+        print(bundled[name], end="")
+    else:
+        raise InputError(unknown("bundled experiment", name, bundled))
 
 
 def frontier(directory: shared.RunDirectory, json: shared.Json = False) -> None:

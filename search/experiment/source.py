@@ -6,10 +6,11 @@ from os import PathLike
 from pathlib import Path
 from typing import Any, TypeAlias
 
+from search.experiment.bundled import bundled_experiments
 from search.experiment.model import Experiment
 from search.experiment.yamlfile import Document
 from simcore.batch.slurm_conf import SlurmConf, read_slurm_conf
-from simcore.errors import InputError, at, shown
+from simcore.errors import InputError, at, shown, unknown
 from simcore.models import parse
 from simcore.workload.files import read_bytes
 
@@ -26,6 +27,13 @@ def load_experiment(source: Source, overrides: Mapping[str, Any]) -> tuple[Exper
         document, data, name = Document("", "the experiment"), copy.deepcopy(dict(source)), "experiment"
     else:
         path = Path(source)
+        if not path.is_file() and not path.suffix and len(path.parts) == 1:
+            bundled = bundled_experiments()
+            if path.name not in bundled:
+                raise InputError(
+                    f"{path}: is not a file, and is an {unknown('bundled experiment', path.name, bundled)}"
+                )
+            path = bundled[path.name]
         document = Document.read(path)
         data, name = document.data, path.stem
         if not isinstance(data, dict):

@@ -8,7 +8,7 @@ from search.spaces.registry import make_space
 from simcore.batch import Slurm
 from simcore.batch.slurm_conf import read_slurm_conf, write_slurm_conf
 from simcore.replay import Bench
-from tests.support import schedfront
+from tests.support import sacct_log, schedfront
 
 SITE = """\
 ClusterName=demo  # PriorityWeightAge=1
@@ -81,12 +81,7 @@ def test_an_export_marks_changes_and_keeps_what_is_not_modelled():
 
 def test_from_an_sacct_log_to_slurm_conf(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    workload = simcore.build_workload({"synthetic": {"kind": "hpc", "jobs": 400, "load": 0.6}}, {"nodes": 64})
-    jobs = simcore.simulate(workload, {"nodes": 64, "limits": [{"per": "all", "jobs": 3}]}, "easy").jobs
-    log = (jobs[["submit", "start", "end"]] + 1.7e9).astype(int).assign(jobid=jobs["job_id"], nnodes=workload["nodes"])
-    log.assign(timelimitraw=(workload["requested_time"] // 60).astype(int), user=workload.jobs["user"]).to_csv(
-        "jobs.sacct", sep="|", index=False
-    )
+    sacct_log("jobs.sacct")
     (tmp_path / "slurm.conf").write_text(SITE)
     assert "does not match the log" in schedfront("simulate", "jobs.sacct", "--nodes", 64, "--policy", "slurm.conf").err
     assert schedfront("calibrate", "jobs.sacct", "--policy", "slurm.conf", "--out", "site.yaml").code == 0

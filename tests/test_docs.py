@@ -1,0 +1,98 @@
+"""The YAML, Python and commands that the docs show."""
+
+import re
+import shlex
+import shutil
+
+import pytest
+
+import search
+import simcore
+from search.cli import app
+from search.experiment.yamlfile import Document
+from search.samplers.registry import SAMPLERS
+from search.spaces.registry import SPACES
+from simcore.families import all_families, parse_cluster, parse_policy, size_key
+from tests.support import ROOT, sacct_log, schedfront
+
+PAGES = {path.name: path.read_text() for path in [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]}
+
+
+def blocks(language):
+    found = [
+        (page, block)
+        for page, text in PAGES.items()
+        for block in re.findall(f"```{language}\n(.*?)```", text, re.DOTALL)
+    ]
+    return pytest.mark.parametrize("block", [block for _, block in found], ids=[page for page, _ in found])
+
+
+@pytest.fixture(autouse=True)
+def scratch(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    spaces, samplers = dict(SPACES), dict(SAMPLERS)
+    yield
+    for registry, before in ((SPACES, spaces), (SAMPLERS, samplers)):
+        registry.clear()
+        registry.update(before)
+
+
+@blocks("yaml")
+def test_yaml(block):
+    data = Document(block, "docs").data
+    if "workload" in data:
+        assert len(search.run(data, executor="threads", progress=False).evaluations())
+    elif "cluster" in data:
+        assert parse_cluster(data["cluster"]).capacity
+    else:
+        assert parse_policy(data, all_families()[size_key(data)]).policy == data["policy"]
+
+
+@blocks("python")
+def test_python(block, capsys):
+    exec(block, {"__name__": "docs"})
+    assert capsys.readouterr().out
+
+
+@pytest.mark.parametrize("page", ["README.md", "slurm.md", "forecasts.md"])
+def test_commands(page, tmp_path):
+    sacct_log(tmp_path / "jobs.sacct")
+    simcore.build_workload({"synthetic": "automl", "limit": 200}, {"gpus": 64}).jobs.to_csv("jobs.csv", index=False)
+    (tmp_path / "slurm.conf").write_text("PriorityType=priority/basic\n")
+    commands = re.findall(r"^schedfront (.*)", PAGES[page], re.MULTILINE)
+    assert commands
+    for arguments in (shlex.split(command, comments=True) for command in commands):
+        shutil.rmtree("runs", ignore_errors=True) if arguments[0] == "run" else None
+        result = schedfront(*arguments, *["--executor", "threads", "--set", "budget=16"] * (arguments[0] == "run"))
+        assert result.code == 0, (arguments, result.err)
+
+
+def test_every_name_is_documented():
+    text = "\n".join(PAGES.values())
+    names = [*SPACES, *SAMPLERS]
+    for family in all_families().values():
+        names += [*family.policies, *family.quantities, *family.cluster.model_fields]
+        names += [key for policy in family.policies.values() for key in policy.model_fields]
+    assert [name for name in names if not re.search(rf"`{re.escape(name)}[`:]|\b{name}: ", text)] == []
+
+
+def test_links_lead_somewhere():
+    for page, text in PAGES.items():
+        for target, anchor in re.findall(r"\]\(([^)#]+)#?([^)]*)\)", text):
+            path = (ROOT if page == "README.md" else ROOT / "docs") / target
+            assert path.exists(), (page, target)
+            assert not anchor or f"# {anchor.replace('-', ' ')}\n" in path.read_text().lower().replace("-", " "), (
+                page,
+                anchor,
+            )
+
+
+def test_every_command_has_an_example_in_its_help():
+    commands = [[command.callback.__name__] for command in app.registered_commands]
+    for group in app.registered_groups:
+        commands += [
+            [group.name, command.name or command.callback.__name__]
+            for command in group.typer_instance.registered_commands
+        ]
+    for command in commands:
+        assert f"Example: schedfront {' '.join(command)}" in schedfront(*command, "--help").out
