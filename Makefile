@@ -14,13 +14,13 @@ demo: install
 	$(BIN)/schedfront run experiments/quickstart.yaml --out runs/quickstart
 
 test: install
-	$(BIN)/python -m pytest
+	$(BIN)/python -m pytest --numprocesses 2 --dist loadfile
 
 faults: install
 	$(BIN)/python -m pytest -m faults
 
 bounds: install
-	NUMBA_BOUNDSCHECK=1 $(BIN)/python -m pytest tests/simcore
+	NUMBA_BOUNDSCHECK=1 $(BIN)/python -m pytest --numprocesses 2 --dist loadfile tests/simcore
 
 wheel:
 	PYTHON=$(PYTHON) scripts/check-install.sh

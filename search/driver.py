@@ -54,6 +54,8 @@ def run(
     total = settings.budget * len(settings.seeds) * len(settings.searches)
     with RunWriter(directory, manifest_for(plan)) as writer:
         with RunProgress(plan.objectives, total, visible=progress) as bar:
+            for caveat in plan.whole.workload.caveats():
+                bar.note(caveat)
             if plan.current and plan.current.not_modelled:
                 bar.warn(f"not modelled from {settings.current}: {'; '.join(plan.current.not_modelled)}")
             _search(plan, launch, writer, bar)

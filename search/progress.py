@@ -55,6 +55,10 @@ class RunProgress:
         if feasible_values is not None:
             self._fresh.append(feasible_values)
 
+    def note(self, message: str) -> None:
+        if self._visible:
+            self._console.print(f"note: {message}")
+
     def warn(self, message: str) -> None:
         self._console.print(f"warning: {message}")
 

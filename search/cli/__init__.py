@@ -1,5 +1,6 @@
 """The `schedfront` command. Commands import the library when they run, which keeps `--help` quick."""
 
+import io
 import sys
 
 import typer
@@ -33,6 +34,8 @@ app.add_typer(forecast.app, name="forecast")
 
 
 def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # a name that the locale cannot show is no reason to fail
     try:
         app(prog_name="schedfront")
     except (InputError, RunError) as error:

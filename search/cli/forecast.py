@@ -45,14 +45,19 @@ def _waits(log: Path, reading: dict[str, Any], policy: str | None, cluster: str 
     from search.cli.inputs import cluster_for, read_cluster, read_policy
 
     if _is_model(log):
-        raise InputError(f"{log}: is an archive or a fitted model, and this needs a log, plain or gzipped")
+        raise InputError(
+            f"{log}: is an archive or a fitted model, but this command, --at, --policy "
+            "and reading options need a log, plain or gzipped"
+        )
     workload = simcore.read_workload(log, **{"curves": "linear", **reading})
     if policy is None:
         if cluster is not None:
             raise InputError("--cluster is for a replay; give --policy too")
         return workload
     chosen = read_policy(policy)[1]
-    return simcore.simulate(workload, read_cluster(cluster) or cluster_for(chosen, workload), chosen)
+    return simcore.simulate(
+        workload, read_cluster(cluster) or cluster_for(chosen, workload, "--cluster '{{{}: N}}'"), chosen
+    )
 
 
 def _forecaster(log: Path, reading: dict[str, Any], at: str | None, policy: str | None, cluster: str | None) -> Any:
@@ -102,7 +107,8 @@ def wait(
     record = "" if covered is None else f"; such bounds held {covered:.1%} of the time in this log"
     lines = [f"Expected wait: {show(answer['expected'])} (a median)"]
     lines.append(
-        f"{quantile:.1%} of such jobs start within {show(answer['bound'])}, at {confidence:.0%} confidence{record}"
+        f"{100 * quantile:g}% of such jobs start within {show(answer['bound'])}, "
+        f"at {100 * confidence:g}% confidence{record}"
     )
     if answer["learned_bound"] is not None:
         lines.append(
@@ -132,7 +138,7 @@ def chance(
     Example: schedfront forecast chance jobs.sacct --nodes 16 --time 4h --within 90m
     """
     answer = _forecaster(log, reading, at, policy, cluster).chance(nodes, time, within, confidence)
-    basis = f"at {confidence:.0%} confidence, from {answer['history']:,} waits taken as independent"
+    basis = f"at {100 * confidence:g}% confidence, from {answer['history']:,} waits taken as independent"
     _tell(answer, json, f"At least {answer['probability']:.1%} to start within {show(answer['within'])} ({basis})")
 
 
@@ -166,7 +172,7 @@ def rank(
     if json:
         print_json(answers)
         return
-    rows = [["", f"{quantile:.0%} start within", "held in the log", "notes"]]
+    rows = [["", f"{100 * quantile:g}% start within", "held in the log", "notes"]]
     for answer in answers:
         bound, covered = answer["bound"], answer.get("backtested_coverage")
         rows.append(
@@ -201,7 +207,7 @@ def reserve(
     Example: schedfront forecast reserve jobs.sacct --nodes 16 --time 2h --start-in 24h --probability 0.75
     """
     answer = _forecaster(log, reading, at, policy, cluster).reserve(nodes, time, start_in, probability, confidence)
-    lines = [f"No lead reaches {probability:.0%}; the best on offer is {answer['probability']:.1%}. Ask earlier."]
+    lines = [f"No lead reaches {100 * probability:g}%; the best on offer is {answer['probability']:.1%}."]
     if answer["attainable"]:
         lines = [
             f"Submit in {show(answer['submit_in'])} and request {show(answer['request'])}: "
@@ -232,6 +238,8 @@ def wait_map(
     """
     from search.report.wait_map import draw_wait_map
 
+    if out.suffix not in (".png", ".pdf", ".svg"):
+        raise InputError(f"--out {out}: must end in .png, .pdf or .svg")
     waits = _forecaster(log, reading, at, policy, cluster).map(user=user, queue=queue)
     draw_wait_map(waits, out)
     grid = {"nodes": waits.index, "requested_time": waits.columns, "expected": waits.to_numpy()}
@@ -324,7 +332,7 @@ def backtest(
     with progress_bar("backtesting") as progress:
         if reservations:
             workload, chosen = _waits(log, reading, None, None), read_policy(policy or "easy")[1]
-            machine = read_cluster(cluster) or cluster_for(chosen, workload)
+            machine = read_cluster(cluster) or cluster_for(chosen, workload, "--cluster '{{{}: N}}'")
             result = forecast.backtest_reservations(workload, machine, chosen, progress=progress)
         else:
             result = forecast.backtest(_waits(log, reading, policy, cluster), quantile, confidence, progress)

@@ -22,13 +22,19 @@ def read_policy(spec: str) -> tuple[str, Any, Document]:
     named |= {name: policy for family in all_families().values() for name, policy in family.baselines.items()}
     if spec in named or not (any(mark in spec for mark in "{./") or Path(spec).exists()):
         return spec, named.get(spec, spec), Document("", "--policy")
-    if spec.endswith(".conf"):
+    if ".conf" in Path(spec).suffixes and not spec.endswith((".yaml", ".json")):
         return spec, read_current(Path(spec)).policy, Document("", spec)
     document = _document(spec, "--policy")
     policy = document.data
     if isinstance(policy, dict) and isinstance(policy.get("policy"), dict):  # the JSON of `pick`, or a site model
         policy = policy["policy"]
     return spec, policy, document
+
+
+def site_file(spec: str | None) -> dict[str, Any]:
+    """The whole of what `--cluster` gives, if that is a site model with its `policy` and how its log was read."""
+    data = None if spec is None else _document(spec, "--cluster").data
+    return data if isinstance(data, dict) and "cluster" in data else {}
 
 
 def read_cluster(spec: str | None, **sizes: int | None) -> dict[str, Any]:
@@ -45,11 +51,11 @@ def read_cluster(spec: str | None, **sizes: int | None) -> dict[str, Any]:
     return cluster | given
 
 
-def cluster_for(policy: Any, workload: Workload) -> dict[str, Any]:
+def cluster_for(policy: Any, workload: Workload, option: str = "--{} N") -> dict[str, Any]:
     """The cluster that the log itself states, for a policy given without one."""
     key = size_key(policy)
     if workload.capacity is None or key == "machines":
-        raise InputError(f"the log does not say how large its cluster is; give --{key} N")
+        raise InputError(f"the log does not say how large its cluster is; give {option.format(key)}")
     return {key: workload.capacity}
 
 

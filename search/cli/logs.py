@@ -93,6 +93,8 @@ def simulate(
 
     if jobs_out is not None and jobs_out.resolve() in (log.resolve(), Path(reading.get("curves", log)).resolve()):
         raise InputError(f"--jobs-out {jobs_out}: would overwrite an input; choose another path")
+    if jobs_out is not None and not jobs_out.name.endswith((".csv", ".csv.gz", ".parquet")):
+        raise InputError(f"--jobs-out {jobs_out}: must end in .csv, .csv.gz or .parquet")
     chosen = [read_policy(spec) for spec in policies]
     bench, stored_metrics = bench_for(
         log, reading, read_cluster(cluster, gpus=gpus, nodes=nodes, machines=machines), chosen[0]
@@ -118,7 +120,7 @@ def init(
 
     Example: schedfront init jobs.csv --gpus 64 --out experiment.yaml
     """
-    from search.cli.inputs import guess_cluster, read_cluster
+    from search.cli.inputs import guess_cluster, read_cluster, site_file
     from search.experiment.template import starter_experiment
     from simcore.replay import Bench
     from simcore.workload.read import read_workload
@@ -128,7 +130,8 @@ def init(
         raise InputError(f"{out}: already exists; remove it, or choose another --out")
     workload = read_workload(log, **{"curves": "linear", **reading})
     notes, curves = {}, reading.get("curves")
-    if "unit" not in reading and SHARED_NODES in workload.notices:
+    machine = read_cluster(cluster, gpus=gpus, nodes=nodes, machines=machines)
+    if not machine and "unit" not in reading and SHARED_NODES in workload.notices:
         reading["unit"], notes["unit"] = "cpus", "jobs share nodes at this site, so `nodes` counts CPUs"
         workload = read_workload(log, **reading)
     recipe = {"trace": _relative(log, out.parent), **reading}
@@ -136,10 +139,14 @@ def init(
         recipe["curves"] = _relative(Path(str(curves)), out.parent)
     elif curves is None and "model" in workload:
         recipe["curves"], notes["curves"] = "linear", "ASSUMED: jobs name models, so give their curve file here"
-    machine = read_cluster(cluster, gpus=gpus, nodes=nodes, machines=machines)
     if not machine:
         machine, notes["cluster"] = guess_cluster(workload)
-    text = starter_experiment(log.name.split(".")[0] or "experiment", recipe, notes, Bench(workload, machine))
+    bench = Bench(workload, machine)
+    text = starter_experiment(
+        log.name.split(".")[0] or "experiment", recipe, notes, bench, site_file(cluster).get("policy")
+    )
+    for caveat in bench.workload.caveats():
+        note(f"note: {caveat}")
     for key, comment in notes.items():
         note(f"note: {key}: {comment}")
     if str(out) == "-":

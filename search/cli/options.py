@@ -62,6 +62,11 @@ def reads_log(command: Callable[..., None]) -> Callable[..., None]:
     @wraps(command)
     def with_options(**arguments: Any) -> None:
         reading = given(**{name: arguments.pop(name) for name in _READING})
+        if arguments.get("cluster"):
+            from search.cli.inputs import site_file
+            from search.experiment.source import site_reading
+
+            reading = site_reading(site_file(arguments["cluster"])) | reading
         command(**arguments, reading=reading)
 
     own = [parameter for parameter in signature(command).parameters.values() if parameter.name != "reading"]

@@ -128,6 +128,7 @@ def pick(
     Example: schedfront pick runs/first --where 'pred_error.avg <= 5' --best jct.avg
     """
     from search.experiment.yamlfile import dump
+    from search.report.wording import gain
     from simcore.batch.slurm_conf import SlurmConf, write_slurm_conf
 
     if format not in ("yaml", "slurm"):
@@ -144,6 +145,14 @@ def pick(
     print(text, end="")
     values = ", ".join(f"{name} {snapshot.metrics[name].show(value)}" for name, value in point["metrics"].items())
     note(f"From {point['search']}, seed {point['seed']}, trial {point['trial']}: {values}")
+    if (label := snapshot.main_baseline) is not None:
+        before = snapshot.baselines.loc[label]
+        note(
+            f"Under {label}: "
+            + ", ".join(f"{name} {metric.show(before[name])}" for name, metric in snapshot.metrics.items())
+        )
+        if all(gain(m, point["metrics"][m.name], before[m.name]) <= 0 for m in snapshot.objectives.metrics):
+            note(f"warning: this policy is no better than {label} in any objective, so there is no reason to change")
     if "holdout" in point:
         note(
             "On held-out jobs: "

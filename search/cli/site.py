@@ -36,6 +36,7 @@ def calibrate(
     Example: schedfront calibrate jobs.sacct --unit cpus --policy slurm.conf --out site.yaml
     """
     from search.cli.inputs import read_cluster, read_policy
+    from search.experiment.source import site_reading
     from search.experiment.yamlfile import dump_site
     from simcore.batch import calibration
     from simcore.fidelity import as_table, disagreement
@@ -48,7 +49,7 @@ def calibrate(
         note(f"note: {notice}")
     with progress_bar("calibrating") as progress:
         result = calibration.calibrate(workload, machine, policy and read_policy(policy)[1], progress)
-    text = _PREAMBLE + dump_site(result.cluster, result.policy)
+    text = _PREAMBLE + dump_site(result.cluster, result.policy, site_reading({"workload": reading}))
     if out is not None:
         save_text(text, out)
     if json:

@@ -56,6 +56,16 @@ def _load_cluster(data: dict[str, Any], document: Document) -> None:
         with document.blamed(), at("cluster"):
             site = Document.read(Path(data["cluster"])).data
         data["cluster"] = site.get("cluster", site) if isinstance(site, dict) else site
+        if isinstance(site, dict) and isinstance(data.get("workload"), dict):
+            data["workload"] = site_reading(site) | data["workload"]
+            if "policy" in site and data.get("baselines") is None:
+                data["baselines"] = {"site": site["policy"]}
+
+
+def site_reading(site: Mapping[str, Any]) -> dict[str, Any]:
+    """How a site model's log was read. Its sizes mean nothing in another unit."""
+    reading = site.get("workload")
+    return {key: reading[key] for key in ("unit", "partition") if key in reading} if isinstance(reading, dict) else {}
 
 
 def read_current(path: Path) -> SlurmConf:

@@ -10,7 +10,9 @@ from simcore.durations import format_duration
 from simcore.replay import Bench
 
 
-def starter_experiment(name: str, recipe: Mapping[str, Any], notes: Mapping[str, str], bench: Bench) -> str:
+def starter_experiment(
+    name: str, recipe: Mapping[str, Any], notes: Mapping[str, str], bench: Bench, site_policy: Any
+) -> str:
     """`notes` holds comments for keys of the workload, and for `cluster`."""
     family, workload = bench.family, bench.workload
     spaces, baseline, cost = spaces_of(family.name), next(iter(family.baselines)), family.objectives[-1]
@@ -24,10 +26,12 @@ def starter_experiment(name: str, recipe: Mapping[str, Any], notes: Mapping[str,
             "# current: slurm.conf",
             "",
         ]
-    if "wait" in workload and family.name == "batch":
+    if site_policy is not None:
+        baseline, baselines = "site", {"site": site_policy, **{name: name for name in family.baselines}}
+    elif "wait" in workload and family.name == "batch":
         site = [
             "# A plain replay usually understates waits. Run `schedfront calibrate LOG --out site.yaml`, check",
-            "# that file, and replace the line above with cluster: site.yaml",
+            "# that file, and write this one again with `schedfront init LOG --cluster site.yaml`.",
             "",
             *site,
         ]
@@ -58,10 +62,11 @@ def starter_experiment(name: str, recipe: Mapping[str, Any], notes: Mapping[str,
         "budget: 512  # evaluations for each search and seed; raise it and run again to extend the run",
         "seeds: [0]",
         "",
-        f"# Spaces: {', '.join(spaces)}.",
+        f"# Spaces, the default first: {', '.join(spaces)}.",
         f"# Samplers: {', '.join(SAMPLERS)}.",
         "searches:",
-        f"  default: {{space: {spaces[0]}, sampler: auto}}",
+        # Left unsaid, the space follows `current`.
+        f"  default: {{{'' if spaces == spaces_of(family.name) else f'space: {spaces[0]}, '}sampler: auto}}",
         "",
         "# Search on the earlier jobs, and test the frontier on the later ones.",
         ("" if len(workload) >= 100 else "# ") + "validation: {holdout: 0.3}",

@@ -133,9 +133,9 @@ def inline(data: Any) -> str:
     return text.removesuffix("...\n").strip()
 
 
-def dump_site(cluster: dict[str, Any], policy: dict[str, Any]) -> str:
+def dump_site(cluster: dict[str, Any], policy: dict[str, Any], reading: dict[str, Any]) -> str:
     """A cluster and its policy, with a line for each rule."""
-    lines = ["cluster:"]
+    lines = [f"workload: {inline(reading)}"] * bool(reading) + ["cluster:"]
     for key, value in sorted(cluster.items(), key=lambda item: item[0] == "downtime"):
         if isinstance(value, list) and value:
             lines += [f"  {key}:", *(f"  - {inline(item)}" for item in value)]

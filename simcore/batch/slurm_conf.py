@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from simcore.batch.policies import Multifactor, Slurm
-from simcore.errors import InputError, at, shown
+from simcore.errors import InputError, at, shown, unknown
 from simcore.models import parse
 
 _WEIGHTS = {
@@ -43,11 +43,20 @@ class SlurmConf:
 
 def read_slurm_conf(text: str) -> SlurmConf:
     settings, ignored = _settings(text)
-    if not settings:
-        raise InputError("has no Key=Value line; give a slurm.conf, or the output of `scontrol show config`")
+    if not settings.keys() & {*map(str.lower, _MODELLED), "clustername", "slurmctldhost", "controlmachine"}:
+        raise InputError("has no Key=Value line of Slurm's; give a slurm.conf, or the output of `scontrol show config`")
     known = {name: settings.pop(name.lower()) for name in _MODELLED if name.lower() in settings}
     ignored += [written for key, (_, written, _) in settings.items() if _SHAPES_THE_SCHEDULE.match(key)]
+    ignored += [
+        f"{name} (outside SchedulerParameters; remove the space before it)" for name in _PARAMETERS if name in settings
+    ]
     values = {name: value for name, (_, _, value) in known.items()}
+    for name, kinds in (
+        ("PriorityType", ("priority/multifactor", "priority/basic")),
+        ("SchedulerType", ("sched/backfill", "sched/builtin")),
+    ):
+        if values.get(name, kinds[0]).lower() not in kinds:
+            raise InputError(f"line {known[name][0]}: {unknown(name, values[name], kinds)}")
     flags = _items(values.get("PriorityFlags", "").upper())
     policy: dict[str, Any] = {"backfill": values.get("SchedulerType", "").lower() != "sched/builtin"}
     if "PriorityType" not in values:

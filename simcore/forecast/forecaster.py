@@ -58,7 +58,8 @@ class Forecaster:
         self._facts, self._outlook = facts, Outlook(history, facts["now"])
         self._history, self._now = self._outlook.history, facts["now"]
         self._models: dict[str, Any] = {}  # by quantile
-        self._coverage: dict[tuple[float, float], float | None] = {}
+        self._coverage: dict[Any, float | None] = {}
+        self._outlooks: dict[str | None, Outlook] = {None: self._outlook}
         if not np.isfinite(self._history.start).any():
             raise InputError(
                 "the history is too short: no job had started by then; choose a later time or a longer log"
@@ -107,8 +108,6 @@ class Forecaster:
         count, codes = len(nodes), []
         for column, name in (("user", user), ("queue", queue)):
             known = list(self._facts["names"][column])
-            if column == "queue" and name is not None and name not in known:
-                raise InputError(unknown("queue", name, known))
             seen = getattr(self._history, column)
             usual = int(np.bincount(seen + 1).argmax()) - 1 if column == "queue" or not known else len(known)
             codes.append(np.full(count, known.index(name) if name in known else usual))
@@ -127,7 +126,10 @@ class Forecaster:
         if question.time > history.request.max():
             notices.append("no job in the log asked for that long, so the machine may refuse it")
         if self._now - history.submit[-1] > 7 * 86400:
-            notices.append("the log ends over a week before then, so the queue is taken to have drained")
+            notices.append(
+                f"the log ends {(self._now - history.submit[-1]) / 86400:,.0f} days before that moment (a plain number "
+                "counts seconds from the first job), so the queue is taken to have drained"
+            )
         return question, {"at": as_date(self._now, self._facts["origin"]) or self._now, "notices": notices}
 
     def wait(
@@ -144,9 +146,7 @@ class Forecaster:
         tighter `learned_bound`, which holds on average and carries no confidence level. What cannot be had is None.
         """
         asked, answer = self._ask(nodes=nodes, time=time, quantile=quantile, confidence=confidence)
-        answer |= self._bound(asked, answer["notices"])
-        peers = self._outlook.peers(asked.nodes, asked.time, asked.quantile, asked.confidence)
-        answer |= {"expected": float(np.median(peers.waits)), "learned_bound": None}
+        answer |= self._bound(asked, answer["notices"], queue) | {"learned_bound": None}
         excuses = self._try_to_fit(asked.quantile)
         if not excuses:
             features, level = (
@@ -158,12 +158,22 @@ class Forecaster:
             answer |= {"expected": expected, "learned_bound": max(upper, expected) if asked.quantile >= 0.5 else upper}
         return answer | {"notices": answer["notices"] + excuses}
 
-    def _bound(self, asked: _Question, notices: list[str]) -> dict[str, Any]:
-        levels = asked.quantile, asked.confidence
-        bound, peers = (
-            self._outlook.bound(asked.nodes, asked.time, *levels),
-            self._outlook.peers(asked.nodes, asked.time, *levels),
-        )
+    def _queue_code(self, queue: str) -> int:
+        if queue not in self._facts["names"]["queue"]:
+            raise InputError(unknown("queue", queue, self._facts["names"]["queue"]))
+        return list(self._facts["names"]["queue"]).index(queue)
+
+    def _outlook_in(self, queue: str | None) -> Outlook:
+        if queue not in self._outlooks:
+            self._outlooks[queue] = Outlook(
+                self._history.take(self._history.queue == self._queue_code(str(queue))), self._now
+            )
+        return self._outlooks[queue]
+
+    def _bound(self, asked: _Question, notices: list[str], queue: str | None = None) -> dict[str, Any]:
+        """From the waits of one queue's jobs, or of all."""
+        levels, outlook = (asked.quantile, asked.confidence), self._outlook_in(queue)
+        bound, peers = outlook.bound(asked.nodes, asked.time, *levels), outlook.peers(asked.nodes, asked.time, *levels)
         if bound is None:
             notices.append(
                 f"the history is too short for a bound: {len(peers.waits)} waits are known, and "
@@ -171,19 +181,20 @@ class Forecaster:
             )
         elif not peers.are_similar:
             notices.append("too few similar jobs have run, so the bound is that of all jobs")
-        if levels not in self._coverage:
-            history = self._history
+        if (levels, queue) not in self._coverage:
+            history = outlook.history
             upper = history.qbets(*levels)
             judged = (np.arange(len(upper)) >= len(upper) // 2) & (
                 np.minimum(history.start, history.submit + upper) < self._now
             )
-            self._coverage[levels] = float((history.wait <= upper)[judged].mean()) if judged.any() else None
+            self._coverage[levels, queue] = float((history.wait <= upper)[judged].mean()) if judged.any() else None
         return {
             "quantile": asked.quantile,
             "confidence": asked.confidence,
+            "expected": float(np.median(peers.waits)) if len(peers.waits) else None,
             "bound": bound,
             "history": len(peers.waits),
-            "backtested_coverage": self._coverage[levels],
+            "backtested_coverage": self._coverage[levels, queue],
         }
 
     def chance(self, nodes: int, time: float | str, within: float | str, confidence: float = 0.95) -> dict[str, Any]:
@@ -234,9 +245,9 @@ class Forecaster:
         nodes = np.unique(np.clip(2 ** np.round(np.log2(nodes)), nodes[0], nodes[-1]).astype(int))
         times = np.unique(np.minimum(_MAP_TIMES, history.request.max()))
         grid = np.repeat(nodes, len(times)), np.tile(times, len(nodes))
-        excuses = self._try_to_fit(0.5)
+        outlook, excuses = self._outlook_in(queue), self._try_to_fit(0.5)
         if excuses:
-            waits = np.array([np.median(self._outlook.peers(*cell, 0.5, 0.95).waits) for cell in zip(*grid)])
+            waits = np.array([np.median(outlook.peers(*cell, 0.5, 0.95).waits) for cell in zip(*grid)])
         else:
             waits = boosting.predict_wait(self._models["0.5"], self._features(*grid, user, queue))
         table = pd.DataFrame(
@@ -282,6 +293,8 @@ class Forecaster:
                     forecaster._models[level] = boosting.load(archive[f"model_{level}"])
         except InputError:
             raise
+        except FileNotFoundError:
+            raise InputError(f"{path}: does not exist; check the path") from None
         except (OSError, ValueError, KeyError, TypeError, EOFError, zipfile.BadZipFile):
             raise InputError(f"{path}: is not a saved forecaster, or is damaged; fit one again") from None
         return forecaster

@@ -11,11 +11,13 @@ from simcore.errors import InputError
 from simcore.families import family_of
 from simcore.forecast.history import as_date, moment
 from simcore.replay import UNLIMITED, Bench, ClusterLike, PolicyLike
-from simcore.workload.clean import clean
+from simcore.workload.clean import RawLog, clean
 from simcore.workload.read import Source, naming, read_curves, read_sheet
 from simcore.workload.sheet import column_key
 from simcore.workload.table import Workload
 from simcore.workload.tabular import read_table
+
+_QUEUED = ("PD", "PENDING", "Q", "QUEUED", "WAITING")
 
 
 def finish(
@@ -39,22 +41,21 @@ def finish(
         raise InputError("a snapshot can be played forward on a cluster sized by nodes or by gpus")
     known = read_curves(curves, decimal)
     with naming(snapshot):
-        sheet = read_sheet(snapshot, mapping)
-        sheet = replace(sheet, cells=sheet.cells.drop(columns="end", errors="ignore"))
-        if family == "batch" and column_key(mapping.get("requested_time", "requested_time")) in sheet:
-            mapping["runtime"] = mapping.get("requested_time", "requested_time")
-        if family == "gpu" and "remaining" in sheet and "size" in sheet:
-            mapping |= {"size": "remaining", "size_estimate": "size"}
-        raw = read_table(sheet, mapping, decimal, None)
+        raw = _read(snapshot, family, mapping, decimal)
         jobs = clean(raw, known)
         if jobs.dropped:
             raise InputError("some jobs are incomplete: " + ", ".join(f"{n} {why}" for why, n in jobs.dropped.items()))
     zero = float(raw.numbers["submit"].min())
     started = jobs["submit"] + jobs.columns.get("wait", np.full(len(jobs), np.nan))
-    latest = float(np.nanmax(np.r_[jobs["submit"], started]))
-    now = latest if at is None else moment(at, jobs.origin) - (zero if jobs.origin is None else 0)
-    if now < latest:
-        raise InputError("the snapshot holds times later than its moment; give a later one")
+    if at is None:
+        now = float(np.nanmax(np.r_[jobs["submit"], started]))
+    else:
+        now = moment(at, jobs.origin) - (zero if jobs.origin is None else 0)
+    if now < jobs["submit"][-1]:
+        raise InputError(
+            "a job of the snapshot was submitted after its moment; give a later one, on the snapshot's clock"
+        )
+    started = np.where(started > now, np.nan, started)  # a start that is yet to come is somebody's estimate
     start, end = (_batch if family == "batch" else _gpu)(jobs, started, now, cluster, policy)
     start = np.where(np.isnan(started), start, started)
     on_clock = {
@@ -64,6 +65,27 @@ def finish(
     return pd.DataFrame(
         {"job_id": jobs["job_id"], **on_clock, "start_in": np.maximum(start - now, 0), "end_in": end - now}
     )
+
+
+def _read(snapshot: Source, family: str, mapping: dict[str, str], decimal: Any) -> RawLog:
+    """The snapshot as a log in which each job is as long as it requested, or as the work it has left."""
+    sheet, remaining = read_sheet(snapshot, mapping), column_key(mapping.pop("remaining", "remaining"))
+    request, size, start = (column_key(mapping.get(name, name)) for name in ("requested_time", "size", "start"))
+    cells = sheet.cells.drop(columns="end", errors="ignore")
+    if "state" in sheet:
+        state = sheet["state"].astype("str").str.upper()
+        ended = ~state.isin(("", "R", "RUNNING", "CG", "COMPLETING", "CF", "CONFIGURING", *_QUEUED)) & state.notna()
+        sheet.refuse(sheet["state"], ended, "is neither running nor queued; remove the row")
+        if start in sheet:  # squeue gives queued jobs an estimated start
+            cells[start] = cells[start].mask(state.isin(_QUEUED))
+    if family == "batch":
+        if request not in sheet and "runtime" not in sheet and "runtime" not in mapping:
+            raise InputError("has no requested_time column; add one, or map it with --column requested_time=ITS_NAME")
+        mapping |= {"runtime": request} if request in sheet else {}
+    elif remaining in sheet and size in sheet:
+        cells[remaining] = cells[remaining].mask(cells[remaining].isna() | cells[remaining].eq(""), cells[size])
+        mapping |= {"size": remaining, "size_estimate": size}
+    return read_table(replace(sheet, cells=cells), mapping, decimal, None)
 
 
 def _batch(

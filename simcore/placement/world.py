@@ -58,7 +58,7 @@ class World(NamedTuple):
 
 
 def build_cell(workload: Workload, cluster: PlacementCluster) -> Cell:
-    """As in HDFS, a block's first copy is anywhere and the others share a rack. Half the blocks lie with the one before."""
+    """A block's first copy is anywhere and the others share a rack. Half the blocks lie with the one before."""
     counts, inputs, machines = workload["nodes"], cluster.inputs, cluster.machines
     tasks, rack = int(counts.sum()), min(cluster.machines_per_rack, machines)
     if tasks > limits.TASKS or tasks * inputs.blocks * inputs.replicas > 20 * limits.TASKS:

@@ -178,6 +178,9 @@ def read_sacct(text: str, unit: Unit | None) -> RawLog:
     if not {"submit", "start"} <= set(table) or not {"end", "elapsed", "elapsedraw"} & set(table):
         raise InputError(f"needs the columns Submit, Start, and End or Elapsed; {EXPORT}")
     ids = table["jobid" if "jobid" in table else "jobidraw"]
+    repeated = table.duplicated()  # exports of consecutive periods both list the jobs that span their border
+    table, ids = table[~repeated], ids[~repeated]
+    repeats = int(repeated.sum())
     is_step = ids.str.contains(".", regex=False)
     table, ids = table[~is_step].reset_index(drop=True), ids[~is_step].reset_index(drop=True)
     columns = _Columns(table)
@@ -206,7 +209,7 @@ def read_sacct(text: str, unit: Unit | None) -> RawLog:
         "job_id": ids,
         **{name: table[column].mask(table[column] == "") for name, column in _TEXTS.items() if column in table},
     }
-    dropped = +Counter({"malformed": malformed + int(bad.sum())})
+    dropped = +Counter({"malformed": malformed + int(bad.sum()), "listed twice": repeats})
     kept = {name: values[~bad] for name, values in numbers.items()}
     return RawLog(
         kept,

@@ -89,6 +89,11 @@ class Workload:
     def with_columns(self, **columns: np.ndarray) -> "Workload":
         return replace(self, columns={**self.columns, **columns})
 
+    def caveats(self) -> list[str]:
+        """What was dropped, and what was assumed."""
+        dropped = ", ".join(f"{count:,} {reason}" for reason, count in self.dropped.items())
+        return [f"dropped {dropped}; {len(self):,} jobs are left"] * bool(dropped) + list(self.notices)
+
     def with_notice(self, notice: str) -> "Workload":
         return self if notice in self.notices else replace(self, notices=(*self.notices, notice))
 

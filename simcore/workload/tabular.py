@@ -113,6 +113,8 @@ def _apply_timestamps(numbers: dict[str, np.ndarray]) -> np.ndarray | None:
     """Turn `start` and `end` into `wait` and `runtime` where those are absent. Returns which jobs have no end."""
     start, end = numbers.pop("start", None), numbers.pop("end", None)
     if start is not None:
+        # Databases mark a job that never started with a start of 0. Clocks that disagree are out by far less.
+        start = np.where(start < numbers["submit"] - 86400, np.nan, start)
         numbers.setdefault("wait", start - numbers["submit"])
     elif "wait" in numbers:
         start = numbers["submit"] + numbers["wait"]

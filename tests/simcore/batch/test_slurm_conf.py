@@ -54,7 +54,12 @@ def test_import():
 
 @pytest.mark.parametrize(
     ("text", "message"),
-    [("PriorityMaxAge=a week", "line 1, PriorityMaxAge"), ("\nPriorityWeightAge=-1", "line 2"), ("", "no Key")],
+    [
+        ("PriorityMaxAge=a week", "line 1, PriorityMaxAge"),
+        ("\nPriorityWeightAge=-1", "line 2"),
+        ("Foo=bar", "no Key"),
+        ("PriorityType=priority/multifator", "did you mean"),
+    ],
 )
 def test_bad_values_are_named(text, message):
     with pytest.raises(simcore.InputError, match=message):
@@ -98,3 +103,15 @@ def test_from_an_sacct_log_to_slurm_conf(tmp_path, monkeypatch):
     assert Slurm(**read_slurm_conf(exported).policy) == Slurm(
         **json.loads(schedfront("pick", "run", "--json").out)["policy"]
     )
+
+
+def test_a_site_model_carries_its_unit_and_policy_to_other_commands(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    rows = "".join(f"{k}|{1700000000 + k}|{1700000000 + k}|{1700000900 + k}|1|{1 + k % 9}\n" for k in range(120))
+    (tmp_path / "jobs").write_text("JobID|Submit|Start|End|NNodes|NCPUS\n" + rows)
+    (tmp_path / "site.yaml").write_text(
+        "policy: {policy: easy, priority: sjf}\nworkload: {unit: cpus}\ncluster: {nodes: 8}\n"
+    )
+    assert "13 larger than the cluster" in schedfront("init", "jobs", "--cluster", "site.yaml").err
+    run = schedfront("run", "experiment.yaml", "--executor", "threads", "--set", "budget=4")
+    assert ("13 larger than the cluster" in run.err, "Against site" in run.out) == (True, True)

@@ -178,3 +178,23 @@ def test_a_log_that_will_not_do(log, tmp_path, columns, command, message):
     log.jobs[:40].drop(columns=columns).to_csv(tmp_path / "log.csv", index=False)
     result = schedfront("forecast", command[0], tmp_path / "log.csv", *command[1:])
     assert (result.code, message in result.err) == (2, True), result.err
+
+
+def test_a_queues_bound_comes_from_its_own_jobs():
+    jobs = steady(np.tile([5.0] * 29 + [2000.0], 70)).jobs
+    model = forecast.Forecaster(simcore.read_workload(jobs.assign(queue=np.where(jobs["wait"] > 5, "slow", "fast"))))
+    assert [model.wait(4, "24h", queue=queue)["bound"] for queue in ("fast", "slow")] == [5, 2000]
+    with pytest.raises(simcore.InputError, match="did you mean 'slow'"):
+        model.wait(4, "24h", queue="slwo")
+
+
+def test_snapshots_as_squeue_and_people_write_them():
+    queue = pd.DataFrame(
+        {"submit": [0, 5], "start": [10, 5000], "state": ["R", "PD"], "nodes": 2, "requested_time": 100}
+    )
+    for snapshot, at in ((queue, None), (queue.drop(columns="state"), 10)):
+        assert forecast.finish(snapshot, {"nodes": 2}, "easy", at=at)["end"].tolist() == [110, 210]
+    elastic = pd.DataFrame({"submit": 0, "work": [1000, 60], "left": [20, None], "max_gpus": 2})
+    assert forecast.finish(elastic, {"gpus": 2}, "fifo", columns={"size": "work", "remaining": "left"})[
+        "end"
+    ].tolist() == [10, 40]

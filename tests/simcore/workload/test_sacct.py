@@ -24,7 +24,10 @@ JOB = {
 
 
 def export(*changes, ending=""):
-    rows = [{key: value for key, value in (JOB | change).items() if value is not None} for change in changes]
+    rows = [
+        {key: value for key, value in (JOB | {"JobID": str(k)} | change).items() if value is not None}
+        for k, change in enumerate(changes, 1)
+    ]
     return "".join("|".join(fields) + ending + "\n" for fields in [rows[0], *(row.values() for row in rows)])
 
 
@@ -47,7 +50,13 @@ def test_a_plain_job(read, ending):
 
 def test_steps_are_not_jobs_and_ids_are_kept(read):
     ids = ["5", "5.batch", "5.extern", "5.0", "6_1", "6_1.0", "6_[2-9%2]", "7+1", "5"]
-    assert read(export(*({"JobID": id_} for id_ in ids)))["job_id"].tolist() == ["5", "6_1", "6_[2-9%2]", "7+1", "5"]
+    assert read(export(*({"JobID": id_, "User": f"u{k}"} for k, id_ in enumerate(ids))))["job_id"].tolist() == [
+        "5",
+        "6_1",
+        "6_[2-9%2]",
+        "7+1",
+        "5",
+    ]
 
 
 @pytest.mark.parametrize("name", ["a|b", "a\nb", "a|b\nc|d|e|f|g|h|i", "a|b|c|d|e|f|g\nh", "\n\n"])
@@ -59,6 +68,11 @@ def test_free_text_never_shifts_a_row(read, name):
 def test_a_row_that_cannot_be_split_with_certainty_is_dropped_and_counted(read):
     workload = read(export({"Comment": ""}, {"Comment": "", "JobName": "a|b"}) + "3|2024-03-01T1")
     assert (len(workload), workload.dropped) == (1, {"malformed": 2})
+
+
+def test_overlapping_exports_count_each_job_once(read):
+    workload = read(export({}, {}) + export({}, {"Start": "2024-03-01T10:20:00"}))
+    assert (len(workload), workload.dropped) == (3, {"listed twice": 1})
 
 
 def test_jobs_that_never_ran_or_have_not_ended(read):

@@ -110,6 +110,11 @@ def test_drops_are_counted_and_limit_counts_kept_jobs(read):
     assert workload.jobs[["job_id", "submit"]].values.tolist() == [[4, 0], [5, 1]]
 
 
+def test_a_start_of_zero_means_never_started(read):
+    workload = read("submit,start,end,nodes\n1735725600,0,1735725700,1\n1735725600,1735725650,1735725700,1\n")
+    assert (workload["runtime"].tolist(), workload.dropped) == ([50], {"no positive run time": 1})
+
+
 def test_ids_are_kept_as_written_and_columns_can_be_mapped(read):
     workload = read("Id,T,runtime,nodes\n007,1,5,1\n8_1,2,5,1\n", columns={"job_id": "id", "submit": "T"})
     assert workload["job_id"].tolist() == ["007", "8_1"]
