@@ -1,5 +1,6 @@
 """Scheduling rounds beside OR-Tools on the same graphs, and what searching Quincy's costs gains."""
 
+import copy
 import tempfile
 import time
 from typing import Any
@@ -17,7 +18,7 @@ from simcore.placement.simulator import Rounds
 from simcore.replay import UNLIMITED, Bench
 
 SLOTS = 13
-POLICIES = {"quincy": {"preemption": True, "wait_cost": 100}, "load_spreading": {}, "network_aware": {}}
+POLICIES = {"quincy": {"preemption": True}, "load_spreading": {}, "network_aware": {}}
 
 
 def or_tools(graph: Any) -> tuple[float, int]:
@@ -54,33 +55,36 @@ def one_round(rounds: Rounds, solver: str, compare: bool = False) -> tuple[float
     return updating + solving + time.perf_counter() - began, theirs
 
 
-def latencies(policy: str, machines: int, load: float) -> list[str]:
-    """Fill the cluster, then time one round for each solver. In each, as many tasks end as arrive."""
-    new, jobs = machines * 2 // 25 // 10, round(machines * SLOTS * load / 10)
-    waves = np.arange(1, len(SOLVERS) + 2)
-    submit, runtime = np.r_[np.zeros(jobs), np.repeat(1000.0 * waves, new)], np.full(jobs + new * len(waves), 1e6)
-    runtime[: new * len(waves)] = np.repeat(1000.0 * waves, new) - 0.5
-    cluster = {"machines": machines, "slots": SLOTS, "machines_per_rack": 50, "rack_gb_s": 1e6, "core_gb_s": 1e6}
-    bench = Bench(simcore.read_workload(pd.DataFrame({"submit": submit, "runtime": runtime, "nodes": 10})), cluster)
-    cell = bench.simulator.cell  # type: ignore[attr-defined]
-    rounds, times = Rounds(cell, bench.policy({"policy": policy, **POLICIES[policy]}), UNLIMITED), {}
-    clock, tasks = rounds.world.clock, rounds.world.tasks
-    for wave, solver in zip(waves, ["race", *SOLVERS]):  # the first wave only warms up
-        while wave == 1 and (clock["arrived"][0] == 0 or (clock["waiting"][0] and clock["now"][0] < 3)):
-            one_round(rounds, "race")
-        tasks["end"][tasks["end"] < 1000.0 * wave + 500] = clock["now"] = (
-            1000.0 * wave
-        )  # they end in the arrivals' round
-        times[solver] = one_round(rounds, solver, compare=wave == 2)
-    running = clock["live"][0] - clock["waiting"][0]
-    cells = [f"{times[solver][0] * 1e3:,.0f}" for solver in ("relaxation", "cost_scaling", "race")]
+def latencies(policy: str, machines: int, load: float, endings: bool = False) -> list[str]:
+    """Fill the cluster to `load`, and ten minutes later time the same round under each solver.
+
+    8 tasks arrive for every 100 machines, and with `endings` as many end. Each has already waited a minute, so
+    that it would rather run anywhere than stay unscheduled.
+    """
+    new, old = machines * 8 // 1000, round(machines * SLOTS * load / 10)
+    jobs = pd.DataFrame({"submit": np.repeat([0.0, 600.0], [old, new]), "runtime": 1e6, "nodes": 10})
+    bench = Bench(simcore.read_workload(jobs), {"machines": machines, "slots": SLOTS, "machines_per_rack": 50})
+    simulator: Any = bench.simulator
+    filled = Rounds(simulator.cell, bench.policy({"policy": policy, **POLICIES[policy]}), UNLIMITED)
+    filled.world.tasks["waited"] = 60
+    one_round(filled, "cost_scaling")
+    filled.world.clock["now"] = 599.0
+    filled.world.tasks["end"][: 10 * new * endings] = 600.0
+    times = {}
+    for solver in SOLVERS:
+        rounds = copy.deepcopy(filled)
+        times[solver] = one_round(rounds, solver, compare=solver == "race")
+    (ours, theirs), clock = times["race"], rounds.world.clock[0]
+    cells = [f"{times[solver][0] * 1e3:,.1f}" for solver in ("relaxation", "cost_scaling", "race")]
+    name = policy + ", with endings" * endings
     return [
-        policy,
+        name,
         f"{machines:,}",
-        f"{running / machines / SLOTS:.0%}",
+        f"{load:.0%}",
+        f"{clock['waiting']:,}",
         *cells,
-        f"{times['race'][1] * 1e3:,.0f}",
-        f"{times['race'][1] / times['race'][0]:.1f}x",
+        f"{theirs * 1e3:,.0f}",
+        f"{theirs / ours:.1f}x",
     ]
 
 
@@ -114,10 +118,11 @@ def gains() -> None:
 def main() -> None:
     full = 149_000 / (12_500 * SLOTS)
     cases = [(500, full), (2500, 0.5), (2500, 0.75), (2500, full), (2500, 0.99), (12_500, full)]
-    rows = [latencies(policy, *case) for policy in POLICIES for case in cases]
+    latencies("quincy", 500, 0.99)  # compile
+    rows = [latencies(policy, *case) for policy in POLICIES for case in (*cases, (12_500, full, True))]
     table(
         "One round, in ms",
-        ["Policy", "Machines", "Load", "Relaxation", "Cost scaling", "Race", "OR-Tools", "Ratio"],
+        ["Policy", "Machines", "Load", "Left waiting", "Relaxation", "Cost scaling", "Race", "OR-Tools", "Ratio"],
         rows,
     )
     gains()

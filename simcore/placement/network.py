@@ -169,6 +169,15 @@ def _unscheduled_cost(cell: Cell, world: World, costs: Costs, task: int) -> int:
     return _integer(costs.wait * waited) + (1 if costs.kind == QUINCY else cell.slots + link(cell))
 
 
+@step
+def _price_at_best_arc(graph: Graph, node: int) -> None:
+    """Give a task with no flow the lowest price at which none of its arcs would fill."""
+    arc, price = graph.nodes[node].first, -(2**62)
+    while arc != NONE:
+        price, arc = max(price, graph.nodes[graph.arcs[arc].head].price - graph.arcs[arc].cost), graph.arcs[arc].next
+    graph.nodes[node].price = price
+
+
 @routine
 def add_task(cell: Cell, world: World, network: Network, task: int) -> None:
     graph, costs, this = network.graph, network.costs, world.tasks[task]
@@ -193,10 +202,7 @@ def add_task(cell: Cell, world: World, network: Network, task: int) -> None:
     )
     for of_racks in range(2 if costs.kind == QUINCY else 0):
         _prefer(cell, network, task, node, arc + PREFERRED + 2 * MACHINE_PREFERENCES * of_racks, of_racks == 1)
-    arc, price = graph.nodes[node].first, -(2**62)
-    while arc != NONE:
-        price, arc = max(price, graph.nodes[graph.arcs[arc].head].price - graph.arcs[arc].cost), graph.arcs[arc].next
-    graph.nodes[node].price = price
+    _price_at_best_arc(graph, node)
 
 
 @step
@@ -258,14 +264,14 @@ def pin_task(cell: Cell, world: World, network: Network, task: int) -> None:
     """After a task has moved: its unit goes by a direct arc to its machine, and without preemption it has no other."""
     graph, costs, this = network.graph, network.costs, world.tasks[task]
     node, arc = this.node, arcs_of(cell, network, this.node)
+    set_capacity(graph, arc + STAY, 0)
     if this.machine == NONE:
-        set_capacity(graph, arc + STAY, 0)
         return
     cost = _stay_cost(cell, world, costs, task, this.machine)
-    if not costs.preemption:
+    if costs.preemption:
+        _price_at_best_arc(graph, node)
+    else:
         for other in range(1, ARCS_A_NODE):
             set_capacity(graph, arc + 2 * other, 0)
         graph.nodes[node].price = graph.nodes[1 + this.machine].price - cost - 1
     _link(graph, arc + STAY, node, 1 + this.machine, 1, cost)
-    for other in range(1, ARCS_A_NODE if costs.preemption else 0):
-        settle(graph, arc + 2 * other)
