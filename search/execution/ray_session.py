@@ -22,9 +22,9 @@ from simcore.jit import cache_root
 _QUIET = {
     "RAY_USAGE_STATS_ENABLED": "0",
     "RAY_USAGE_STATS_REPORT_URL": "disabled://",
-    "RAY_py_gcs_connect_timeout_s": "10",
     "RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0",  # under `uv run`, Ray would upload the directory and build an environment
 }
+_IMPATIENT = {"RAY_py_gcs_connect_timeout_s": "10"}  # with an address at which no Ray answers
 _LOOPBACK_ONLY = {"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0"}  # despite its name, it works on Linux
 _LONGEST_TEMP_PATH = 25  # Ray's sockets live below it, and a socket's whole path may have about 105 bytes
 
@@ -33,7 +33,7 @@ _LONGEST_TEMP_PATH = 25  # Ray's sockets live below it, and a socket's whole pat
 def ray_session(address: str | None, workers: int) -> Iterator[Any]:
     """The `ray` module, connected: to the caller's own Ray if there is one, to `address`, or to a private one."""
     with ExitStack() as stack:
-        stack.enter_context(_environment(_QUIET))
+        stack.enter_context(_environment(_QUIET | (_IMPATIENT if address else {})))
         import ray
 
         if not ray.is_initialized():

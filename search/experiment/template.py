@@ -49,8 +49,11 @@ def starter_experiment(
         "",
         line("cluster", bench.cluster.model_dump(mode="json", exclude_defaults=True)),
         *(site or [""]),
-        f"# Metrics: {', '.join(family.quantities)}.",
-        "# Those with a value for each job take .avg, .max, .sum or a percentile such as .p99.",
+        "# Metrics. Those marked * take .avg, .max, .sum or a percentile such as .p99.",
+        *(
+            f"#   {key + '*' * (not quantity.whole_run):<18} {quantity.about}"
+            for key, quantity in family.quantities.items()
+        ),
         line("objectives", list(family.objectives)),
         "",
         "# Limits are absolute, or relative to a baseline.",

@@ -1,11 +1,7 @@
 """Answers about one machine at one moment."""
 
-import io
-import json
-import zipfile
 from collections.abc import Mapping
 from os import PathLike
-from pathlib import Path
 from typing import Annotated, Any, Self
 
 import numpy as np
@@ -15,6 +11,7 @@ from pydantic import Field
 from simcore import limits
 from simcore.errors import InputError, unknown
 from simcore.forecast import boosting, bounds
+from simcore.forecast.archive import read_archive, write_archive
 from simcore.forecast.history import History, Probability, as_date, history_of, moment
 from simcore.forecast.outlook import Outlook
 from simcore.forecast.queue_state import Moments
@@ -23,7 +20,6 @@ from simcore.models import Count, Model, Seconds, parse
 from simcore.replay import Schedule
 from simcore.workload.table import Workload
 
-FORMAT_VERSION = 1
 _CALIBRATION_SHARE = 0.25
 _MAP_TIMES = 3600 * np.array([1 / 6, 0.5, 1, 2, 4, 8, 12, 24, 48, 96, 168])
 
@@ -258,45 +254,14 @@ class Forecaster:
 
     def save(self, path: str | PathLike[str]) -> None:
         """Write the history and whatever has been fitted, as a NumPy archive that holds no pickle."""
-        arrays = {
-            f"model_{level}": np.frombuffer(model.save_raw("ubj"), np.uint8) for level, model in self._models.items()
-        }
-        facts, content = json.dumps({"format_version": FORMAT_VERSION, **self._facts}), io.BytesIO()
-        np.savez_compressed(content, allow_pickle=False, facts=np.array(facts), **self._history._asdict(), **arrays)
-        try:
-            Path(path).write_bytes(content.getvalue())
-        except OSError as error:
-            raise InputError(f"{path}: cannot be written ({error.strerror}); choose another path") from None
+        write_archive(path, self._history, self._facts, self._models)
 
     @classmethod
     def load(cls, path: str | PathLike[str]) -> Self:
         """Read what `save` wrote."""
-        forecaster = cls.__new__(cls)
-        try:
-            with np.load(path, allow_pickle=False) as archive:
-                facts = json.loads(str(archive["facts"]))
-                if facts["format_version"] > FORMAT_VERSION:
-                    raise InputError(
-                        f"{path}: was saved in format version {facts['format_version']}; upgrade schedfront"
-                    )
-                history = History(
-                    *(
-                        archive[name].astype(np.int64 if name in ("user", "queue") else float)
-                        for name in History._fields
-                    )
-                )
-                np.stack(history).reshape(
-                    len(history), len(history.submit)
-                )  # columns of unequal length must not reach a kernel
-                forecaster._adopt(history, facts)
-                for level in facts["offsets"] if boosting.is_installed() else ():
-                    forecaster._models[level] = boosting.load(archive[f"model_{level}"])
-        except InputError:
-            raise
-        except FileNotFoundError:
-            raise InputError(f"{path}: does not exist; check the path") from None
-        except (OSError, ValueError, KeyError, TypeError, EOFError, zipfile.BadZipFile):
-            raise InputError(f"{path}: is not a saved forecaster, or is damaged; fit one again") from None
+        forecaster, (history, facts, models) = cls.__new__(cls), read_archive(path)
+        forecaster._adopt(history, facts)
+        forecaster._models = models
         return forecaster
 
 

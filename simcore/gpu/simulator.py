@@ -1,7 +1,6 @@
 """A workload on a GPU cluster: chooses the kernel for each policy."""
 
 from collections.abc import Hashable
-from dataclasses import replace
 from typing import Any
 
 from simcore.errors import KeyedError, WorkLimitError
@@ -11,13 +10,12 @@ from simcore.gpu.reallocating import replay_reallocating
 from simcore.gpu.wfq import replay_wfq
 from simcore.gpu.wfq_rules import RuleBook
 from simcore.metrics import Replay
-from simcore.workload.table import ESTIMATED_REQUESTS, Workload
+from simcore.workload.table import Workload
 
 
 class GpuSimulator:
     def __init__(self, workload: Workload, cluster: GpuCluster) -> None:
-        notices = tuple(notice for notice in workload.notices if ESTIMATED_REQUESTS not in notice)  # none are used
-        self.workload, self._cluster = replace(workload, notices=notices), cluster
+        self.workload, self._cluster = workload.without_requests(), cluster
         self._problem = build_problem(workload, cluster)
         self._rule_book = RuleBook(self._problem)
 

@@ -1,7 +1,6 @@
 """A workload on a cluster of machines with slots."""
 
 from collections.abc import Hashable
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -14,7 +13,7 @@ from simcore.placement.graph import empty_graph
 from simcore.placement.models import PlacementCluster, Quincy
 from simcore.placement.race import SOLVERS
 from simcore.placement.world import Cell, build_cell, new_world
-from simcore.workload.table import ESTIMATED_REQUESTS, Workload
+from simcore.workload.table import Workload
 
 _KINDS = {"greedy": network.GREEDY, "load_spreading": network.LOAD_SPREADING, "network_aware": network.NETWORK_AWARE}
 
@@ -44,8 +43,7 @@ class Rounds:
 
 class PlacementSimulator:
     def __init__(self, workload: Workload, cluster: PlacementCluster) -> None:
-        notices = tuple(notice for notice in workload.notices if ESTIMATED_REQUESTS not in notice)  # none are used
-        self.workload = replace(workload, notices=notices).with_notice(
+        self.workload = workload.without_requests().with_notice(
             "tasks' input blocks and bandwidth requests are synthetic"
         )
         self._cluster, self.cell = cluster, build_cell(workload, cluster)

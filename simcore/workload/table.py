@@ -89,6 +89,10 @@ class Workload:
     def with_columns(self, **columns: np.ndarray) -> "Workload":
         return replace(self, columns={**self.columns, **columns})
 
+    def without_requests(self) -> "Workload":
+        """For a family that never looks at requested times, and so need not warn of missing ones."""
+        return replace(self, notices=tuple(notice for notice in self.notices if ESTIMATED_REQUESTS not in notice))
+
     def caveats(self) -> list[str]:
         """What was dropped, and what was assumed."""
         dropped = ", ".join(f"{count:,} {reason}" for reason, count in self.dropped.items())
