@@ -91,7 +91,7 @@ def isolated(*command, decoy_route=False):
 
 def sacct_log(path):
     """An export from a site of 64 nodes that runs at most three jobs at once."""
-    workload = simcore.build_workload({"synthetic": {"kind": "hpc", "jobs": 400, "load": 0.6}}, {"nodes": 64})
+    workload = simcore.build_workload({"synthetic": {"kind": "hpc", "jobs": 400, "load": 0.15}}, {"nodes": 64})
     jobs = simcore.simulate(workload, {"nodes": 64, "limits": [{"per": "all", "jobs": 3}]}, "easy").jobs
     log = (jobs[["submit", "start", "end"]] + 1.7e9).astype(int).assign(jobid=jobs["job_id"], nnodes=workload["nodes"])
     log = log.assign(timelimitraw=(workload["requested_time"] // 60).astype(int), user=workload.jobs["user"])
