@@ -27,7 +27,7 @@ from tests.search.execution.cluster import (
 from tests.support import COMMAND, ROOT, outcomes, run_on_threads, schedfront, write_experiment
 
 SETTINGS = {
-    "workload": {"synthetic": {"kind": "gpu", "jobs": 2500, "load": 1.2}},
+    "workload": {"synthetic": {"kind": "gpu", "jobs": 3500, "load": 1.2}},
     "cluster": {"gpus": 64},
     "searches": {"auto": {}, "nsga2": {"space": "wfq-heuristic", "sampler": "pymoo.nsga2"}},
     "budget": 400,
@@ -71,7 +71,9 @@ def test_nodes_that_join_get_work_and_one_may_be_killed(network, job, undisturbe
     network.node(0, cpus=0)
     driver = network.driver(*job, "--address", ADDRESS, "--wait", "5m")
     wait_until(lambda: "has no workers" in driver.log.read_text() or driver.poll() is not None)
+    driver.suspend()  # or the first node might finish the run before the second is up
     first, second = network.node(1, cpus=1), network.node(2, cpus=1)
+    driver.resume()
     wait_until(lambda: stored(job[1]) and evaluating(first) and evaluating(second), 60)
     kill_tree(second)
     assert_ends_undisturbed(driver, job, undisturbed)
