@@ -4,14 +4,13 @@ import json
 from functools import partial
 from typing import Any
 
-import numpy as np
 import pyarrow as pa
 
 from search.execution.dispatcher import Dispatcher
 from search.execution.evaluator import Result
 from search.execution.examiner import Examiner, FidelityCheck
 from search.experiment.plan import Plan
-from search.frontier.picking import notable
+from search.frontier.picking import even_sample, notable
 from search.store import files
 from search.store.snapshot import Snapshot
 
@@ -23,9 +22,7 @@ def requests(plan: Plan, snapshot: Snapshot) -> list[tuple[str, str, float]]:
     frontier, validation = snapshot.frontier["policy"], plan.experiment.validation
     picks = [frontier[row] for row in notable(snapshot.frontier, snapshot.objectives).values()]
     baselines = snapshot.baselines.loc[snapshot.baselines["status"] == "ok", "policy"].tolist()
-    sample = frontier.iloc[
-        np.unique(np.linspace(0, len(frontier) - 1, min(len(frontier), MOST_POLICIES)).round().astype(int))
-    ]
+    sample = even_sample(snapshot.frontier, MOST_POLICIES)["policy"]
     few, everyone = (list(dict.fromkeys(policies)) for policies in (picks + baselines, [*picks, *baselines, *sample]))
     wanted = [(policy, "size", 0.0) for policy in few]
     wanted += [
@@ -40,9 +37,9 @@ def requests(plan: Plan, snapshot: Snapshot) -> list[tuple[str, str, float]]:
 
 def is_examined(plan: Plan, snapshot: Snapshot) -> bool:
     stored = set(zip(snapshot.validation["policy"], snapshot.validation["check"]))
+    # A request for blocks always stores a holdout row, even if the replay passes the work limit.
     return all(
-        (policy, check) in stored or (check, (policy, "holdout") in stored) == ("blocks", True)
-        for policy, check, _ in requests(plan, snapshot)
+        (policy, "holdout" if check == "blocks" else check) in stored for policy, check, _ in requests(plan, snapshot)
     )
 
 

@@ -15,6 +15,7 @@ from simcore.fidelity import as_table, disagreement
 from simcore.metrics import Metric
 from simcore.replay import Bench, Schedule
 from simcore.workload.read import read_workload
+from simcore.workload.table import list_drops
 
 Chosen = tuple[str, Any, Document]
 
@@ -66,7 +67,7 @@ class Comparison:
 
     def print(self, as_json: bool) -> None:
         workload = self._bench.workload
-        dropped = ", ".join(f"{count:,} {reason}" for reason, count in workload.dropped.items())
+        dropped = list_drops(workload.dropped)
         note(f"Replayed {len(workload):,} jobs" + (f"; dropped {dropped}" if dropped else ""))
         for notice in workload.notices:
             note(f"note: {notice}")

@@ -42,7 +42,6 @@ def _is_model(path: Path) -> bool:
 def _waits(log: Path, reading: dict[str, Any], policy: str | None, cluster: str | None) -> Any:
     """The log, or a replay of it."""
     import simcore
-    from search.cli.inputs import cluster_for, read_cluster, read_policy
 
     if _is_model(log):
         raise InputError(
@@ -54,10 +53,15 @@ def _waits(log: Path, reading: dict[str, Any], policy: str | None, cluster: str 
         if cluster is not None:
             raise InputError("--cluster is for a replay; give --policy too")
         return workload
+    return simcore.simulate(workload, *_cluster_and_policy(workload, cluster, policy))
+
+
+def _cluster_and_policy(workload: Any, cluster: str | None, policy: str) -> tuple[Any, Any]:
+    """For a replay. Here `--nodes` is the job's size, so only `--cluster` can give the machine's."""
+    from search.cli.inputs import cluster_for, read_cluster, read_policy
+
     chosen = read_policy(policy)[1]
-    return simcore.simulate(
-        workload, read_cluster(cluster) or cluster_for(chosen, workload, "--cluster '{{{}: N}}'"), chosen
-    )
+    return read_cluster(cluster) or cluster_for(chosen, workload, "--cluster '{{{}: N}}'"), chosen
 
 
 def _forecaster(log: Path, reading: dict[str, Any], at: str | None, policy: str | None, cluster: str | None) -> Any:
@@ -324,15 +328,14 @@ def backtest(
 
     Example: schedfront forecast backtest jobs.sacct --quantile 0.95
     """
-    from search.cli.inputs import cluster_for, read_cluster, read_policy
     from search.report.scores import backtest_tables, reservation_table
     from simcore import forecast
 
     result: Any
     with progress_bar("backtesting") as progress:
         if reservations:
-            workload, chosen = _waits(log, reading, None, None), read_policy(policy or "easy")[1]
-            machine = read_cluster(cluster) or cluster_for(chosen, workload, "--cluster '{{{}: N}}'")
+            workload = _waits(log, reading, None, None)
+            machine, chosen = _cluster_and_policy(workload, cluster, policy or "easy")
             result = forecast.backtest_reservations(workload, machine, chosen, progress=progress)
         else:
             result = forecast.backtest(_waits(log, reading, policy, cluster), quantile, confidence, progress)

@@ -44,9 +44,11 @@ def inspect(
 
 
 def _print_summary(summary: dict[str, Any]) -> None:
+    from simcore.workload.table import list_drops
+
     since = f" from {summary['first_submit']}" if summary["first_submit"] else ""
     say(f"{summary['jobs']:,} jobs ({summary['format']}) over {format_duration(summary['span'])}{since}")
-    say(f"Dropped: {', '.join(f'{count:,} {reason}' for reason, count in summary['dropped'].items()) or 'none'}")
+    say(f"Dropped: {list_drops(summary['dropped']) or 'none'}")
     if summary["span"]:
         load = f", a load of {summary['load']:.2f} on {summary['capacity']:,}" if summary["capacity"] else ""
         say(f"Demand: {summary['mean_demand']:,.1f} nodes or GPUs on average{load}")

@@ -16,6 +16,11 @@ def frontier_of(evaluations: pd.DataFrame, objectives: Objectives) -> pd.DataFra
     return evaluations.iloc[feasible[best[np.lexsort(signed[best].T[::-1])]]].reset_index(drop=True)
 
 
+def even_sample(frontier: pd.DataFrame, most: int) -> pd.DataFrame:
+    """At most `most` points, evenly spaced from one end of the frontier to the other."""
+    return frontier.iloc[np.linspace(0, len(frontier) - 1, min(len(frontier), most)).round().astype(int)]
+
+
 def _normalised(frontier: pd.DataFrame, objectives: Objectives) -> np.ndarray:
     costs = objectives.costs(frontier[objectives.names].to_numpy(float))
     ideal, span = normaliser(costs)

@@ -8,7 +8,7 @@ import pandas as pd
 
 from search.frontier.coverage import over_seeds
 from search.frontier.objectives import MetricInfo
-from search.frontier.picking import notable
+from search.frontier.picking import even_sample, notable
 from search.frontier.validation import rows_of
 from search.report.shapes import Axis, Plot, Series, axis_for
 from search.store.snapshot import Snapshot
@@ -32,7 +32,7 @@ class Gallery:
         self._cloud = cloud.sample(MOST_DOMINATED, random_state=0) if len(cloud) > MOST_DOMINATED else cloud
         rows = notable(frontier, snapshot.objectives)
         self._picks = frontier.loc[list(rows.values())].assign(label=list(rows))
-        even = np.linspace(0, len(frontier) - 1, min(len(frontier), MOST_FRONTIER)).round().astype(int)
+        even = even_sample(frontier, MOST_FRONTIER).index
         self.frontier = frontier.loc[np.union1d(even, self._picks.index).astype(int)]
         baselines = snapshot.baselines[snapshot.baselines["status"] == "ok"]
         self._baselines = baselines.assign(label=baselines.index, trial=0)

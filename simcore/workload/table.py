@@ -95,7 +95,7 @@ class Workload:
 
     def caveats(self) -> list[str]:
         """What was dropped, and what was assumed."""
-        dropped = ", ".join(f"{count:,} {reason}" for reason, count in self.dropped.items())
+        dropped = list_drops(self.dropped)
         return [f"dropped {dropped}; {len(self):,} jobs are left"] * bool(dropped) + list(self.notices)
 
     def with_notice(self, notice: str) -> "Workload":
@@ -133,6 +133,11 @@ class Workload:
         return digest.hexdigest()
 
 
+def list_drops(dropped: Mapping[str, int]) -> str:
+    """Each count with its reason; empty if nothing was dropped."""
+    return ", ".join(f"{count:,} {reason}" for reason, count in dropped.items())
+
+
 def no_job_left(dropped: Mapping[str, int]) -> InputError:
-    counts = ", ".join(f"{count:,} {reason}" for reason, count in dropped.items())
+    counts = list_drops(dropped)
     return InputError(f"no job is left to replay (dropped: {counts})" if counts else "it holds no jobs")
