@@ -12,7 +12,8 @@ from benchmarks.common import ROOT, THETA_CLUSTER, batch_log, table, theta
 from simcore.batch import Bbsched
 from simcore.batch.probe import pareto_set
 from simcore.batch.resources import BB, NODES, build_machine
-from simcore.replay import UNLIMITED, Bench
+from simcore.limits import UNLIMITED
+from simcore.replay import Bench
 
 SEEDS = range(3)
 BUDGET = 128

@@ -2,7 +2,6 @@
 
 import simcore
 from benchmarks.common import DATA, batch_log, need, table
-from simcore.batch.calibration import calibrate
 
 
 def error(row: dict, measure: str) -> str:
@@ -14,7 +13,7 @@ def main() -> None:
     logs["phillips"] = simcore.read_workload(need(DATA / "slurm/phillips.sacct.gz"), unit="cpus")
     rows, by_size = [], []
     for name, workload in logs.items():
-        result = calibrate(workload, {})
+        result = simcore.calibrate(workload)
         model, easy = (result.scores["held_out"][which] for which in ("model", "easy"))
         cells = [error(row, measure) for measure in ("avg", "p95") for row in (easy[0], model[0])]
         rules = [*(key for key in result.cluster if key not in ("nodes", "drain")), "/".join(result.policy.values())]

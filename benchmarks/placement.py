@@ -12,10 +12,11 @@ from ortools.graph.python.min_cost_flow import SimpleMinCostFlow
 import search
 import simcore
 from benchmarks.common import ROOT, table
+from simcore.limits import UNLIMITED
 from simcore.placement.engine import AFTER_SOLVING, BEFORE_SOLVING
 from simcore.placement.race import SOLVERS, solve_on_threads
 from simcore.placement.simulator import Rounds
-from simcore.replay import UNLIMITED, Bench
+from simcore.replay import Bench
 
 SLOTS = 13
 POLICIES = {"quincy": {"preemption": True}, "load_spreading": {}, "network_aware": {}}

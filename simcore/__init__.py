@@ -6,6 +6,7 @@ from simcore.errors import InputError
 from simcore.lazy import lazy_exports
 
 if TYPE_CHECKING:
+    from simcore.batch.calibration import calibrate
     from simcore.placement.flow import min_cost_flow
     from simcore.replay import Schedule, evaluate, simulate
     from simcore.workload.read import read_workload
@@ -17,6 +18,7 @@ __all__ = [
     "Schedule",
     "Workload",
     "build_workload",
+    "calibrate",
     "evaluate",
     "min_cost_flow",
     "read_workload",
@@ -25,6 +27,7 @@ __all__ = [
 
 __getattr__ = lazy_exports(
     {
+        "simcore.batch.calibration": ["calibrate"],
         "simcore.placement.flow": ["min_cost_flow"],
         "simcore.replay": ["Schedule", "evaluate", "simulate"],
         "simcore.workload.read": ["read_workload"],

@@ -1,9 +1,11 @@
-"""Durations as people and Slurm write them."""
+"""Numbers and durations as people and Slurm write them."""
 
 import math
 import re
 
 from simcore.errors import InputError, shown
+
+NUMBER = re.compile(r"[-+]?(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]+)?")
 
 _UNITS = {"": 1, "s": 1, "m": 60, "min": 60, "h": 3600, "d": 86400, "w": 604800}
 _WITH_UNIT = re.compile(r"((?:\d+\.?\d*|\.\d+)(?:e[+-]?\d{1,2})?)\s*(s|min|m|h|d|w|)", re.ASCII)

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from difflib import get_close_matches
+from os import PathLike
 
 
 class InputError(ValueError):
@@ -33,6 +34,24 @@ def at(*path: str | int) -> Iterator[None]:
         raise KeyedError((*path, *error.path), error.problem) from None
     except InputError as error:
         raise KeyedError(path, str(error)) from None
+
+
+@contextmanager
+def naming(source: object) -> Iterator[None]:
+    """Begin input errors raised inside with the file that was being read."""
+    try:
+        yield
+    except InputError as error:
+        raise InputError(f"{source if isinstance(source, str | PathLike) else 'the DataFrame'}: {error}") from None
+
+
+@contextmanager
+def writing(path: str | PathLike[str]) -> Iterator[None]:
+    """Report a failure to write a file that the user named."""
+    try:
+        yield
+    except OSError as error:
+        raise InputError(f"{path}: cannot be written ({error.strerror or error}); choose another path") from None
 
 
 def unknown(kind: str, name: object, known: Iterable[str]) -> str:

@@ -15,16 +15,17 @@ Fidelity: TypeAlias = list[dict[str, Any]]
 TOLERANCE = 0.2
 _NEGLIGIBLE = 120.0  # seconds
 _MOST_QUEUES = 8
+_ADVICE = (
+    "If this is the policy that the site ran, the model lacks some of its rules (see `schedfront calibrate`). "
+    "Compare replays only with each other."
+)
 
 
 def groups(workload: Workload, size_column: str) -> dict[str, dict[str, np.ndarray]]:
     """The jobs of each size class, and of each of the busiest queues."""
     found = {size_column: size_classes(workload, size_column)}
-    if "queue" in workload:
-        counts = np.bincount(workload["queue"] + 1)[1:]
-        busiest = [code for code in np.argsort(-counts, kind="stable")[:_MOST_QUEUES] if counts[code]]
-        if len(busiest) > 1:
-            found["queue"] = {workload.labels["queue"][code]: workload["queue"] == code for code in busiest}
+    if len(queues := workload.busiest("queue")[:_MOST_QUEUES]) > 1:
+        found["queue"] = {queue: workload.among("queue", (queue,)) for queue in queues}
     return found
 
 
@@ -51,15 +52,14 @@ def _spread(waits: np.ndarray) -> dict[str, float]:
     return {"avg": float(waits.mean()), "p50": float(np.median(waits)), "p95": float(np.percentile(waits, 95))}
 
 
-def disagreement(rows: Fidelity) -> str | None:
+def disagreement(rows: Fidelity, advice: str = _ADVICE) -> str | None:
     """A warning, if the mean or the 95th percentile of all waits is off by more than a fifth."""
     for measure, name in (("avg", "mean"), ("p95", "95th percentile")) if rows else ():
         recorded, replayed = rows[0]["recorded"][measure], rows[0]["replayed"][measure]
         if abs(replayed - recorded) > max(TOLERANCE * recorded, _NEGLIGIBLE):
             return (
                 f"the replay does not match the log: the {name} wait is {format_duration(replayed)} replayed and "
-                f"{format_duration(recorded)} recorded. If this is the policy that the site ran, the model lacks "
-                "some of its rules (see `schedfront calibrate`). Compare replays only with each other."
+                f"{format_duration(recorded)} recorded. {advice}"
             )
     return None
 

@@ -31,6 +31,8 @@ Flag: TypeAlias = bool | np.bool_
 """Kernels pass constants as `np.bool_(True)`, since Numba compiles a routine again for each literal."""
 
 NONE = -1
+
+_SHARED = ("jit.py", "heap.py", "dates.py", "limits.py")  # whose steps and constants any kernel may use
 _OPTIONS = {"nogil": True, "error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
 
 
@@ -42,14 +44,14 @@ def cache_root() -> Path:
 @cache
 def _cache_directory(package: Path) -> str:
     # Numba notices a change to a kernel's own file only, not to the steps it calls.
-    digest = hashlib.sha256(Path(__file__).read_bytes() + repr(numba.config.BOUNDSCHECK).encode())
-    for source in sorted(package.glob("*.py")):
+    digest = hashlib.sha256(repr(numba.config.BOUNDSCHECK).encode())
+    for source in (*(Path(__file__).with_name(name) for name in _SHARED), *sorted(package.glob("*.py"))):
         digest.update(source.read_bytes())
     return str(cache_root() / f"{package.name}-{digest.hexdigest()[:16]}")
 
 
 def kernel(function: F) -> F:
-    """Compile an entry point that Python calls. It may call steps from its own package only."""
+    """Compile an entry point that Python calls. It may use steps from its own package and `_SHARED` only."""
     directory, users_directory = _cache_directory(Path(inspect.getfile(function)).parent), numba.config.CACHE_DIR
     numba.config.CACHE_DIR = directory
     try:

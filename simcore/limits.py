@@ -16,3 +16,5 @@ DOWNTIMES = 10_000
 SLOTS = 10_000_000  # in a placement cluster
 TASKS = 5_000_000
 ARCS = 500_000_000
+
+UNLIMITED = 2**62  # a count that is never reached, and can still be added to in 64 bits

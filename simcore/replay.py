@@ -12,21 +12,20 @@ from simcore.classes import JobClass
 from simcore.errors import InputError, at, unknown
 from simcore.families import family_of, parse_cluster, parse_policy
 from simcore.fidelity import Fidelity, fidelity
+from simcore.limits import UNLIMITED
 from simcore.metrics import Metric, Replay, Scope, parse_metric
 from simcore.models import Cluster, Policy, parse
-from simcore.workload.table import Workload
+from simcore.workload.table import Workload, as_workload
 
 ClusterLike: TypeAlias = Cluster | Mapping[str, Any]
 PolicyLike: TypeAlias = Policy | Mapping[str, Any] | str
-UNLIMITED = 2**62
 
 
 class Bench:
     """A workload on a cluster, checked once, with the classes of jobs that metrics may name."""
 
     def __init__(self, workload: Workload, cluster: ClusterLike, classes: Mapping[str, Any] | None = None) -> None:
-        if not isinstance(workload, Workload):
-            raise InputError(f"expected a workload, not a {type(workload).__name__}; pass it through read_workload")
+        workload = as_workload(workload)
         with at("cluster"):
             self.family = family_of(cluster)
             self.cluster = parse_cluster(cluster).sized(workload.capacity)
@@ -95,6 +94,11 @@ class Schedule:
     def dropped(self) -> dict[str, int]:
         """Jobs left out by reading or because they cannot fit the cluster, counted by reason."""
         return dict(self._bench.workload.dropped)
+
+    @property
+    def notices(self) -> tuple[str, ...]:
+        """What was assumed or changed in reading and replaying, such as runs cut to their requests."""
+        return self._bench.workload.notices
 
     def as_recorded(self) -> Workload:
         """The jobs as a log of this schedule would have recorded them, with its waits and run times."""

@@ -338,7 +338,7 @@ def backtest(
             machine, chosen = _cluster_and_policy(workload, cluster, policy or "easy")
             result = forecast.backtest_reservations(workload, machine, chosen, progress=progress)
         else:
-            result = forecast.backtest(_waits(log, reading, policy, cluster), quantile, confidence, progress)
+            result = forecast.backtest(_waits(log, reading, policy, cluster), quantile, confidence, progress=progress)
     for table in () if json else [reservation_table(result)] if reservations else backtest_tables(result):
         print_table(table)
         print()

@@ -4,9 +4,9 @@ import math
 from pathlib import Path
 from typing import Any
 
-from search.experiment.source import read_current
 from search.experiment.yamlfile import Document
 from simcore.batch.recorded import peak_in_use
+from simcore.batch.slurm_conf import load_slurm_conf
 from simcore.errors import InputError
 from simcore.families import all_families, parse_cluster, size_key
 from simcore.workload.table import Workload
@@ -23,7 +23,7 @@ def read_policy(spec: str) -> tuple[str, Any, Document]:
     if spec in named or not (any(mark in spec for mark in "{./") or Path(spec).exists()):
         return spec, named.get(spec, spec), Document("", "--policy")
     if ".conf" in Path(spec).suffixes and not spec.endswith((".yaml", ".json")):
-        return spec, read_current(Path(spec)).policy, Document("", spec)
+        return spec, load_slurm_conf(Path(spec)).policy, Document("", spec)
     document = _document(spec, "--policy")
     policy = document.data
     if isinstance(policy, dict) and isinstance(policy.get("policy"), dict):  # the JSON of `pick`, or a site model

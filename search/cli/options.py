@@ -16,7 +16,7 @@ Json = Annotated[bool, Option("--json", help="Print only JSON on standard output
 
 Curves = Annotated[str | None, Option(metavar="FILE", help="Speed-up curves (model,gpus,speedup), or 'linear'.")]
 Limit = Annotated[int | None, Option(metavar="N", help="Keep only the first N jobs.")]
-LogFormat = Annotated[str | None, Option(metavar="NAME", help="The log's format, if it is not recognised.")]
+LogFormat = Annotated[str | None, Option(metavar="table|swf|sacct", help="The log's format, if it is not recognised.")]
 Columns = Annotated[
     list[str] | None,
     Option("--column", metavar="OURS=THEIRS", help="Map a column, as in submit=submit_time. Repeatable."),
@@ -26,7 +26,9 @@ Decimal = Annotated[
 ]
 
 Unit = Annotated[str | None, Option(metavar="nodes|cpus|gpus", help="What an sacct, Helios or Acme log schedules.")]
-Partition = Annotated[str | None, Option(metavar="NAME", help="Keep only this partition's jobs.")]
+Partition = Annotated[
+    str | None, Option(metavar="NAME", help="Keep only the jobs of this partition (the log's queue).")
+]
 
 Gpus = Annotated[int | None, Option(metavar="N", help="A cluster of N GPUs for elastic jobs.")]
 Nodes = Annotated[int | None, Option(metavar="N", help="A cluster of N nodes (or CPUs, or GPUs) for rigid jobs.")]

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from search.plain import plain
-from simcore.errors import InputError
+from simcore.errors import writing
 
 
 def print_json(data: Any) -> None:
@@ -46,10 +46,8 @@ def print_table(rows: Sequence[Sequence[str]], text_columns: Sequence[int] = (0,
 
 
 def save_text(text: str, path: Path) -> None:
-    try:
+    with writing(path):
         path.write_text(text, "utf-8")
-    except OSError as error:
-        raise InputError(f"{path}: cannot be written ({error.strerror}); choose another --out") from None
 
 
 @contextmanager
@@ -66,12 +64,10 @@ def progress_bar(title: str) -> Iterator[Callable[[int, int], None]]:
 
 def save_table(table: Any, path: Path) -> None:
     """Write a DataFrame as Parquet, or as CSV in which no text can be taken for a spreadsheet formula."""
-    try:
+    with writing(path):
         if path.suffix == ".parquet":
             table.to_parquet(path, index=False)
             return
         for name in table.select_dtypes(exclude=["number", "bool"]):
             table = table.assign(**{name: table[name].astype("str").str.replace(r"^([=+\-@\t\r])", r"'\1", regex=True)})
         table.to_csv(path, index=False)
-    except OSError as error:
-        raise InputError(f"{path}: cannot be written ({error.strerror or error}); choose another path") from None

@@ -129,7 +129,8 @@ def pick(
     """
     from search.experiment.yamlfile import dump
     from search.report.wording import gain
-    from simcore.batch.slurm_conf import SlurmConf, write_slurm_conf
+    from simcore.batch.slurm_conf import SlurmConf
+    from simcore.batch.slurm_export import write_slurm_conf
 
     if format not in ("yaml", "slurm"):
         raise InputError(f"--format: {unknown('format', format, ['yaml', 'slurm'])}")

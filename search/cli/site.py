@@ -48,7 +48,7 @@ def calibrate(
     for notice in workload.notices:
         note(f"note: {notice}")
     with progress_bar("calibrating") as progress:
-        result = calibration.calibrate(workload, machine, policy and read_policy(policy)[1], progress)
+        result = calibration.calibrate(workload, machine, policy and read_policy(policy)[1], progress=progress)
     text = _PREAMBLE + dump_site(result.cluster, result.policy, site_reading({"workload": reading}))
     if out is not None:
         save_text(text, out)
@@ -60,5 +60,5 @@ def calibrate(
     table = as_table(scores["model"]) + [["all, under plain EASY", *row[1:]] for row in as_table(scores["easy"])[1:2]]
     note("On the last 30% of the jobs, which the model was not fitted to:")
     print_table(table, to_stderr=True)
-    if mismatch := disagreement(scores["model"]):
-        note(f"warning: {mismatch.partition('. If')[0]}. Add the site's rules that you know of, and trust gains less.")
+    if mismatch := disagreement(scores["model"], "Add the site's rules that you know of, and trust gains less."):
+        note(f"warning: {mismatch}")

@@ -1,6 +1,5 @@
 """Choosing and starting an executor."""
 
-import os
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Annotated, Literal, Self
@@ -11,6 +10,7 @@ from search.execution.base import Executor
 from search.execution.ray_executor import RayExecutor
 from search.execution.ray_session import ray_session
 from search.execution.threads import ThreadExecutor
+from simcore.cores import usable_cores
 from simcore.errors import InputError
 from simcore.models import Count, Model, Seconds
 
@@ -33,7 +33,7 @@ class Launch(Model):
 
     @contextmanager
     def start(self, warn: Callable[[str], None] = print) -> Iterator[Executor]:
-        cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+        cores = usable_cores()
         if self.executor == "threads":
             with ThreadExecutor(self.workers or cores) as threads:
                 yield threads

@@ -7,12 +7,11 @@ from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
-from simcore.durations import parse_duration
+from simcore.durations import NUMBER, parse_duration
 from simcore.errors import InputError, shown, unknown
 
 _COMPARISONS = {"<=": operator.le, ">=": operator.ge, "<": operator.lt, ">": operator.gt}
 _CONSTRAINT = re.compile(r"\s*([\w.@-]+)\s*(<=|>=|<|>)\s*(\S.*)", re.DOTALL)
-_NUMBER = re.compile(r"[-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?", re.ASCII)
 _FORMS = "write METRIC <= NUMBER or METRIC <= FACTOR * BASELINE, as in 'jct.max <= 1.1 * fifo'"
 
 
@@ -50,13 +49,13 @@ def parse_constraint(text: str, baselines: Collection[str]) -> Constraint:
     if match is None:
         raise InputError(f"{shown(text)} is not a constraint; {_FORMS}")
     metric, comparison, bound = match[1], match[2], match[3].strip()
-    if _NUMBER.fullmatch(bound):
+    if NUMBER.fullmatch(bound):
         return Constraint(metric, comparison, _finite(bound))
     if bound in baselines:
         return Constraint(metric, comparison, 1.0, bound)
     left, times, right = (part.strip() for part in bound.partition("*"))
-    if times and (_NUMBER.fullmatch(left) or _NUMBER.fullmatch(right)):
-        factor, label = (left, right) if _NUMBER.fullmatch(left) else (right, left)
+    if times and (NUMBER.fullmatch(left) or NUMBER.fullmatch(right)):
+        factor, label = (left, right) if NUMBER.fullmatch(left) else (right, left)
         if label not in baselines:
             raise InputError(f"{shown(text)}: {unknown('baseline', label, baselines)}")
         return Constraint(metric, comparison, _finite(factor), label)

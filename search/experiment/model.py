@@ -7,6 +7,7 @@ from pydantic import AfterValidator, BeforeValidator, Field
 
 from simcore.classes import JobClass
 from simcore.errors import InputError, shown
+from simcore.limits import UNLIMITED
 from simcore.models import Count, Model, Number, Seed
 from simcore.workload.generators import Load
 from simcore.workload.recipe import Recipe
@@ -62,4 +63,4 @@ class Experiment(Model):
         default_factory=lambda: {"default": Search()}
     )
     validation: Validation = Field(default_factory=Validation)
-    max_events: Annotated[Count, Field(le=2**62)] = 2_000_000_000
+    max_events: Annotated[Count, Field(le=UNLIMITED)] = 2_000_000_000

@@ -7,12 +7,11 @@ from typing import Any
 from search.experiment.constraints import Constraint, parse_constraint
 from search.experiment.model import Experiment
 from search.experiment.periods import training_jobs
-from search.experiment.source import read_current
 from search.frontier.objectives import MetricInfo, Objectives
 from search.samplers.registry import sampler_named
 from search.spaces.base import Space
 from search.spaces.registry import default_space, make_space
-from simcore.batch.slurm_conf import SlurmConf
+from simcore.batch.slurm_conf import SlurmConf, load_slurm_conf
 from simcore.errors import KeyedError, at
 from simcore.families import parse_cluster
 from simcore.replay import Bench
@@ -50,7 +49,7 @@ def make_plan(experiment: Experiment) -> Plan:
     if experiment.validation.loads and whole.workload.span == 0:
         raise KeyedError(("validation", "loads"), "every job arrives at once, so the load cannot be changed")
     with at("current"):
-        current = None if experiment.current is None else read_current(Path(experiment.current))
+        current = None if experiment.current is None else load_slurm_conf(Path(experiment.current))
         running = bench.policy(current.policy).to_dict() if current else None
     baselines = _baselines(experiment, bench, running)
     metrics, constraints = _metrics(experiment, bench, baselines)

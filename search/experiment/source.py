@@ -9,10 +9,8 @@ from typing import Any, TypeAlias
 from search.experiment.bundled import bundled_experiments
 from search.experiment.model import Experiment
 from search.experiment.yamlfile import Document
-from simcore.batch.slurm_conf import SlurmConf, read_slurm_conf
 from simcore.errors import InputError, at, shown, unknown
 from simcore.models import parse
-from simcore.workload.files import read_bytes
 
 Source: TypeAlias = str | PathLike[str] | Mapping[str, Any]
 _PATH_KEYS = (("workload", "trace"), ("workload", "curves"), ("current",), ("cluster",))
@@ -66,13 +64,6 @@ def site_reading(site: Mapping[str, Any]) -> dict[str, Any]:
     """How a site model's log was read. Its sizes mean nothing in another unit."""
     reading = site.get("workload")
     return {key: reading[key] for key in ("unit", "partition") if key in reading} if isinstance(reading, dict) else {}
-
-
-def read_current(path: Path) -> SlurmConf:
-    try:
-        return read_slurm_conf(read_bytes(path).decode("utf-8-sig", "replace"))  # only ASCII matters
-    except InputError as error:
-        raise InputError(f"{path}: {error}") from None
 
 
 def parse_settings(settings: list[str]) -> dict[str, Any]:

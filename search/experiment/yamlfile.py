@@ -11,7 +11,7 @@ from typing import Any, ClassVar
 
 import yaml
 
-from simcore.errors import InputError, KeyedError, shown
+from simcore.errors import InputError, KeyedError, naming, shown
 from simcore.workload.files import decode
 
 MAX_BYTES = 2**20
@@ -59,16 +59,15 @@ class Document:
 
     @classmethod
     def read(cls, path: Path) -> "Document":
-        try:
-            with path.open("rb") as file:
-                content = file.read(MAX_BYTES + 1)
+        with naming(path):
+            try:
+                with path.open("rb") as file:
+                    content = file.read(MAX_BYTES + 1)
+            except OSError as error:
+                raise InputError(f"cannot be read ({error.strerror}); check the path") from None
             if len(content) > MAX_BYTES:
                 raise InputError("is larger than 1 MiB, the limit for YAML; is it the right file?")
             text = decode(content)
-        except OSError as error:
-            raise InputError(f"{path}: cannot be read ({error.strerror}); check the path") from None
-        except InputError as error:
-            raise InputError(f"{path}: {error}") from None
         return cls(text, str(path))
 
     def forget(self, path: tuple[str, ...]) -> None:

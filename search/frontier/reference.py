@@ -1,17 +1,13 @@
 """A reference frontier that the user supplies."""
 
-from os import PathLike
-
 import numpy as np
-import pandas as pd
 
-from simcore.errors import InputError
+from simcore.errors import InputError, naming
 from simcore.workload import sheet as sheets
 from simcore.workload.cells import Cells
-from simcore.workload.read import naming
 
 
-def read_reference(source: str | PathLike[str] | pd.DataFrame, objectives: list[str]) -> np.ndarray:
+def read_reference(source: sheets.Source, objectives: list[str]) -> np.ndarray:
     """A row for each point of a table that has a column for each objective."""
     keys = [sheets.column_key(name) for name in objectives]
     with naming(source):

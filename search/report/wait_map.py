@@ -8,7 +8,7 @@ from matplotlib.colors import LogNorm
 from matplotlib.figure import Figure
 
 from simcore.durations import format_duration
-from simcore.errors import InputError
+from simcore.errors import writing
 
 
 def draw_wait_map(waits: pd.DataFrame, path: Path) -> None:
@@ -22,9 +22,5 @@ def draw_wait_map(waits: pd.DataFrame, path: Path) -> None:
     axes.set_xticks(range(waits.shape[1]), list(map(format_duration, waits.columns)))
     axes.set_yticks(range(waits.shape[0]), [f"{nodes:,}" for nodes in waits.index])
     axes.set(xlabel="requested time", ylabel="nodes", title="Expected (median) wait")
-    try:
+    with writing(path):
         figure.savefig(path, dpi=150)
-    except (OSError, ValueError) as error:
-        raise InputError(
-            f"{path}: cannot be written ({error}); choose another --out, ending in .png, .pdf or .svg"
-        ) from None

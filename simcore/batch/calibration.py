@@ -5,7 +5,6 @@ waits of those jobs closer to the recorded ones. Only downtime and the machine's
 """
 
 import json
-import os
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
@@ -15,11 +14,14 @@ import numpy as np
 
 from simcore import limits
 from simcore.batch import recorded
+from simcore.cores import usable_cores
+from simcore.dates import HOUR
 from simcore.errors import InputError, WorkLimitError
 from simcore.fidelity import Fidelity, fidelity, groups
 from simcore.metrics import wait
-from simcore.replay import Bench
-from simcore.workload.table import Workload
+from simcore.models import Cluster
+from simcore.replay import Bench, ClusterLike, PolicyLike
+from simcore.workload.table import Workload, as_workload
 
 TRAINING_SHARE = 0.7
 FEWEST_JOBS = 50
@@ -39,9 +41,20 @@ class Calibration:
 
 
 def calibrate(
-    workload: Workload, cluster: dict[str, Any], policy: Any = None, progress: Callable[[int, int], None] | None = None
+    workload: Workload,
+    cluster: ClusterLike | None = None,
+    policy: PolicyLike | None = None,
+    *,
+    progress: Callable[[int, int], None] | None = None,
 ) -> Calibration:
-    """What `cluster` and `policy` give is kept as it is. `progress` hears of steps done and planned."""
+    """A `cluster` and a `policy` whose replay comes close to the log's recorded waits, and their `scores`.
+
+    Whatever part of either is given is kept as it is. `progress` hears of steps done and planned.
+    """
+    workload = as_workload(workload)
+    cluster = cluster.to_dict() if isinstance(cluster, Cluster) else dict(cluster or {})
+    if cluster.keys() & {"gpus", "machines"}:
+        raise InputError("only a batch cluster can be calibrated; size it by nodes, even if those are GPUs")
     known = workload.take(~np.isnan(workload["wait"])) if "wait" in workload else workload.take(slice(0))
     if len(known) < FEWEST_JOBS:
         raise InputError(
@@ -76,19 +89,15 @@ def _knobs(training: Workload, whole: Workload, capacity: int) -> Iterator[list[
     known = training.take(~np.isnan(training["wait"]))
     if len(known) == 0:
         raise InputError(f"the first {TRAINING_SHARE:.0%} of the jobs have no recorded waits; leave that period out")
-    spells = [recorded.downtime(whole, hours * recorded.HOUR) for hours in (0.5, 2)]
+    spells = [recorded.downtime(whole, hours * HOUR) for hours in (0.5, 2)]
     yield [{"downtime": found, "drain": drain} for found in spells if found for drain in (True, False)]
     if 1 < len(training.labels.get("queue", ())) <= limits.PARTITIONS:
         yield [{"partitions": recorded.partitions(known, whole)}]
     for column in ("queue", "qos"):
         if column in known:
             yield [{"tiers": tiers} for tiers in recorded.tiers_by(known, column) if tiers]
-    yield [
-        {"tiers": [{"of": {"nodes": [max(capacity // part, 2), None]}, "tier": tier}]}
-        for part in (5, 2)
-        for tier in (1, -1)
-    ]
-    classes = recorded.size_classes(known, capacity)
+    yield [{"tiers": [{"of": of, "tier": tier}]} for of in recorded.wide_classes(capacity) for tier in (1, -1)]
+    classes = recorded.likely_classes(known, capacity)
     yield [{"start_hours": [hours]} for of in classes for hours in recorded.start_hours(known, of)]
     yield [{"policy": {"policy": "easy", "priority": priority}} for priority in ("wfp", "sjf", "saf")] + [
         {"policy": {"policy": name}} for name in ("conservative", "fcfs")
@@ -156,7 +165,7 @@ class _Misfit:
 def _descend(misfit: _Misfit, knobs: list[list[Guess]], progress: Callable[[int, int], None]) -> list[Guess]:
     """Turn one knob at a time to its best setting, and go round again until none moves."""
     chosen: list[Guess] = [{} for _ in knobs]
-    with ThreadPoolExecutor(min(os.cpu_count() or 1, 8)) as pool:
+    with ThreadPoolExecutor(min(usable_cores(), 8)) as pool:
         for sweep in range(_SWEEPS):
             before = list(chosen)
             for index, knob in enumerate(knobs):

@@ -7,12 +7,11 @@ import numpy as np
 from simcore.batch.cluster import BatchCluster
 from simcore.batch.policies import BatchPolicy, Multifactor
 from simcore.batch.site import has_tiers, tier_of
-from simcore.batch.state import Setup, State
+from simcore.batch.state import STARVED, Setup, State
 from simcore.jit import Record, step
 from simcore.workload.table import Workload
 
 FIXED, WFP, SCORE, MULTIFACTOR = 0, 1, 2, 3
-STARVED = -np.inf
 OVERDUE = -1e300
 
 

@@ -10,6 +10,7 @@ from simcore.batch.selection import goal_of
 from simcore.batch.state import CLOCK
 from simcore.batch.window import Window, make_window
 from simcore.jit import kernel, records
+from simcore.limits import UNLIMITED
 
 
 def pareto_set(
@@ -28,4 +29,4 @@ def pareto_set(
 def _solve(machine: Machine, window: Window, genetics: Genetics, clocks: np.ndarray, genetic: bool) -> int:
     if genetic:
         return solve_genetically(machine, window, genetics, clocks[0], len(window.chosen), 0)
-    return solve_exactly(machine, window, len(window.chosen), 2**60)[0]
+    return solve_exactly(machine, window, len(window.chosen), UNLIMITED)[0]

@@ -1,15 +1,13 @@
 """What a log's recorded starts suggest about the site's rules. Each function lists guesses for `calibration` to try."""
 
-from datetime import datetime, timedelta
 from typing import Any
 
 import numpy as np
 
 from simcore.classes import JobClass
+from simcore.dates import HOUR, MONDAY, WEEK_HOURS, as_date
 from simcore.workload.table import Workload
 
-HOUR = 3600.0
-_MONDAY = 4 * 86400.0
 _FEWEST_JOBS = 30
 _QUANTILES = (1.0, 0.99, 0.95, 0.85)
 
@@ -42,12 +40,10 @@ def downtime(workload: Workload, shortest: float) -> list[list[Any]]:
     longest_waiting = np.minimum.accumulate(workload["submit"][order][::-1])[::-1]
     spells = until - np.maximum(idle_from, longest_waiting) >= shortest
 
-    def written(time: float) -> float | str:
-        if workload.origin is None:
-            return time
-        return (datetime(1970, 1, 1) + timedelta(seconds=workload.origin + time)).isoformat(" ", "seconds")
-
-    return [[written(begin), written(end)] for begin, end in zip(idle_from[spells].tolist(), until[spells].tolist())]
+    return [
+        [as_date(time, workload.origin) or time for time in spell]
+        for spell in zip(idle_from[spells].tolist(), until[spells].tolist())
+    ]
 
 
 def partitions(workload: Workload, whole: Workload) -> dict[str, Any]:
@@ -96,8 +92,8 @@ def start_hours(workload: Workload, of: dict[str, Any]) -> list[dict[str, Any]]:
     members = workload.take(JobClass(**of).members(workload))
     if len(members) < 10 * _FEWEST_JOBS or workload.origin is None:
         return []
-    hours = ((_times(members)[0] + workload.origin - _MONDAY) // HOUR).astype(int)
-    by_day = np.bincount(hours % 168, minlength=168).reshape(7, 24)
+    hours = ((_times(members)[0] + workload.origin - MONDAY) // HOUR).astype(int)
+    by_day = np.bincount(hours % WEEK_HOURS, minlength=WEEK_HOURS).reshape(7, 24)
     rates, guesses = by_day[:5].mean(axis=0), []
     for share in (0.5, 1.0):
         is_open = rates >= share * rates.mean()
@@ -110,14 +106,14 @@ def start_hours(workload: Workload, of: dict[str, Any]) -> list[dict[str, Any]]:
     return guesses
 
 
-def size_classes(workload: Workload, capacity: int) -> list[dict[str, Any]]:
+def wide_classes(capacity: int) -> list[dict[str, Any]]:
+    """Jobs of at least a fifth of the machine, and of at least half."""
+    return [{"nodes": [max(capacity // part, 2), None]} for part in (5, 2)]
+
+
+def likely_classes(workload: Workload, capacity: int) -> list[dict[str, Any]]:
     """Classes that sites commonly treat apart: long jobs, wide jobs, narrow jobs and busy queues."""
     requests = np.unique(np.quantile(workload["requested_time"], (0.4, 0.6, 0.8), method="lower"))
     classes: list[dict[str, Any]] = [{"requested_time": [float(request) + 1, None]} for request in requests]
-    classes += [{"nodes": [max(capacity // part, 2), None]} for part in (5, 2)] + [
-        {"nodes": [None, max(capacity // 5, 2) - 1]}
-    ]
-    if "queue" in workload:
-        busiest = np.argsort(-np.bincount(workload["queue"] + 1)[1:], kind="stable")[:4]
-        classes += [{"queue": [workload.labels["queue"][code]]} for code in busiest]
-    return classes
+    classes += [*wide_classes(capacity), {"nodes": [None, max(capacity // 5, 2) - 1]}]
+    return classes + [{"queue": [queue]} for queue in workload.busiest("queue")[:4]]

@@ -9,11 +9,11 @@ from simcore.batch.exact import solve_exactly
 from simcore.batch.genetic import Genetics, make_genetics, solve_genetically
 from simcore.batch.learner import believed_power
 from simcore.batch.policies import Bbsched, BinPacking, Constrained, Optimiser, Selector, Weighted
-from simcore.batch.priority import STARVED, place_newcomers, reorder, sort_queue
+from simcore.batch.priority import place_newcomers, reorder, sort_queue
 from simcore.batch.resources import BB, NODES, SSD, Machine, copy_into
 from simcore.batch.site import may_start
 from simcore.batch.site_backfill import serve_queue
-from simcore.batch.state import GONE, Setup, State, fits_now, start_job, sweep
+from simcore.batch.state import GONE, STARVED, Setup, State, fits_now, start_job, sweep
 from simcore.batch.window import SAME, Goal, Window, add_to, decide, make_window
 from simcore.jit import NONE, routine, step
 

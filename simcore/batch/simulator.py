@@ -14,7 +14,7 @@ from simcore.batch.policies import BatchPolicy, Constrained
 from simcore.batch.priority import make_priority
 from simcore.batch.resources import SCALE, SSD, build_machine
 from simcore.batch.rules import make_rule
-from simcore.batch.site import build_site
+from simcore.batch.site_tables import build_site
 from simcore.batch.state import Setup
 from simcore.errors import InputError, KeyedError, WorkLimitError
 from simcore.metrics import Replay

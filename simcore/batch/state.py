@@ -8,9 +8,12 @@ from simcore.batch.fair_tree import FairTree, charge
 from simcore.batch.learner import Learner, believed_power, learn
 from simcore.batch.resources import NODES, POWER, Machine, claim, copy_into, fits, shift
 from simcore.batch.site import count, may_start
+from simcore.heap import heap_pop, heap_push
 from simcore.jit import Flag, Record, record, step
 
 GONE = 2**31 - 1  # the `nodes` of a queue entry whose job has started, so that it never fits again
+
+STARVED = -np.inf  # the `key` of a job that has been passed over too often
 
 WAITING = record(key="f8", request="f8", job="i4", nodes="i4")
 TIMED = record(time="f8", job="i4", nodes="i4")
@@ -98,15 +101,11 @@ def launch(setup: Setup, state: State, entry: Record) -> None:
     state.start[job] = clock.now
     if len(state.believed):
         state.believed[job] = state.holdings[job, POWER]
-    clock.starved -= entry.key == -np.inf
+    clock.starved -= entry.key == STARVED
     entry.nodes = GONE
     due = clock.now + entry.request
     end = clock.now + setup.machine.jobs[job].runtime if state.is_real else due
-    at = clock.running
-    while at > 0 and state.ends[(at - 1) >> 1].time > end:
-        state.ends[at] = state.ends[(at - 1) >> 1]
-        at = (at - 1) >> 1
-    state.ends[at].time, state.ends[at].job = end, job
+    heap_push(state.ends, clock.running, end, job)
     at = clock.running
     while at > 0 and state.dues[at - 1].time < due:
         state.dues[at] = state.dues[at - 1]
@@ -133,28 +132,12 @@ def sweep(state: State, upto: int) -> None:
 
 
 @step
-def _pop_end(state: State) -> int:
-    ends, size = state.ends, state.clock.running - 1
-    job, time, moved, at = ends[0].job, ends[size].time, ends[size].job, 0
-    while 2 * at + 1 < size:
-        child = 2 * at + 1
-        child += child + 1 < size and ends[child + 1].time < ends[child].time
-        if ends[child].time >= time:
-            break
-        ends[at] = ends[child]
-        at = child
-    ends[at].time, ends[at].job = time, moved
-    ends[size].job = job
-    return job
-
-
-@step
 def end_due_jobs(setup: Setup, state: State) -> None:
     clock, dues = state.clock, state.dues
     clock.ended = 0
     while clock.running and state.ends[0].time <= clock.now:
-        job = _pop_end(state)
         clock.running -= 1
+        job = heap_pop(state.ends, clock.running)
         clock.ended += 1
         at = clock.running
         while dues[at].job != job:  # a job that ends is usually among those due soonest

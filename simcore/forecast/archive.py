@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from simcore.errors import InputError
+from simcore.errors import InputError, writing
 from simcore.forecast import boosting
 from simcore.forecast.history import History
 
@@ -21,10 +21,8 @@ def write_archive(path: str | PathLike[str], history: History, facts: dict[str, 
     arrays = {f"model_{level}": np.frombuffer(model.save_raw("ubj"), np.uint8) for level, model in models.items()}
     text, content = json.dumps({"format_version": FORMAT_VERSION, **facts}), io.BytesIO()
     np.savez_compressed(content, allow_pickle=False, facts=np.array(text), **history._asdict(), **arrays)
-    try:
+    with writing(path):
         Path(path).write_bytes(content.getvalue())
-    except OSError as error:
-        raise InputError(f"{path}: cannot be written ({error.strerror}); choose another path") from None
 
 
 def read_archive(path: str | PathLike[str]) -> tuple[History, dict[str, Any], dict[str, Any]]:

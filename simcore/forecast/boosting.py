@@ -1,4 +1,4 @@
-"""XGBoost, which is optional, and our own predictors: `best`, and its calibrated quantile `learned`."""
+"""Boosted quantiles of log wait, and their conformal offsets. XGBoost is optional."""
 
 import heapq
 from importlib.util import find_spec
@@ -8,7 +8,7 @@ import numpy as np
 
 from simcore.forecast.history import History
 
-INSTALL = 'learned waits need XGBoost and scikit-learn: run pip install ".[forecast]" in the schedfront checkout'
+INSTALL = "learned waits need XGBoost and scikit-learn: run `pip install xgboost scikit-learn`"
 FEWEST_JOBS = 100  # to train on
 MOST_JOBS = 50_000  # the latest are used
 CONFORMAL_STEP = 0.02  # in log wait

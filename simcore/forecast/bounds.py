@@ -6,12 +6,15 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import bdtr, betaincinv, ndtri
 
-from simcore.jit import kernel, step
+from simcore.heap import heap_pop, heap_push
+from simcore.jit import kernel, record, step
 
 CHANCE_RUN = 0.0025  # a run of misses this unlikely, given its first, marks a change point
 MOST_PERSISTENCE = 0.9
 _PRIOR_RUNS = 20.0  # how many misses the assumption of independence is worth
 _CLASS_RATIO = 4.0
+
+VERDICT = record(time="f8", job="i8")
 
 
 @lru_cache(maxsize=16)
@@ -57,8 +60,7 @@ class Stream(NamedTuple):
     rank: np.ndarray  # of each job's wait among `sorted_waits`
     sorted_waits: np.ndarray
     counts: np.ndarray  # a Fenwick tree over ranks, of the waits in the history
-    verdict_times: np.ndarray  # a heap of when each open bound will have been met or missed
-    verdict_jobs: np.ndarray
+    verdicts: np.ndarray  # a heap of when each open bound will have been met or missed
 
 
 def stream_bounds(
@@ -76,8 +78,7 @@ def stream_bounds(
         rank,
         waits[order],
         np.zeros(count + 1, np.int64),
-        np.empty(count),
-        np.empty(count, np.int64),
+        np.empty(count, VERDICT),
     )
     first, last = _stream(
         stream, ranks(count, quantile, confidence), least_history(quantile, confidence), 1 - quantile, bounds
@@ -120,35 +121,6 @@ def _kth_smallest(stream: Stream, k: int, top_bit: int) -> float:
 
 
 @step
-def _sooner(stream: Stream, at: int, time: float, job: int) -> bool:
-    return stream.verdict_times[at] < time or (stream.verdict_times[at] == time and stream.verdict_jobs[at] < job)
-
-
-@step
-def _push(stream: Stream, size: int, time: float, job: int) -> None:
-    times, jobs, at = stream.verdict_times, stream.verdict_jobs, size
-    while at and not _sooner(stream, (at - 1) >> 1, time, job):
-        times[at], jobs[at] = times[(at - 1) >> 1], jobs[(at - 1) >> 1]
-        at = (at - 1) >> 1
-    times[at], jobs[at] = time, job
-
-
-@step
-def _pop(stream: Stream, size: int) -> int:
-    """Take the soonest verdict from a heap that will then hold `size`."""
-    times, jobs, at = stream.verdict_times, stream.verdict_jobs, 0
-    soonest, time, job = jobs[0], times[size], jobs[size]
-    while 2 * at + 1 < size:
-        child = 2 * at + 1
-        child += child + 1 < size and _sooner(stream, child + 1, times[child], jobs[child])
-        if not _sooner(stream, child, time, job):
-            break
-        times[at], jobs[at], at = times[child], jobs[child], child
-    times[at], jobs[at] = time, job
-    return soonest
-
-
-@step
 def _is_change_point(run: int, after_a_miss: int, missed_again: int, miss_rate: float) -> bool:
     """How likely a miss is to follow a miss is learned as it goes: 3 in a row suffice if waits are independent."""
     persistence = min(
@@ -168,9 +140,9 @@ def _stream(stream: Stream, ranks: np.ndarray, least: int, miss_rate: float, bou
         while last < len(bounds) and stream.start[stream.by_start[last]] < now:
             _tally(stream, stream.by_start[last], 1)
             last += 1
-        while pending and stream.verdict_times[0] < now:
+        while pending and stream.verdicts[0].time < now:
             pending -= 1
-            judged = _pop(stream, pending)
+            judged = heap_pop(stream.verdicts, pending)
             missed = stream.start[judged] - stream.submit[judged] > bounds[judged]
             changed = missed and _is_change_point(run + 1, after_a_miss, missed_again, miss_rate)
             if run and (changed or not missed):  # a run is learned from once it is over
@@ -183,6 +155,6 @@ def _stream(stream: Stream, ranks: np.ndarray, least: int, miss_rate: float, bou
         if ranks[last - first] <= last - first:
             bounds[job] = _kth_smallest(stream, ranks[last - first], top_bit)
             # A job that is still waiting is a miss as soon as its wait passes its bound.
-            _push(stream, pending, min(stream.start[job], now + bounds[job]), job)
+            heap_push(stream.verdicts, pending, min(stream.start[job], now + bounds[job]), job)
             pending += 1
     return first, last

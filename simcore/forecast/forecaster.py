@@ -9,19 +9,18 @@ import pandas as pd
 from pydantic import Field
 
 from simcore import limits
-from simcore.errors import InputError, unknown
-from simcore.forecast import boosting, bounds
+from simcore.dates import DAY, HOUR, as_date
+from simcore.errors import InputError, shown, unknown
+from simcore.forecast import bounds
 from simcore.forecast.archive import read_archive, write_archive
-from simcore.forecast.history import History, Probability, as_date, history_of, moment
+from simcore.forecast.history import History, Probability, history_of, moment
+from simcore.forecast.learned import MEDIAN, LearnedWaits
 from simcore.forecast.outlook import Outlook
-from simcore.forecast.queue_state import Moments
-from simcore.forecast.signals import Queries, own_jobs, signals
 from simcore.models import Count, Model, Seconds, parse
 from simcore.replay import Schedule
 from simcore.workload.table import Workload
 
-_CALIBRATION_SHARE = 0.25
-_MAP_TIMES = 3600 * np.array([1 / 6, 0.5, 1, 2, 4, 8, 12, 24, 48, 96, 168])
+_MAP_TIMES = HOUR * np.array([1 / 6, 0.5, 1, 2, 4, 8, 12, 24, 48, 96, 168])
 
 
 class _Question(Model):
@@ -44,18 +43,16 @@ class Forecaster:
     def __init__(self, source: Workload | Schedule, at: float | str | None = None) -> None:
         history, workload = history_of(source)
         now = float(history.submit[-1]) if at is None else moment(at, workload.origin)
-        facts = {"now": now, "origin": workload.origin, "largest": workload.capacity or int(history.nodes.max())}
-        self._adopt(
-            history,
-            facts | {"names": {name: workload.labels.get(name, ()) for name in ("user", "queue")}, "offsets": {}},
-        )
+        names = {name: workload.labels.get(name, ()) for name in ("user", "queue")}
+        largest = workload.capacity or int(history.nodes.max())
+        self._adopt(history, {"now": now, "origin": workload.origin, "largest": largest, "names": names})
 
     def _adopt(self, history: History, facts: dict[str, Any]) -> None:
-        self._facts, self._outlook = facts, Outlook(history, facts["now"])
-        self._history, self._now = self._outlook.history, facts["now"]
-        self._models: dict[str, Any] = {}  # by quantile
+        self._facts, self._now = facts, facts["now"]
+        self._outlooks: dict[str | None, Outlook] = {None: Outlook(history, self._now)}  # by queue
+        self._history = self._outlooks[None].history
+        self._learned = LearnedWaits(self._history, self._now, facts["origin"])
         self._coverage: dict[Any, float | None] = {}
-        self._outlooks: dict[str | None, Outlook] = {None: self._outlook}
         if not np.isfinite(self._history.start).any():
             raise InputError(
                 "the history is too short: no job had started by then; choose a later time or a longer log"
@@ -63,54 +60,43 @@ class Forecaster:
 
     def fit(self, quantile: float = 0.95) -> Self:
         """Train the learned predictors now, rather than at the first question that needs them."""
-        if not boosting.is_installed():
-            raise InputError(boosting.INSTALL)
-        history, quantile = self._history, parse(_Question, {"quantile": quantile}).quantile
-        rows = boosting.training_rows(history, self._now)
-        if len(rows) < 2 * boosting.FEWEST_JOBS:
-            raise InputError(
-                f"the history is too short to learn from: {len(rows)} jobs had started, "
-                f"and {2 * boosting.FEWEST_JOBS} would do"
-            )
-        levels = [level for level in dict.fromkeys((0.5, quantile)) if str(level) not in self._models]
-        if levels:
-            first, count = rows[0], len(history.submit)
-            features = signals(history, own_jobs(history, np.arange(first, count)), self._facts["origin"] or 0.0)
-            for level in levels:
-                self._facts["offsets"][str(level)] = self._calibrate(features, first, level)
-                self._models[str(level)] = boosting.train_quantile(features[rows - first], history.wait[rows], level)
+        self._learned.fit(parse(_Question, {"quantile": quantile}).quantile)
         return self
 
-    def _calibrate(self, features: np.ndarray, first: int, quantile: float) -> float:
-        """The conformal offset that a model trained without the latest jobs reaches on them."""
-        history, split = self._history, first + int(len(features) * (1 - _CALIBRATION_SHARE))
-        early = first + np.flatnonzero(history.start[first:] < history.submit[split])
-        if len(early) == 0:
-            return 0.0
-        log_bounds = boosting.train_quantile(features[early - first], history.wait[early], quantile).inplace_predict(
-            features[split - first :]
-        )
-        return float(boosting.conformal_offsets(history.take(slice(split, None)), log_bounds, quantile, self._now)[-1])
-
-    def _try_to_fit(self, quantile: float) -> list[str]:
-        """Nothing if the learned predictors are ready, or else why not."""
+    def _can_learn(self, quantile: float, notices: list[str]) -> bool:
         try:
-            self.fit(quantile)
+            self._learned.fit(quantile)
         except InputError as error:
-            return [f"the expected wait is the median of similar jobs, because {error}"]
-        return []
+            notices.append(f"the expected wait is the median of similar jobs, because {error}")
+            return False
+        return True
 
-    def _features(self, nodes: np.ndarray, times: np.ndarray, user: str | None, queue: str | None) -> np.ndarray:
-        count, codes = len(nodes), []
-        for column, name in (("user", user), ("queue", queue)):
-            known = list(self._facts["names"][column])
-            seen = getattr(self._history, column)
-            usual = int(np.bincount(seen + 1).argmax()) - 1 if column == "queue" or not known else len(known)
-            codes.append(np.full(count, known.index(name) if name in known else usual))
-        moments = Moments(np.full(count, self._now), np.full(count, len(self._history.submit)))
-        return signals(
-            self._history, Queries(moments, nodes.astype(float), times, *codes), self._facts["origin"] or 0.0
-        )
+    def _user_code(self, user: str | None, notices: list[str]) -> int:
+        """A user who is not named, or not known, has no jobs of their own; a log without users has only one."""
+        known = list(self._facts["names"]["user"])
+        if user in known:
+            return known.index(user)
+        if user is not None:
+            notices.append(f"the log has no job of {shown(user)}, who is taken to be a new user")
+        return len(known) or -1
+
+    def _queue_code(self, queue: str | None) -> int:
+        """The busiest, if none is named."""
+        known = list(self._facts["names"]["queue"])
+        if queue is None:
+            return int(np.bincount(self._history.queue + 1).argmax()) - 1
+        if not known:
+            raise InputError("the log has no queue column; ask without a queue")
+        if queue not in known:
+            raise InputError(unknown("queue", queue, known))
+        return known.index(queue)
+
+    def _outlook_in(self, queue: str | None) -> Outlook:
+        """On the jobs of one queue, or on all."""
+        if queue not in self._outlooks:
+            jobs = self._history.take(self._history.queue == self._queue_code(queue))
+            self._outlooks[queue] = Outlook(jobs, self._now)
+        return self._outlooks[queue]
 
     def _ask(self, **values: Any) -> tuple[_Question, dict[str, Any]]:
         """The question checked, and the beginning of its answer."""
@@ -121,9 +107,9 @@ class Forecaster:
             )
         if question.time > history.request.max():
             notices.append("no job in the log asked for that long, so the machine may refuse it")
-        if self._now - history.submit[-1] > 7 * 86400:
+        if self._now - history.submit[-1] > 7 * DAY:
             notices.append(
-                f"the log ends {(self._now - history.submit[-1]) / 86400:,.0f} days before that moment (a plain number "
+                f"the log ends {(self._now - history.submit[-1]) / DAY:,.0f} days before that moment (a plain number "
                 "counts seconds from the first job), so the queue is taken to have drained"
             )
         return question, {"at": as_date(self._now, self._facts["origin"]) or self._now, "notices": notices}
@@ -142,32 +128,16 @@ class Forecaster:
         tighter `learned_bound`, which holds on average and carries no confidence level. What cannot be had is None.
         """
         asked, answer = self._ask(nodes=nodes, time=time, quantile=quantile, confidence=confidence)
-        answer |= self._bound(asked, answer["notices"], queue) | {"learned_bound": None}
-        excuses = self._try_to_fit(asked.quantile)
-        if not excuses:
-            features, level = (
-                self._features(np.array([asked.nodes]), np.array([asked.time]), user, queue),
-                str(asked.quantile),
-            )
-            expected = float(boosting.predict_wait(self._models["0.5"], features)[0])
-            upper = float(boosting.predict_wait(self._models[level], features, self._facts["offsets"][level])[0])
-            answer |= {"expected": expected, "learned_bound": max(upper, expected) if asked.quantile >= 0.5 else upper}
-        return answer | {"notices": answer["notices"] + excuses}
-
-    def _queue_code(self, queue: str) -> int:
-        if queue not in self._facts["names"]["queue"]:
-            raise InputError(unknown("queue", queue, self._facts["names"]["queue"]))
-        return list(self._facts["names"]["queue"]).index(queue)
-
-    def _outlook_in(self, queue: str | None) -> Outlook:
-        if queue not in self._outlooks:
-            self._outlooks[queue] = Outlook(
-                self._history.take(self._history.queue == self._queue_code(str(queue))), self._now
-            )
-        return self._outlooks[queue]
+        notices = answer["notices"]
+        answer |= self._bound(asked, notices, queue) | {"learned_bound": None}
+        if self._can_learn(asked.quantile, notices):
+            owners = self._user_code(user, notices), self._queue_code(queue)
+            job = self._learned.describe(np.array([asked.nodes]), np.array([asked.time]), *owners)
+            answer["expected"] = self._learned.expected(job).item()
+            answer["learned_bound"] = self._learned.bound(job, asked.quantile).item()
+        return answer
 
     def _bound(self, asked: _Question, notices: list[str], queue: str | None = None) -> dict[str, Any]:
-        """From the waits of one queue's jobs, or of all."""
         levels, outlook = (asked.quantile, asked.confidence), self._outlook_in(queue)
         bound, peers = outlook.bound(asked.nodes, asked.time, *levels), outlook.peers(asked.nodes, asked.time, *levels)
         if bound is None:
@@ -178,12 +148,7 @@ class Forecaster:
         elif not peers.are_similar:
             notices.append("too few similar jobs have run, so the bound is that of all jobs")
         if (levels, queue) not in self._coverage:
-            history = outlook.history
-            upper = history.qbets(*levels)
-            judged = (np.arange(len(upper)) >= len(upper) // 2) & (
-                np.minimum(history.start, history.submit + upper) < self._now
-            )
-            self._coverage[levels, queue] = float((history.wait <= upper)[judged].mean()) if judged.any() else None
+            self._coverage[levels, queue] = outlook.coverage(*levels)
         return {
             "quantile": asked.quantile,
             "confidence": asked.confidence,
@@ -193,10 +158,12 @@ class Forecaster:
             "backtested_coverage": self._coverage[levels, queue],
         }
 
-    def chance(self, nodes: int, time: float | str, within: float | str, confidence: float = 0.95) -> dict[str, Any]:
+    def chance(
+        self, nodes: int, time: float | str, within: float | str, confidence: float = 0.95, *, queue: str | None = None
+    ) -> dict[str, Any]:
         """A lower bound on the `probability` of starting `within` that long."""
         asked, answer = self._ask(nodes=nodes, time=time, within=within, confidence=confidence)
-        probability, known = self._outlook.chance(asked.nodes, asked.time, asked.within, asked.confidence)
+        probability, known = self._outlook_in(queue).chance(asked.nodes, asked.time, asked.within, asked.confidence)
         if known < (enough := bounds.least_history(0.95, asked.confidence)):
             answer["notices"].append(
                 f"the history is too short for a high probability: {known} waits are known, and {enough} would do"
@@ -209,7 +176,14 @@ class Forecaster:
         }
 
     def reserve(
-        self, nodes: int, time: float | str, start_in: float | str, probability: float, confidence: float = 0.95
+        self,
+        nodes: int,
+        time: float | str,
+        start_in: float | str,
+        probability: float,
+        confidence: float = 0.95,
+        *,
+        queue: str | None = None,
     ) -> dict[str, Any]:
         """When to submit (`submit_in`) and what to `request`, to hold `nodes` for `time` from `start_in` from now.
 
@@ -218,19 +192,24 @@ class Forecaster:
         asked, answer = self._ask(
             nodes=nodes, time=time, start_in=start_in, probability=probability, confidence=confidence
         )
-        lead, chance = self._outlook.reserve(
+        lead, chance, known = self._outlook_in(queue).reserve(
             asked.nodes, asked.time, asked.start_in, asked.probability, asked.confidence
         )
         plan = {
             "submit_in": asked.start_in - lead,
             "request": asked.time + lead,
             "lead": lead,
-            "most_idle_node_hours": asked.nodes * lead / 3600,
+            "most_idle_node_hours": asked.nodes * lead / HOUR,
         }
-        attainable = chance >= asked.probability
+        if attainable := chance >= asked.probability:
+            answer["notices"].append(
+                f"the probability rests on {known:,} waits taken as independent, and can be too high on a short or "
+                "changing history; `forecast backtest --reservations` tries it on this log"
+            )
         return answer | {
             "attainable": attainable,
             "probability": chance,
+            "history": known,
             **(plan if attainable else dict.fromkeys(plan)),
         }
 
@@ -241,27 +220,31 @@ class Forecaster:
         nodes = np.unique(np.clip(2 ** np.round(np.log2(nodes)), nodes[0], nodes[-1]).astype(int))
         times = np.unique(np.minimum(_MAP_TIMES, history.request.max()))
         grid = np.repeat(nodes, len(times)), np.tile(times, len(nodes))
-        outlook, excuses = self._outlook_in(queue), self._try_to_fit(0.5)
-        if excuses:
-            waits = np.array([np.median(outlook.peers(*cell, 0.5, 0.95).waits) for cell in zip(*grid)])
+        outlook, notices = self._outlook_in(queue), list[str]()
+        if self._can_learn(MEDIAN, notices):
+            jobs = self._learned.describe(*grid, self._user_code(user, notices), self._queue_code(queue))
+            waits = self._learned.expected(jobs)
         else:
-            waits = boosting.predict_wait(self._models["0.5"], self._features(*grid, user, queue))
+            peers = (outlook.peers(*cell, MEDIAN, 0.95).waits for cell in zip(*grid))
+            waits = np.array([np.median(known) if len(known) else np.nan for known in peers])
+            if np.isnan(waits).any():
+                raise InputError("the history is too short: no job of that queue had started; choose a later time")
         table = pd.DataFrame(
             waits.reshape(len(nodes), -1), pd.Index(nodes, name="nodes"), pd.Index(times, name="requested_time")
         )
-        table.attrs["notices"] = excuses
+        table.attrs["notices"] = notices
         return table
 
     def save(self, path: str | PathLike[str]) -> None:
         """Write the history and whatever has been fitted, as a NumPy archive that holds no pickle."""
-        write_archive(path, self._history, self._facts, self._models)
+        write_archive(path, self._history, self._facts | {"offsets": self._learned.offsets}, self._learned.models)
 
     @classmethod
     def load(cls, path: str | PathLike[str]) -> Self:
         """Read what `save` wrote."""
         forecaster, (history, facts, models) = cls.__new__(cls), read_archive(path)
         forecaster._adopt(history, facts)
-        forecaster._models = models
+        forecaster._learned.models, forecaster._learned.offsets = models, facts["offsets"]
         return forecaster
 
 
@@ -272,10 +255,15 @@ def rank(
     quantile: float = 0.95,
     confidence: float = 0.95,
 ) -> list[dict[str, Any]]:
-    """Machines or queues, by QBETS's bound on the job's wait. Those that can give none come last, with the reason."""
+    """Machines, by QBETS's bound on the job's wait. Those that can give none come last, with the reason.
+
+    Given one workload that has several queues, it ranks those.
+    """
     question = {"nodes": nodes, "time": time, "quantile": quantile, "confidence": confidence}
     parse(_Question, question)
-    answers = []
+    answers, only = [], next(iter(machines.values()), None)
+    if len(machines) == 1 and isinstance(only, Workload) and len(queues := only.busiest("queue")) > 1:
+        machines = {f"queue {name}": only.take(only.among("queue", (name,))) for name in queues}
     for name, machine in machines.items():
         try:
             forecaster = machine if isinstance(machine, Forecaster) else Forecaster(machine)

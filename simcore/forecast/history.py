@@ -1,17 +1,17 @@
 """The jobs that forecasts learn from. A wait is known only after its job starts, and a run time after it ends."""
 
-from datetime import UTC, datetime, timedelta
 from typing import Annotated, NamedTuple
 
 import numpy as np
 from pydantic import Field
 
+from simcore.dates import seconds_since_1970
 from simcore.durations import parse_duration
 from simcore.errors import InputError, shown
 from simcore.forecast import bounds
 from simcore.models import Number
 from simcore.replay import Schedule
-from simcore.workload.table import Workload
+from simcore.workload.table import Workload, as_workload
 
 Probability = Annotated[Number, Field(ge=0.001, le=0.9999)]
 
@@ -46,9 +46,7 @@ class History(NamedTuple):
 
 def history_of(source: Workload | Schedule) -> tuple[History, Workload]:
     """From a log's recorded waits or a schedule's simulated ones. Also the jobs, for their names and calendar."""
-    workload = source.as_recorded() if isinstance(source, Schedule) else source
-    if not isinstance(workload, Workload):
-        raise InputError(f"expected a workload or a schedule, not a {type(source).__name__}; use read_workload")
+    workload = source.as_recorded() if isinstance(source, Schedule) else as_workload(source)
     if "wait" not in workload:
         raise InputError(
             "the log has no recorded waits; use an sacct log, an SWF log with field 3 or a table with a wait or start "
@@ -73,17 +71,11 @@ def moment(when: float | str, origin: float | None) -> float:
     except InputError:
         pass
     try:
-        stamp = datetime.fromisoformat(when)
+        seconds = seconds_since_1970(when)
     except ValueError:
         raise InputError(
             f"{shown(when)} is neither a time like 2024-04-03T14:30 nor a duration since the first job"
         ) from None
     if origin is None:
         raise InputError("the log has no dates; give the time since its first job, such as 30d")
-    return (stamp if stamp.tzinfo else stamp.replace(tzinfo=UTC)).timestamp() - origin
-
-
-def as_date(time: float, origin: float | None) -> str | None:
-    if origin is None or not 0 <= origin + time < 2e11:
-        return None
-    return (datetime(1970, 1, 1) + timedelta(seconds=origin + time)).isoformat(" ", "seconds")
+    return seconds - origin

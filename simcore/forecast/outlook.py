@@ -20,6 +20,7 @@ class Peers(NamedTuple):
 class Reservation(NamedTuple):
     lead: float
     chance: float
+    known: int  # how many jobs the chance rests on
 
 
 class Outlook:
@@ -52,6 +53,13 @@ class Outlook:
         rank = ranks(len(self.history.submit) + 1, quantile, confidence)[len(waits)]
         return float(waits[rank - 1]) if rank <= len(waits) else None
 
+    def coverage(self, quantile: float, confidence: float) -> float | None:
+        """How often the bounds given to the later half of the jobs held, among those whose outcome is known."""
+        history, upper = self.history, self.history.qbets(quantile, confidence)
+        is_late = np.arange(len(upper)) >= len(upper) // 2
+        judged = is_late & (np.minimum(history.start, history.submit + upper) < self.now)
+        return float((history.wait <= upper)[judged].mean()) if judged.any() else None
+
     def chance(self, nodes: float, request: float, within: float, confidence: float) -> tuple[float, int]:
         """A lower bound on the probability, and how many jobs it rests on. One still waiting past `within` counts."""
         waits, ages, _ = self.peers(nodes, request, _CHANGE_POINTS_AT, confidence)
@@ -60,16 +68,13 @@ class Outlook:
 
     def reserve(self, nodes: float, time: float, start_in: float, probability: float, confidence: float) -> Reservation:
         """The shortest lead that is likely enough, or else the likeliest. The job must ask for `time` plus its lead."""
-        best = Reservation(start_in, 0.0)
-        longest = min(
-            start_in, self.history.request.max(initial=0) - time
-        )  # no queue is known to take a longer request
-        for lead in (
-            np.unique(np.minimum(np.ceil(np.geomspace(1, longest / 60 + 1, _LEADS)) * 60, longest))
-            if longest >= 0
-            else ()
-        ):
-            found = Reservation(float(lead), self.chance(nodes, time + lead, lead, confidence)[0])
+        best = Reservation(start_in, 0.0, 0)
+        # No queue is known to take a longer request than the longest so far.
+        longest = min(start_in, self.history.request.max(initial=0) - time)
+        if longest < 0:
+            return best
+        for lead in np.unique(np.minimum(np.ceil(np.geomspace(1, longest / 60 + 1, _LEADS)) * 60, longest)):
+            found = Reservation(float(lead), *self.chance(nodes, time + lead, lead, confidence))
             if found.chance >= probability:
                 return found
             best = max(best, found, key=lambda reservation: reservation.chance)

@@ -2,20 +2,24 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
 
-from simcore.errors import InputError
+from simcore.dates import as_date
+from simcore.errors import InputError, naming
 from simcore.families import family_of
-from simcore.forecast.history import as_date, moment
-from simcore.replay import UNLIMITED, Bench, ClusterLike, PolicyLike
+from simcore.forecast.history import moment
+from simcore.limits import UNLIMITED
+from simcore.models import parse
+from simcore.replay import Bench, ClusterLike, PolicyLike
 from simcore.workload.clean import RawLog, clean
-from simcore.workload.read import Source, naming, read_curves, read_sheet
-from simcore.workload.sheet import column_key
-from simcore.workload.table import Workload
-from simcore.workload.tabular import read_table
+from simcore.workload.curve_file import read_curves
+from simcore.workload.read import ReadOptions
+from simcore.workload.sheet import Source, column_key, load
+from simcore.workload.table import Workload, list_drops
+from simcore.workload.tabular import expected_headers, read_table
 
 _QUEUED = ("PD", "PENDING", "Q", "QUEUED", "WAITING")
 
@@ -28,7 +32,7 @@ def finish(
     at: float | str | None = None,
     curves: Source | None = None,
     columns: Mapping[str, str] | None = None,
-    decimal: Any = None,
+    decimal: Literal[".", ","] | None = None,
 ) -> pd.DataFrame:
     """For each job of a table of running and queued jobs: `start` and `end` on its clock, and `start_in` and `end_in`.
 
@@ -36,7 +40,8 @@ def finish(
     long as it requested. GPU jobs have `submit`, `max_gpus`, `size`, and `remaining` if some work is done.
     `at` is the moment of the snapshot, by default the latest time in it.
     """
-    family, mapping = family_of(cluster).name, dict(columns or {})
+    options = parse(ReadOptions, {"columns": columns, "decimal": decimal})
+    family, mapping = family_of(cluster).name, dict(options.columns or {})
     if family not in ("batch", "gpu"):
         raise InputError("a snapshot can be played forward on a cluster sized by nodes or by gpus")
     known = read_curves(curves, decimal)
@@ -44,7 +49,7 @@ def finish(
         raw = _read(snapshot, family, mapping, decimal)
         jobs = clean(raw, known)
         if jobs.dropped:
-            raise InputError("some jobs are incomplete: " + ", ".join(f"{n} {why}" for why, n in jobs.dropped.items()))
+            raise InputError(f"some jobs are incomplete ({list_drops(jobs.dropped)}); fill them in or remove them")
     zero = float(raw.numbers["submit"].min())
     started = jobs["submit"] + jobs.columns.get("wait", np.full(len(jobs), np.nan))
     if at is None:
@@ -67,9 +72,9 @@ def finish(
     )
 
 
-def _read(snapshot: Source, family: str, mapping: dict[str, str], decimal: Any) -> RawLog:
+def _read(snapshot: Source, family: str, mapping: dict[str, str], decimal: Literal[".", ","] | None) -> RawLog:
     """The snapshot as a log in which each job is as long as it requested, or as the work it has left."""
-    sheet, remaining = read_sheet(snapshot, mapping), column_key(mapping.pop("remaining", "remaining"))
+    sheet, remaining = load(snapshot, expected_headers(mapping)), column_key(mapping.pop("remaining", "remaining"))
     request, size, start = (column_key(mapping.get(name, name)) for name in ("requested_time", "size", "start"))
     cells = sheet.cells.drop(columns="end", errors="ignore")
     if "state" in sheet:

@@ -13,13 +13,13 @@ from simcore.models import Count, Model, Seconds, parse
 from simcore.replay import Bench, ClusterLike, PolicyLike, Schedule
 from simcore.workload.table import Workload
 
-_CONFIDENCE = 0.95
 _MOST_SUBMISSIONS = 10
 _FEWEST_JOBS = 400
 
 
 class _Settings(Model):
     probabilities: tuple[Probability, ...]
+    confidence: Probability
     start_in: Annotated[Seconds, Field(ge=60)]
     trials: Annotated[Count, Field(le=100_000)]
 
@@ -36,6 +36,7 @@ def backtest_reservations(
     policy: PolicyLike = "easy",
     *,
     probabilities: Sequence[float] = (0.5, 0.75, 0.95),
+    confidence: float = 0.95,
     start_in: float | str = "24h",
     trials: int = 200,
     progress: Callable[[int, int], None] | None = None,
@@ -45,8 +46,10 @@ def backtest_reservations(
     Each trial wants the nodes and run time of a random job, at a random moment in the log's second half. It is
     planned from the simulated waits known `start_in` before then, and its job is added to a replay of the log.
     """
-    settings = parse(_Settings, {"probabilities": probabilities, "start_in": start_in, "trials": trials})
-    trial = _Trials(Bench(workload, cluster), policy)
+    settings = parse(
+        _Settings, {"probabilities": probabilities, "confidence": confidence, "start_in": start_in, "trials": trials}
+    )
+    trial = _Trials(Bench(workload, cluster), policy, settings.confidence)
     submit, rng, rows = trial.history.submit, np.random.default_rng(0), []
     first = submit[len(submit) // 2] + settings.start_in
     if len(submit) < _FEWEST_JOBS or first >= submit[-1]:
@@ -80,10 +83,10 @@ def backtest_reservations(
 
 
 class _Trials:
-    def __init__(self, bench: Bench, policy: PolicyLike) -> None:
+    def __init__(self, bench: Bench, policy: PolicyLike, confidence: float) -> None:
         if bench.family.name != "batch":
             raise InputError("virtual reservations need a batch cluster, sized by nodes")
-        self.bench, self._policy = bench, bench.policy(policy)
+        self.bench, self._policy, self._confidence = bench, bench.policy(policy), confidence
         self.history: History = history_of(Schedule(bench, self._policy, False))[0]
 
     def starts(self, wish: _Wish, outlook: Outlook, probability: float) -> list[float]:
@@ -91,7 +94,7 @@ class _Trials:
         starts: list[float] = []
         while len(starts) < _MOST_SUBMISSIONS:
             plan = outlook.reserve(
-                self.history.nodes[wish.like], wish.time, wish.deadline - outlook.now, probability, _CONFIDENCE
+                self.history.nodes[wish.like], wish.time, wish.deadline - outlook.now, probability, self._confidence
             )
             if plan.chance < probability or (starts and wish.deadline - plan.lead < starts[-1] + 60):
                 break

@@ -57,6 +57,7 @@ def backtest(
     source: Workload | Schedule,
     quantile: float = 0.95,
     confidence: float = 0.95,
+    *,
     progress: Callable[[int, int], None] | None = None,
 ) -> dict[str, Any]:
     """`bounds` and `estimates` by method. Without XGBoost the learned methods are left out, and `notices` says so."""

@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
+from simcore.dates import DAY
 from simcore.forecast.bounds import classes
 from simcore.forecast.history import History
 from simcore.forecast.queue_state import Moments, gather_present
@@ -31,7 +32,7 @@ def own_jobs(history: History, rows: np.ndarray) -> Queries:
 
 def calendar(times: np.ndarray, origin: float) -> np.ndarray:
     """The hour of the day and the day of the week."""
-    days = (times + origin) / 86400 + 3
+    days = (times + origin) / DAY + 3  # 1970 began on a Thursday
     return np.column_stack([days % 1 * 24, np.floor(days) % 7])
 
 

@@ -9,13 +9,13 @@ import threading
 import numpy as np
 
 from simcore.jit import kernel, routine, step
+from simcore.limits import UNLIMITED
 from simcore.placement.cost_scaling import scale_costs
 from simcore.placement.graph import Graph, copy_graph
 from simcore.placement.relaxation import relax
 
 RACE, RELAXATION, COST_SCALING = 0, 1, 2
 SOLVERS = {"race": RACE, "relaxation": RELAXATION, "cost_scaling": COST_SCALING}
-UNLIMITED = 2**62
 _HEAD_START = 2  # in passes over the arcs
 
 

@@ -16,9 +16,8 @@ REQUESTS = np.array([1, 2, 3, 5])
 JOB = record(submit="f8", runtime="f8", first_task="i8", tasks="i8")
 # `local` sums the share of input on the machine over runs that finished; `cross_rack` is the GB of all runs.
 TALLY = record(start="f8", end="f8", local="f8", cross_rack="f8", preemptions="i8", unfinished="i8", node="i8")
-TASK = record(
-    since="f8", end="f8", waited="f8", node="i8", machine="i4", job="i4"
-)  # `since`: it started, or began to wait
+# `since` is when the task started, or began to wait.
+TASK = record(since="f8", end="f8", waited="f8", node="i8", machine="i4", job="i4")
 MACHINE = record(tasks="i8", bandwidth="i8")
 CLOCK = record(
     now="f8",

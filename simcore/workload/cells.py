@@ -7,12 +7,11 @@ import numpy as np
 import pandas as pd
 from pandas.api import types
 
-from simcore.durations import clock_seconds
+from simcore.durations import NUMBER, clock_seconds
 from simcore.errors import InputError
 from simcore.workload.sheet import Sheet
 
 _MISSING = ("", "na", "n/a", "#n/a", "nan", "nat", "null", "none", "unknown", "-")
-_PLAIN = r"[+-]?(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][+-]?[0-9]+)?"
 _SPACES = "[ '\u2019\u00a0\u202f]"
 _EPOCH = pd.Timestamp(0, unit="s", tz="UTC")
 _SERIAL_DAYS = (40_000, 50_000)  # 2009 to 2036, as spreadsheets count
@@ -87,13 +86,13 @@ class Cells:
         return "."
 
     def _parse_numbers(self, text: pd.Series) -> pd.Series:
-        if self._decimal == "." and text.str.fullmatch(_PLAIN).all():
+        if self._decimal == "." and text.str.fullmatch(NUMBER.pattern).all():
             return text.astype(float)
         point = text.str.translate(str.maketrans(".,", ",.")) if self._decimal == "," else text
         separator = f"(?:,|{_SPACES})"
         grouped = point.str.fullmatch(_grouped(separator) + r"(?:\.[0-9]+)?")
         point = point.mask(grouped, point.str.replace(separator, "", regex=True))
-        plain = point.str.fullmatch(_PLAIN)
+        plain = point.str.fullmatch(NUMBER.pattern)
         clocks = point[~plain].map(clock_seconds).astype(float)
         self._sheet.refuse(text[~plain], clocks.isna(), "is not a number; correct it or leave the cell empty")
         if len(clocks) and not point[~plain].str.count(":").eq(2).any():

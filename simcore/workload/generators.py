@@ -9,6 +9,7 @@ import pandas as pd
 from pydantic import Field, model_validator
 
 from simcore import limits
+from simcore.dates import DAY
 from simcore.models import Count, Model, Number, Seed
 from simcore.workload.clean import RawLog, clean
 from simcore.workload.curves import Curves
@@ -17,7 +18,6 @@ from simcore.workload.transforms import at_load
 
 Load = Annotated[Number, Field(ge=0.001, le=1000)]
 DEFAULT_CAPACITY = 4096  # for a cluster that leaves its size to the log
-_DAY = 86400.0
 _TIME_LIMITS = 60.0 * np.array([10, 30, 60, 120, 180, 360, 720, 1440])
 _SERIAL_SHARE = {"scales-well": 0.01, "scales-fairly": 0.06, "scales-poorly": 0.25}
 
@@ -50,7 +50,7 @@ def _gpu_mix(settings: Synthetic, capacity: int, rng: np.random.Generator) -> Wo
     in_burst = rng.random(jobs) < 0.7
     numbers = {
         "submit": np.cumsum(rng.exponential(np.where(in_burst, 0.02, 1.0))),
-        "runtime": np.clip(rng.lognormal(np.log(2400), 2.0, jobs), 10, 14 * 86400),
+        "runtime": np.clip(rng.lognormal(np.log(2400), 2.0, jobs), 10, 14 * DAY),
         "max_gpus": np.minimum(rng.choice([1, 2, 4, 8, 16, 32], jobs, p=[0.5, 0.15, 0.15, 0.12, 0.06, 0.02]), capacity),
     }
     gpus = np.arange(1.0, 33)
@@ -64,7 +64,7 @@ def _automl(settings: Synthetic, capacity: int, rng: np.random.Generator) -> Wor
     jobs = settings.jobs
     numbers = {
         "submit": np.cumsum(rng.exponential(1.0, jobs)),
-        "runtime": np.clip(rng.lognormal(np.log(1800), 1.5, jobs), 10, 7 * 86400),
+        "runtime": np.clip(rng.lognormal(np.log(1800), 1.5, jobs), 10, 7 * DAY),
         "max_gpus": rng.integers(1, 21, jobs),
     }
     return _finish(RawLog(numbers, {}, "synthetic"), None, settings, capacity)
@@ -76,13 +76,13 @@ def _hpc_mix(settings: Synthetic, capacity: int, rng: np.random.Generator) -> Wo
     activity = 1 / np.arange(1, users + 1)
     user = rng.choice(users, jobs, p=activity / activity.sum())
     halvings = np.clip(np.round(rng.normal(5, 1, users)[user] + rng.normal(0, 1.2, jobs)), 1, 9)
-    runtime = np.clip(np.round(rng.lognormal(np.log(2400) + rng.normal(0, 0.6, users)[user], 1.4)), 5, _DAY)
+    runtime = np.clip(np.round(rng.lognormal(np.log(2400) + rng.normal(0, 0.6, users)[user], 1.4)), 5, DAY)
     nodes = np.maximum(capacity // 2**halvings, 1)
-    padded = np.minimum(runtime * (1 + rng.lognormal(0, 1.2, jobs)), _DAY)
+    padded = np.minimum(runtime * (1 + rng.lognormal(0, 1.2, jobs)), DAY)
     # Arrivals peak at 14:00, at four times the rate of the quietest hour.
     span = (runtime * nodes).sum() / (capacity * settings.load)
     times = np.linspace(0, span, int(min(span / 900, 1e7)) + 2)
-    expected = times + 0.6 * _DAY / (2 * np.pi) * np.sin(2 * np.pi * (times / _DAY - 14 / 24))
+    expected = times + 0.6 * DAY / (2 * np.pi) * np.sin(2 * np.pi * (times / DAY - 14 / 24))
     submit = np.interp(np.sort(rng.uniform(expected[0], expected[-1], jobs)), expected, times)
     numbers = {
         "submit": submit,

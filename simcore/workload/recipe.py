@@ -21,13 +21,19 @@ class Recipe(ReadOptions):
     synthetic: Synthetic | None = None
     curves: str | None = None
     window: tuple[Seconds, Seconds] | None = None
-    queue: str | None = None
     load: Load | None = None
     size_error: Annotated[Number, Field(ge=0, lt=1)] | None = None
     burst_buffer: demands.Scenario | None = None
     ssd: demands.SsdDemand | None = None
     power: demands.PowerDemand | None = None
     seed: Seed = 0
+
+    @model_validator(mode="before")
+    @classmethod
+    def _no_queue(cls, data: Any) -> Any:
+        if isinstance(data, Mapping) and "queue" in data:
+            raise KeyedError(("queue",), "unknown key 'queue'; to keep one queue's jobs, write partition:")
+        return data
 
     @model_validator(mode="after")
     def _one_source(self) -> Self:
@@ -48,9 +54,6 @@ def build_workload(recipe: Recipe | Mapping[str, Any], cluster: Cluster | Mappin
     recipe, machine = parse(Recipe, recipe), parse_cluster(cluster)
     workload = _source(recipe, machine)
     machine = machine.sized(workload.capacity)
-    if recipe.queue is not None:
-        with at("queue"):
-            workload = transforms.only_queue(workload, recipe.queue)
     if recipe.window is not None:
         with at("window"):
             workload = transforms.time_window(workload, *recipe.window)

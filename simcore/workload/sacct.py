@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import Literal
 
 import numpy as np
@@ -12,28 +12,10 @@ from simcore import limits
 from simcore.durations import clock_seconds
 from simcore.errors import InputError
 from simcore.workload.clean import RawLog
-from simcore.workload.sheet import check_length
+from simcore.workload.sacct_rows import EXPORT, JOB_ID, STAMP, split_rows
 
 Unit = Literal["nodes", "cpus", "gpus"]
 SHARED_NODES = "jobs overlap on single nodes, so this site shares them; read the log with unit: cpus"
-EXPORT = "see docs/slurm.md for the sacct command"
-
-_FREE_TEXT = {
-    "jobname",
-    "comment",
-    "admincomment",
-    "systemcomment",
-    "workdir",
-    "submitline",
-    "constraints",
-    "extra",
-    "stdin",
-    "stdout",
-    "stderr",
-    "wckey",
-}
-_JOB_ID = re.compile(r"[0-9]+(?:_[0-9]+|_\[[^\]]*\]?|\+[0-9]+)?(?:\.[\w+-]+)?")
-_STAMP = r"[0-9]{4}-[0-9]{2}-[0-9]{2}[T ][0-9]{2}:[0-9]{2}:[0-9]{2}"
 _NO_TIME = ("", "Unknown", "None")
 _COUNT = re.compile(r"([0-9]{1,15}(?:\.[0-9]{1,9})?)([KMGTP]?)")
 _COUNT_COLUMNS = {"nodes": ("nnodes", "allocnodes", "reqnodes"), "cpus": ("alloccpus", "ncpus", "reqcpus"), "gpus": ()}
@@ -44,67 +26,6 @@ _USED = {
     *_COUNT_COLUMNS["nodes"],
     *_COUNT_COLUMNS["cpus"],
 }
-
-
-def _header(line: str) -> list[str]:
-    return [name.strip().lower() for name in line.split("|")]
-
-
-def is_sacct(content: bytes) -> bool:
-    """Also true of sacct's output in a form that cannot be read, so that the reader can say why."""
-    lines = content[: 2**16].decode("utf-8-sig", "replace").strip().splitlines()[:20]
-    if any(
-        {"jobid", "jobidraw"} & set(names := _header(line)) and len(names) > 2 and "runtime" not in names
-        for line in lines
-    ):
-        return True
-    aligned = len(lines) > 1 and "JobID" in lines[0] and lines[1].startswith("---")
-    return aligned or bool(lines and lines[0].count("|") > 3 and re.search(rf"\|{_STAMP}", lines[0]))
-
-
-def _records(lines: list[str], names: list[str]) -> Iterator[list[str]]:
-    """Each record's fields. Nothing is escaped, so a line break in free text continues on the next line."""
-    free = [position for position, name in enumerate(names) if name in _FREE_TEXT]
-    id_at = names.index("jobid" if "jobid" in names else "jobidraw")
-    record: list[str] = []
-    for line in filter(str.strip, lines):
-        fields = line.split("|")
-        if not free:
-            begins = True
-        elif id_at < free[0]:
-            begins = len(fields) > max(id_at, 1) and _JOB_ID.fullmatch(fields[id_at].strip()) is not None
-        else:
-            begins = len(record) >= len(names) and (len(fields) >= len(names) or free[-1] < len(names) - 1)
-        if fields[0].strip().lower() == names[0] and _header(line) == names:
-            continue  # several exports joined end to end
-        if begins or not record:
-            yield from [record] if record else []
-            record = fields
-        else:
-            record += fields[1:]
-    yield from [record] if record else []
-
-
-def _table(text: str) -> tuple[pd.DataFrame, int]:
-    """The columns in use, and how many rows could not be split with certainty."""
-    lines = text.replace("\r\n", "\n").replace("\r", "\n").split("\n")
-    check_length(len(lines))
-    first = next((k for k, line in enumerate(lines[:20]) if {"jobid", "jobidraw"} & set(_header(line))), None)
-    if first is None:
-        raise InputError(f"needs sacct's header line and --parsable2; {EXPORT}")
-    names = _header(lines[first])
-    free = [position for position, name in enumerate(names) if name in _FREE_TEXT]
-    used = {name: position for position, name in enumerate(names) if name in _USED}
-    # A stray | is in some free-text field: fields before the first and after the last are still where they should be.
-    repairable = bool(free) and not any(free[0] < position < free[-1] for position in used.values())
-    positions = [position - len(names) if free and position > free[-1] else position for position in used.values()]
-    rows, malformed = [], 0
-    for record in _records(lines[first + 1 :], names):
-        if len(record) == len(names) or (len(record) > len(names) and repairable):
-            rows.append([record[position].strip() for position in positions])
-        else:
-            malformed += 1
-    return pd.DataFrame(rows, columns=list(used), dtype="str"), malformed
 
 
 def _amount(text: str) -> float:
@@ -142,7 +63,7 @@ class _Columns:
         if name not in self._table:
             return self.absent
         text = self._table[name]
-        stamps = pd.to_datetime(text.where(text.str.fullmatch(_STAMP)), format="ISO8601", errors="coerce")
+        stamps = pd.to_datetime(text.where(text.str.fullmatch(STAMP)), format="ISO8601", errors="coerce")
         seconds = (
             (stamps - pd.Timestamp(0, unit="s"))
             .dt.total_seconds()
@@ -166,7 +87,7 @@ class _Columns:
             if name in self._table
         ]
         if not plain + tres and what != "bb":
-            raise InputError(f"has no column that counts {what}; add AllocTRES ({EXPORT})")
+            raise InputError(f"has no column that counts {what}; add AllocTRES, or {EXPORT}")
         result = self.absent
         for values in (*plain[:2], *tres[:1], *plain[2:], *tres[1:]):
             result = np.where(result > 0, result, values)
@@ -174,7 +95,7 @@ class _Columns:
 
 
 def read_sacct(text: str, unit: Unit | None) -> RawLog:
-    table, malformed = _table(text)
+    table, malformed = split_rows(text, _USED)
     if not {"submit", "start"} <= set(table) or not {"end", "elapsed", "elapsedraw"} & set(table):
         raise InputError(f"needs the columns Submit, Start, and End or Elapsed; {EXPORT}")
     ids = table["jobid" if "jobid" in table else "jobidraw"]
@@ -198,12 +119,12 @@ def read_sacct(text: str, unit: Unit | None) -> RawLog:
         shared = "nodelist" in table and _overlap(table["nodelist"], start, runtime, numbers["nodes"])
         notices += [SHARED_NODES] if shared else _add_power(table, numbers)
     bounds = {"nodes": limits.UNITS, "bb_gb": limits.AMOUNT, "power_w": limits.AMOUNT}
-    bad = columns.malformed | ~ids.str.fullmatch(_JOB_ID.pattern).to_numpy(bool)
+    bad = columns.malformed | ~ids.str.fullmatch(JOB_ID.pattern).to_numpy(bool)
     for name, values in numbers.items():
         bad = bad | (np.abs(values) > bounds.get(name, limits.SECONDS))
     if bad.all() and len(bad):
         raise InputError(
-            f"no row can be read; times must look like 2024-04-03T14:30:00, so unset SLURM_TIME_FORMAT ({EXPORT})"
+            f"no row can be read; times must look like 2024-04-03T14:30:00, so unset SLURM_TIME_FORMAT and {EXPORT}"
         )
     texts = {
         "job_id": ids,

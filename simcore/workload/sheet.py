@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from itertools import islice
 from os import PathLike
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -19,6 +19,8 @@ import pyarrow.parquet
 from simcore import limits
 from simcore.errors import InputError, shown
 from simcore.workload.files import decode, read_bytes
+
+Source: TypeAlias = str | PathLike[str] | pd.DataFrame
 
 _HEADER_WITHIN = 50  # lines
 _DELIMITERS = ",;\t|"
@@ -74,7 +76,7 @@ def from_bytes(content: bytes, expected: Collection[str]) -> Sheet:
     return Sheet(cells.set_axis(names, axis=1), "tsv" if delimiter == "\t" else "csv", delimiter)
 
 
-def load(source: str | PathLike[str] | pd.DataFrame, expected: Collection[str]) -> Sheet:
+def load(source: Source, expected: Collection[str]) -> Sheet:
     return from_frame(source) if isinstance(source, pd.DataFrame) else from_bytes(read_bytes(Path(source)), expected)
 
 

@@ -10,25 +10,16 @@ import numpy as np
 import pandas as pd
 
 from simcore import limits
+from simcore.durations import NUMBER
 from simcore.errors import InputError, shown
 from simcore.workload.clean import RawLog
 from simcore.workload.sheet import check_length
 
 FIELDS = 18
-_ID, _SUBMIT, _WAIT, _RUNTIME, _ALLOCATED, _REQUESTED, _TIME_LIMIT, _USER, _GROUP, _QUEUE = (
-    0,
-    1,
-    2,
-    3,
-    4,
-    7,
-    8,
-    11,
-    12,
-    14,
-)
+_ID, _SUBMIT, _WAIT, _RUNTIME, _ALLOCATED = range(5)
+_REQUESTED, _TIME_LIMIT, _USER, _GROUP, _QUEUE = 7, 8, 11, 12, 14
 _FIRST_ROW = re.compile(rb"^[ \t]*([^;\s][^\r\n]*)", re.MULTILINE)
-_NUMBER = re.compile(r"[-+]?(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]+)?")
+_HEADER_LINE = re.compile(r"^[ \t]*;[ \t]*(\w+):[ \t]*(\S+)", re.MULTILINE)
 _BOM = b"\xef\xbb\xbf"
 
 
@@ -38,7 +29,7 @@ def is_swf(content: bytes) -> bool:
     if row is None:
         return opening.lstrip().startswith(b";")
     fields = row[1].decode("latin-1").split()
-    return len(fields) >= 5 and sum(bool(_NUMBER.fullmatch(field)) for field in fields) > len(fields) / 2
+    return len(fields) >= 5 and sum(bool(NUMBER.fullmatch(field)) for field in fields) > len(fields) / 2
 
 
 def read_swf(content: bytes) -> RawLog:
@@ -51,10 +42,10 @@ def read_swf(content: bytes) -> RawLog:
         raise _first_fault(content) from None
     if len(rows) == 0:
         raise InputError("it holds no jobs")
-    nodes = (
-        np.where(rows[:, _REQUESTED] > 0, rows[:, _REQUESTED], rows[:, _ALLOCATED]) if rows.shape[1] >= FIELDS else None
-    )
-    if nodes is None or not (rows.min() >= -limits.SECONDS and rows.max() <= 1e15) or _beyond(rows[:, :9], nodes):
+    if rows.shape[1] < FIELDS or not (rows.min() >= -limits.SECONDS and rows.max() <= 1e15):
+        raise _first_fault(content)
+    nodes = np.where(rows[:, _REQUESTED] > 0, rows[:, _REQUESTED], rows[:, _ALLOCATED])
+    if rows[:, [_SUBMIT, _WAIT, _RUNTIME, _TIME_LIMIT]].max() > limits.SECONDS or nodes.max() > limits.UNITS:
         raise _first_fault(content)
     numbers = {
         "submit": np.where(rows[:, _SUBMIT] >= 0, rows[:, _SUBMIT], np.nan),
@@ -66,11 +57,7 @@ def read_swf(content: bytes) -> RawLog:
     texts = {"job_id": pd.Series(rows[:, _ID].astype(np.int64))}
     for name, field in (("user", _USER), ("group", _GROUP), ("queue", _QUEUE)):
         texts[name] = pd.Series(rows[:, field].astype(np.int64), dtype="Int64").mask(rows[:, field] < 0)
-    header = dict(
-        re.findall(
-            r"^[ \t]*;[ \t]*(\w+):[ \t]*(\S+)", content[: 2**20].decode("latin-1").replace("\r", "\n"), re.MULTILINE
-        )
-    )
+    header = dict(_HEADER_LINE.findall(content[: 2**20].decode("latin-1").replace("\r", "\n")))
     capacity = _integer(header.get("MaxProcs"))
     capacity = capacity if capacity and 0 < capacity <= limits.UNITS else None
     return RawLog(numbers, texts, "swf", origin=_origin(header, float(rows[:, _SUBMIT].max())), capacity=capacity)
@@ -78,12 +65,6 @@ def read_swf(content: bytes) -> RawLog:
 
 def _lines(content: bytes) -> io.TextIOWrapper:
     return io.TextIOWrapper(io.BytesIO(content), "latin-1")  # only ASCII matters, whatever the comments are in
-
-
-def _beyond(leading: np.ndarray, nodes: np.ndarray) -> bool:
-    return bool(
-        leading[:, [_SUBMIT, _WAIT, _RUNTIME, _TIME_LIMIT]].max() > limits.SECONDS or nodes.max() > limits.UNITS
-    )
 
 
 def _first_fault(content: bytes) -> InputError:
@@ -94,7 +75,7 @@ def _first_fault(content: bytes) -> InputError:
             if len(fields) != width:
                 return InputError(f"line {number} has {len(fields)} fields, not {width}; complete or remove it")
             for position, field in enumerate(fields, 1):
-                if not _NUMBER.fullmatch(field):
+                if not NUMBER.fullmatch(field):
                     return InputError(
                         f"line {number}, field {position}: {shown(field)} is not a number; -1 means unknown"
                     )

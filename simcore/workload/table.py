@@ -19,8 +19,8 @@ ESTIMATED_REQUESTS = "no requested time, so their run times stand in and backfil
 class Workload:
     """Jobs in order of submission, as read-only NumPy columns. The first arrives at 0.
 
-    `workload.jobs` is the table as a DataFrame, `len(workload)` its length, and `workload.dropped`
-    counts what reading left out, by reason. Its other attributes are private.
+    `workload.jobs` is the table as a DataFrame, and `len(workload)` its length. `dropped` counts what
+    reading left out, by reason, and `notices` says what it assumed. Its other attributes are private.
     """
 
     columns: Mapping[str, np.ndarray]
@@ -82,6 +82,11 @@ class Workload:
         codes = [code for code, label in enumerate(self.labels.get(name, ())) if label in wanted]
         return np.isin(self.codes(name), codes)
 
+    def busiest(self, name: str) -> list[str]:
+        """The values that jobs have in a text column, the commonest first."""
+        counts = np.bincount(self.codes(name) + 1)[1:]
+        return [self.labels[name][code] for code in np.argsort(-counts, kind="stable") if counts[code]]
+
     def speedup(self, gpus: np.ndarray) -> np.ndarray:
         """Each job's speed-up on its entry of `gpus`."""
         return self.curves.speedup(self.labels.get("model", ()), self.codes("model"), gpus)
@@ -131,6 +136,12 @@ class Workload:
             for values in self.curves.points.get(model, ()):
                 digest.update(values.astype("<f8").tobytes())
         return digest.hexdigest()
+
+
+def as_workload(given: object) -> Workload:
+    if not isinstance(given, Workload):
+        raise InputError(f"expected a workload, not a {type(given).__name__}; pass it through read_workload")
+    return given
 
 
 def list_drops(dropped: Mapping[str, int]) -> str:

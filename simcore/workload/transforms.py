@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from simcore.durations import format_duration
-from simcore.errors import InputError, unknown
+from simcore.errors import InputError
 from simcore.workload.table import Workload
 
 
@@ -15,15 +15,6 @@ def time_window(workload: Workload, start: float, end: float) -> Workload:
     if outside.all():
         raise InputError(f"no job arrives in it; the log runs from 0 to {format_duration(workload.span)}")
     return workload.without(outside, "outside the time window").from_zero()
-
-
-def only_queue(workload: Workload, queue: str) -> Workload:
-    if "queue" not in workload:
-        raise InputError("the log has no queue column")
-    inside = workload.among("queue", (queue,))
-    if not inside.any():
-        raise InputError(unknown("queue", queue, workload.labels["queue"]))
-    return workload.without(~inside, "in another queue").from_zero()
 
 
 def at_load(workload: Workload, load: float, capacity: int) -> Workload:

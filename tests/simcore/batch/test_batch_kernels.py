@@ -5,7 +5,8 @@ import pytest
 
 import simcore
 from simcore.batch.learner import draw_samples
-from simcore.replay import UNLIMITED, Bench
+from simcore.limits import UNLIMITED
+from simcore.replay import Bench
 from tests.simcore.batch import naive
 from tests.simcore.batch.cases import POLICIES, RESOURCES, SELECTORS, random_case, random_policy, starts, twins
 

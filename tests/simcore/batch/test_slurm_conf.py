@@ -6,7 +6,8 @@ import pytest
 import simcore
 from search.spaces.registry import make_space
 from simcore.batch import Slurm
-from simcore.batch.slurm_conf import read_slurm_conf, write_slurm_conf
+from simcore.batch.slurm_conf import read_slurm_conf
+from simcore.batch.slurm_export import write_slurm_conf
 from simcore.replay import Bench
 from tests.support import sacct_log, schedfront
 

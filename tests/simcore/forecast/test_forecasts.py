@@ -67,7 +67,7 @@ def test_a_fitted_model_reloads_without_pickle(log, tmp_path):
     fitted = forecast.Forecaster(log).fit()
     fitted.save(tmp_path / "model")
     loaded = forecast.Forecaster.load(tmp_path / "model")
-    assert loaded._models.keys() == {"0.5", "0.95"}
+    assert loaded._learned.models.keys() == {"0.5", "0.95"}
     assert loaded.wait(8, "2h", user="user3") == fitted.wait(8, "2h", user="user3")
     assert not any(
         b"'|O'" in zipfile.ZipFile(tmp_path / "model").read(name)[:128]

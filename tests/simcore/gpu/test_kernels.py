@@ -6,7 +6,8 @@ import pytest
 
 import simcore
 from simcore.gpu.wfq_rules import RuleBook
-from simcore.replay import UNLIMITED, Bench
+from simcore.limits import UNLIMITED
+from simcore.replay import Bench
 from tests.simcore.gpu import naive
 
 

@@ -5,11 +5,12 @@ import pytest
 from scipy.optimize import linear_sum_assignment
 
 import simcore
+from simcore.limits import UNLIMITED
 from simcore.placement.engine import AFTER_SOLVING, BEFORE_SOLVING
 from simcore.placement.race import solve_on_threads
 from simcore.placement.simulator import Rounds
 from simcore.placement.world import LINK_A_SLOT, REQUESTS
-from simcore.replay import UNLIMITED, Bench
+from simcore.replay import Bench
 from tests.simcore.placement.test_flow import oracle
 
 CLUSTER = {"machines": 10, "slots": 2, "machines_per_rack": 4}

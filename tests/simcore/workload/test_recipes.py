@@ -32,9 +32,11 @@ def test_size_error_makes_even_fifo_mispredict():
 def test_queue_window_and_load(tmp_path):
     path = tmp_path / "log.csv"
     path.write_text("submit,runtime,nodes,queue\n" + "".join(f"{60 * k},32,1,{'ab'[k % 2]}\n" for k in range(10)))
-    workload = simcore.build_workload({"trace": str(path), "queue": "a", "window": ["2m", "7m"], "load": 0.5}, GPUS)
+    workload = simcore.build_workload({"trace": str(path), "partition": "a", "window": ["2m", "7m"], "load": 0.5}, GPUS)
     assert workload.jobs[["job_id", "submit"]].values.tolist() == [[2, 0], [4, 3], [6, 6]]
-    assert workload.dropped == {"in another queue": 5, "outside the time window": 2}
+    assert workload.dropped == {"in another partition": 5, "outside the time window": 2}
+    with pytest.raises(simcore.InputError, match="write partition:"):
+        simcore.build_workload({"trace": str(path), "queue": "a"}, GPUS)
 
 
 def hpc(jobs=20_000, **transforms):

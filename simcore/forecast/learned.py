@@ -1,0 +1,65 @@
+"""Our own predictors, `best` and `learned`, fitted to one history and asked about new jobs."""
+
+from typing import Any
+
+import numpy as np
+
+from simcore.errors import InputError
+from simcore.forecast import boosting
+from simcore.forecast.history import History
+from simcore.forecast.queue_state import Moments
+from simcore.forecast.signals import Queries, own_jobs, signals
+
+MEDIAN = 0.5
+_CALIBRATION_SHARE = 0.25
+
+
+class LearnedWaits:
+    """`models` and their conformal `offsets` are by quantile, written as text."""
+
+    def __init__(self, history: History, now: float, origin: float | None) -> None:
+        self._history, self._now, self._origin = history, now, origin or 0.0
+        self.models: dict[str, Any] = {}
+        self.offsets: dict[str, float] = {}
+
+    def fit(self, quantile: float) -> None:
+        """Train whichever of the median and `quantile` is missing."""
+        if not boosting.is_installed():
+            raise InputError(boosting.INSTALL)
+        history = self._history
+        rows = boosting.training_rows(history, self._now)
+        if len(rows) < 2 * boosting.FEWEST_JOBS:
+            raise InputError(
+                f"the history is too short to learn from: {len(rows)} jobs had started, "
+                f"and {2 * boosting.FEWEST_JOBS} would do"
+            )
+        if levels := [level for level in dict.fromkeys((MEDIAN, quantile)) if str(level) not in self.models]:
+            first = rows[0]
+            features = signals(history, own_jobs(history, np.arange(first, len(history.submit))), self._origin)
+            for level in levels:
+                self.offsets[str(level)] = self._calibrate(features, first, level)
+                self.models[str(level)] = boosting.train_quantile(features[rows - first], history.wait[rows], level)
+
+    def _calibrate(self, features: np.ndarray, first: int, quantile: float) -> float:
+        """The conformal offset that a model trained without the latest jobs reaches on them."""
+        history, split = self._history, first + int(len(features) * (1 - _CALIBRATION_SHARE))
+        early = first + np.flatnonzero(history.start[first:] < history.submit[split])
+        if len(early) == 0:
+            return 0.0
+        model = boosting.train_quantile(features[early - first], history.wait[early], quantile)
+        log_bounds = model.inplace_predict(features[split - first :])
+        return float(boosting.conformal_offsets(history.take(slice(split, None)), log_bounds, quantile, self._now)[-1])
+
+    def describe(self, nodes: np.ndarray, times: np.ndarray, user: int, queue: int) -> np.ndarray:
+        """The features of jobs submitted now."""
+        count = len(nodes)
+        moments = Moments(np.full(count, self._now), np.full(count, len(self._history.submit)))
+        queries = Queries(moments, nodes.astype(float), times, np.full(count, user), np.full(count, queue))
+        return signals(self._history, queries, self._origin)
+
+    def expected(self, features: np.ndarray) -> np.ndarray:
+        return boosting.predict_wait(self.models[str(MEDIAN)], features)
+
+    def bound(self, features: np.ndarray, quantile: float) -> np.ndarray:
+        upper = boosting.predict_wait(self.models[str(quantile)], features, self.offsets[str(quantile)])
+        return np.maximum(upper, self.expected(features)) if quantile >= MEDIAN else upper
