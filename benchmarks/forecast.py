@@ -6,7 +6,7 @@ import numpy as np
 
 import simcore
 from benchmarks.common import batch_log, table
-from search.report.scores import backtest_tables, reservation_table
+from search.report.forecast_tables import backtest_tables, reservation_table
 from simcore import forecast
 from simcore.forecast.history import history_of
 

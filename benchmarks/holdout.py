@@ -10,7 +10,7 @@ import search
 import simcore
 from benchmarks.common import batch_log, table
 from search.experiment.periods import training_jobs
-from search.lane import policy_text
+from search.plain import policy_text
 from simcore.replay import Bench
 
 SEEDS = range(5)

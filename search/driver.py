@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from search.errors import RunError
 from search.examination import examine, is_examined
@@ -20,6 +21,7 @@ from search.experiment.source import Source, load_experiment
 from search.loop import SearchLoop
 from search.plain import plain
 from search.progress import RunProgress
+from search.report.page import write_report
 from search.results import Run
 from search.samplers.registry import sampler_named
 from search.store.manifest import FORMAT_VERSION, library_versions
@@ -59,10 +61,10 @@ def run(
             if plan.current and plan.current.not_modelled:
                 bar.warn(f"not modelled from {settings.current}: {'; '.join(plan.current.not_modelled)}")
             _search(plan, launch, writer, bar)
-        result = Run(directory)
-        _require_a_success(result)
-        result.report()
-    return result
+        snapshot = Snapshot(directory)
+        _require_a_success(snapshot.evaluations)
+        write_report(snapshot)
+    return Run(directory)
 
 
 def _search(plan: Plan, launch: Launch, writer: RunWriter, bar: RunProgress) -> None:
@@ -113,7 +115,6 @@ def manifest_for(plan: Plan) -> dict[str, Any]:
     return plain(manifest)
 
 
-def _require_a_success(result: Run) -> None:
-    evaluations = result.evaluations()
+def _require_a_success(evaluations: pd.DataFrame) -> None:
     if evaluations["status"].eq("failed").all():
         raise RunError(f"every evaluation failed; the commonest reason: {evaluations['error'].mode().iloc[0]}")

@@ -1,10 +1,9 @@
 """One search with one seed: asks its sampler, gets each policy evaluated, and tells the results in order."""
 
-import json
 import math
 import time
 from collections import deque
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
@@ -15,11 +14,8 @@ from search.errors import RunError
 from search.execution.evaluator import Result
 from search.experiment.constraints import Constraint
 from search.frontier.objectives import Objectives
+from search.plain import policy_text
 from search.samplers.base import Sampler
-
-
-def policy_text(policy: Mapping[str, Any]) -> str:
-    return json.dumps(policy, separators=(",", ":"))
 
 
 @dataclass(frozen=True)

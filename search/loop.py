@@ -12,7 +12,8 @@ from search.execution.base import Executor, Task
 from search.execution.dispatcher import Dispatcher
 from search.execution.evaluator import Result
 from search.experiment.plan import Plan
-from search.lane import Context, Lane, policy_text
+from search.lane import Context, Lane
+from search.plain import policy_text
 from search.progress import RunProgress
 from search.samplers.registry import sampler_named
 from search.store.manifest import library_versions

@@ -1,8 +1,11 @@
-"""Results as values that JSON can hold."""
+"""Results and policies as values that JSON can hold."""
 
+import json
 import math
 from collections.abc import Mapping
 from typing import Any
+
+from simcore.errors import InputError, shown
 
 
 def plain(value: Any) -> Any:
@@ -14,3 +17,15 @@ def plain(value: Any) -> Any:
     if hasattr(value, "tolist"):
         return plain(value.tolist())
     return None if isinstance(value, float) and not math.isfinite(value) else value
+
+
+def policy_text(policy: Any) -> str:
+    """A policy as the store holds it. Users' own spaces may give typed models, or NumPy's numbers and arrays."""
+    return json.dumps(policy, separators=(",", ":"), default=_built_in)
+
+
+def _built_in(value: Any) -> Any:
+    for method in ("tolist", "to_dict"):
+        if hasattr(value, method):
+            return getattr(value, method)()
+    raise InputError(f"a policy holds only numbers, text, lists and mappings; got {shown(value)}")

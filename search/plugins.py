@@ -5,6 +5,7 @@ from search.samplers.registry import SAMPLERS
 from search.spaces.base import Space
 from search.spaces.registry import SPACES
 from simcore.errors import InputError, shown
+from simcore.families import all_families
 
 _BUILT_IN = {Space: frozenset(SPACES), Sampler: frozenset(SAMPLERS)}
 
@@ -17,7 +18,7 @@ def register(name: str, plugin: type[Space] | type[Sampler]) -> None:
         raise InputError(f"{shown(name)} is built in; choose another name")
     if issubclass(plugin, Sampler):
         SAMPLERS[name] = plugin
-    elif hasattr(plugin, "family"):
+    elif getattr(plugin, "family", None) in (families := [family.name for family in all_families().values()]):
         SPACES[name] = plugin
     else:
-        raise InputError(f"{plugin.__name__} needs a family: gpu, batch or placement")
+        raise InputError(f"{plugin.__name__} needs a family, one of {', '.join(families)}")

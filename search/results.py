@@ -1,7 +1,7 @@
 """A stored run, finished or not."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -49,6 +49,10 @@ class Run:
     def pick(self, where: str | Sequence[str] = (), best: str | None = None) -> dict[str, Any]:
         """One policy: the knee, or the best by the metric `best`, among those that meet `where`."""
         return json.loads(Snapshot(self.path).pick([where] if isinstance(where, str) else where, best)["policy"])
+
+    def slurm_conf(self, policy: Mapping[str, Any]) -> str:
+        """The lines of `slurm.conf` that set a policy from `pick`, marked where they change the site's own."""
+        return Snapshot(self.path).slurm_conf(policy)
 
     def validation(self) -> pd.DataFrame:
         """The metrics of frontier policies and baselines under each `check`, such as `holdout` or `load`."""

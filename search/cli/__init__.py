@@ -5,7 +5,8 @@ import sys
 
 import typer
 
-from search.cli import forecast, logs, runs, site
+from search.cli import forecast, logs, results, runs, site
+from search.cli.output import note
 from search.errors import RunError
 from simcore.errors import InputError
 
@@ -23,10 +24,10 @@ for _command in (
     logs.init,
     runs.examples,
     runs.run,
-    runs.frontier,
-    runs.coverage,
-    runs.pick,
-    runs.report,
+    results.frontier,
+    results.coverage,
+    results.pick,
+    results.report,
     site.calibrate,
 ):
     app.command()(_command)
@@ -39,5 +40,5 @@ def main() -> None:
     try:
         app(prog_name="schedfront")
     except (InputError, RunError) as error:
-        print(f"error: {error}", file=sys.stderr)
+        note(f"error: {error}")
         sys.exit(2)

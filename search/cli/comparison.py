@@ -6,9 +6,8 @@ from typing import Any
 
 import pandas as pd
 
-from search.cli.inputs import cluster_for
+from search.cli.inputs import Chosen, cluster_for
 from search.cli.output import note, print_json, print_table, say
-from search.experiment.yamlfile import Document
 from search.frontier.objectives import MetricInfo
 from simcore.errors import InputError
 from simcore.fidelity import as_table, disagreement
@@ -17,33 +16,40 @@ from simcore.replay import Bench, Schedule
 from simcore.workload.read import read_workload
 from simcore.workload.table import list_drops
 
-Chosen = tuple[str, Any, Document]
-
 
 def bench_for(log: Path, reading: dict[str, Any], cluster: dict[str, Any], first: Chosen) -> tuple[Bench, list[str]]:
-    """The jobs and cluster to replay, and the metrics that the experiment stores if `log` is one."""
+    """The jobs and cluster to replay, and the metrics that `log` names if it is an experiment or a run."""
     if log.is_dir() or log.suffix in (".yaml", ".yml"):
-        from search.experiment.plan import make_plan
-        from search.experiment.source import load_experiment
-        from search.store.manifest import read_manifest
-
         overrides = {f"workload.{key}": value for key, value in reading.items()}
-        overrides |= {f"cluster.{key}": value for key, value in cluster.items()}
-        experiment, document = load_experiment(read_manifest(log)["experiment"] if log.is_dir() else log, overrides)
-        with document.blamed():
-            plan = make_plan(experiment)
-        return plan.bench, list(plan.metrics)
+        return _as_searched(log, overrides | {f"cluster.{key}": value for key, value in cluster.items()})
     workload = read_workload(log, **reading)
-    with first[2].blamed():
-        cluster = cluster or cluster_for(first[1], workload)
+    with first.document.blamed():
+        cluster = cluster or cluster_for(first.policy, workload)
     return Bench(workload, cluster), []
+
+
+def _as_searched(path: Path, overrides: dict[str, Any]) -> tuple[Bench, list[str]]:
+    from search.experiment.plan import benches, make_plan
+    from search.experiment.source import load_experiment
+    from search.store.manifest import read_manifest
+
+    manifest = read_manifest(path) if path.is_dir() else None
+    experiment, document = load_experiment(manifest["experiment"] if manifest else path, overrides)
+    with document.blamed():
+        if manifest is None:
+            plan = make_plan(experiment)
+            return plan.bench, list(plan.metrics)
+        whole, bench = benches(experiment)  # the run's spaces and samplers may have been its author's own
+    if not overrides and whole.workload.fingerprint() != manifest["workload"]["hash"]:
+        note(f"warning: the jobs or curves have changed since {path} was run, so its results will not be reproduced")
+    return bench, list(manifest["metrics"])
 
 
 class Comparison:
     def __init__(
         self, bench: Bench, chosen: list[Chosen], asked: list[str] | None, stored: list[str], keep_jobs: bool
     ) -> None:
-        self._bench, self._labels, self._policies = bench, [label for label, _, _ in chosen], []
+        self._bench, self._labels, self._policies = bench, [one.label for one in chosen], []
         for _, policy, document in chosen:
             with document.blamed():
                 self._policies.append(bench.policy(policy))

@@ -1,7 +1,7 @@
 """The `forecast` commands."""
 
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option, Typer
 
@@ -10,6 +10,9 @@ from search.cli.options import reads_log
 from search.cli.output import note, print_json, print_table, progress_bar, say
 from simcore.durations import format_duration as show
 from simcore.errors import InputError
+
+if TYPE_CHECKING:
+    from search.cli.waits import Waits
 
 app = Typer(
     help="When will my job start, and how sure is that?",
@@ -27,49 +30,18 @@ At = Annotated[
     str | None, Option(metavar="WHEN", help="A date and time, or the time since the first job; the end by default.")
 ]
 User = Annotated[str | None, Option(metavar="NAME", help="Who submits the job.")]
-Queue = Annotated[str | None, Option(metavar="NAME", help="Where it is submitted; the busiest queue by default.")]
+Queue = Annotated[
+    str | None, Option(metavar="NAME", help="Where it is submitted. Bounds then rest on that queue alone.")
+]
 Simulated = Annotated[
     str | None, Option("--policy", metavar="NAME|FILE", help="Use the waits of a replay under this policy.")
 ]
 
 
-def _is_model(path: Path) -> bool:
-    import zipfile
+def _waits(log: Path, reading: dict[str, Any], policy: str | None = None, cluster: str | None = None) -> "Waits":
+    from search.cli.waits import Waits
 
-    return path.suffix == ".npz" or (path.is_file() and zipfile.is_zipfile(path))
-
-
-def _waits(log: Path, reading: dict[str, Any], policy: str | None, cluster: str | None) -> Any:
-    """The log, or a replay of it."""
-    import simcore
-
-    if _is_model(log):
-        raise InputError(
-            f"{log}: is an archive or a fitted model, but this command, --at, --policy "
-            "and reading options need a log, plain or gzipped"
-        )
-    workload = simcore.read_workload(log, **{"curves": "linear", **reading})
-    if policy is None:
-        if cluster is not None:
-            raise InputError("--cluster is for a replay; give --policy too")
-        return workload
-    return simcore.simulate(workload, *_cluster_and_policy(workload, cluster, policy))
-
-
-def _cluster_and_policy(workload: Any, cluster: str | None, policy: str) -> tuple[Any, Any]:
-    """For a replay. Here `--nodes` is the job's size, so only `--cluster` can give the machine's."""
-    from search.cli.inputs import cluster_for, read_cluster, read_policy
-
-    chosen = read_policy(policy)[1]
-    return read_cluster(cluster) or cluster_for(chosen, workload, "--cluster '{{{}: N}}'"), chosen
-
-
-def _forecaster(log: Path, reading: dict[str, Any], at: str | None, policy: str | None, cluster: str | None) -> Any:
-    from simcore.forecast import Forecaster
-
-    if _is_model(log) and not (reading or at or policy or cluster):
-        return Forecaster.load(log)
-    return Forecaster(_waits(log, reading, policy, cluster), at)
+    return Waits(log, reading, policy, cluster)
 
 
 def _tell(answer: dict[str, Any], json: bool, *lines: str) -> None:
@@ -102,11 +74,10 @@ def wait(
 
     Example: schedfront forecast wait jobs.sacct --nodes 16 --time 4h --quantile 0.9
     """
-    answer = _forecaster(log, reading, at, policy, cluster).wait(
-        nodes, time, quantile, confidence, user=user, queue=queue
-    )
+    model = _waits(log, reading, policy, cluster).forecaster(at)
+    answer = model.wait(nodes, time, quantile, confidence, user=user, queue=queue)
     if answer["bound"] is None:
-        raise InputError(f"{log}: {next(notice for notice in answer['notices'] if 'for a bound' in notice)}")
+        raise InputError(f"{log}: {answer['notices'][0]}")
     covered = answer["backtested_coverage"]
     record = "" if covered is None else f"; such bounds held {covered:.1%} of the time in this log"
     lines = [f"Expected wait: {show(answer['expected'])} (a median)"]
@@ -131,6 +102,7 @@ def chance(
     within: Annotated[str, Option(metavar="DURATION", help="The deadline.")],
     confidence: Confidence = 0.95,
     at: At = None,
+    queue: Queue = None,
     policy: Simulated = None,
     cluster: shared.ClusterSpec = None,
     json: shared.Json = False,
@@ -141,7 +113,7 @@ def chance(
 
     Example: schedfront forecast chance jobs.sacct --nodes 16 --time 4h --within 90m
     """
-    answer = _forecaster(log, reading, at, policy, cluster).chance(nodes, time, within, confidence)
+    answer = _waits(log, reading, policy, cluster).forecaster(at).chance(nodes, time, within, confidence, queue=queue)
     basis = f"at {100 * confidence:g}% confidence, from {answer['history']:,} waits taken as independent"
     _tell(answer, json, f"At least {answer['probability']:.1%} to start within {show(answer['within'])} ({basis})")
 
@@ -162,32 +134,20 @@ def rank(
 
     Example: schedfront forecast rank first.sacct second.sacct --nodes 16 --time 4h
     """
+    from search.cli.waits import is_model
+    from search.report.forecast_tables import ranking_table
     from simcore import forecast
 
     machines = {
-        str(log): forecast.Forecaster.load(log) if _is_model(log) else _waits(log, reading, None, None) for log in logs
+        str(log): forecast.Forecaster.load(log) if is_model(log) else _waits(log, reading).workload() for log in logs
     }
-    only: Any = next(iter(machines.values()))
-    if len(machines) == 1 and len(getattr(only, "labels", {}).get("queue", ())) > 1:
-        machines = {f"queue {name}": only.take(only.among("queue", (name,))) for name in only.labels["queue"]}
     answers = forecast.rank(machines, nodes, time, quantile, confidence)
     if answers[0]["bound"] is None:
-        raise InputError("; ".join(f"{answer['name']}: {answer['notices'][-1]}" for answer in answers[:5]))
+        raise InputError("; ".join(f"{answer['name']}: {answer['notices'][0]}" for answer in answers[:5]))
     if json:
         print_json(answers)
-        return
-    rows = [["", f"{100 * quantile:g}% start within", "held in the log", "notes"]]
-    for answer in answers:
-        bound, covered = answer["bound"], answer.get("backtested_coverage")
-        rows.append(
-            [
-                answer["name"],
-                "-" if bound is None else show(bound),
-                "-" if covered is None else f"{covered:.1%}",
-                "; ".join(answer["notices"]),
-            ]
-        )
-    print_table(rows, text_columns=(0, 3))
+    else:
+        print_table(ranking_table(answers, quantile), text_columns=(0, 3))
 
 
 @app.command()
@@ -200,6 +160,7 @@ def reserve(
     probability: Annotated[float, Option(metavar="P", help="How likely they must be to be ready.")],
     confidence: Confidence = 0.95,
     at: At = None,
+    queue: Queue = None,
     policy: Simulated = None,
     cluster: shared.ClusterSpec = None,
     json: shared.Json = False,
@@ -210,7 +171,8 @@ def reserve(
 
     Example: schedfront forecast reserve jobs.sacct --nodes 16 --time 2h --start-in 24h --probability 0.75
     """
-    answer = _forecaster(log, reading, at, policy, cluster).reserve(nodes, time, start_in, probability, confidence)
+    model = _waits(log, reading, policy, cluster).forecaster(at)
+    answer = model.reserve(nodes, time, start_in, probability, confidence, queue=queue)
     lines = [f"No lead reaches {100 * probability:g}%; the best on offer is {answer['probability']:.1%}."]
     if answer["attainable"]:
         lines = [
@@ -244,7 +206,7 @@ def wait_map(
 
     if out.suffix not in (".png", ".pdf", ".svg"):
         raise InputError(f"--out {out}: must end in .png, .pdf or .svg")
-    waits = _forecaster(log, reading, at, policy, cluster).map(user=user, queue=queue)
+    waits = _waits(log, reading, policy, cluster).forecaster(at).map(user=user, queue=queue)
     draw_wait_map(waits, out)
     grid = {"nodes": waits.index, "requested_time": waits.columns, "expected": waits.to_numpy()}
     _tell({"picture": str(out), **grid, "notices": waits.attrs["notices"]}, json, str(out))
@@ -266,9 +228,11 @@ def fit(
 
     Example: schedfront forecast fit jobs.sacct --out model.npz
     """
-    if out.exists() and not _is_model(out):
+    from search.cli.waits import is_model
+
+    if out.exists() and not is_model(out):
         raise InputError(f"{out}: already exists and is not a model; choose another --out")
-    _forecaster(log, reading, at, policy, cluster).fit(quantile).save(out)
+    _waits(log, reading, policy, cluster).forecaster(at).fit(quantile).save(out)
     note(f"Wrote {out}")
 
 
@@ -290,30 +254,28 @@ def finish(
     Example: schedfront forecast finish queue.csv --nodes 100 --policy easy
     """
     from search.cli.inputs import read_cluster, read_policy
+    from search.report.forecast_tables import playout_table
     from simcore import forecast
     from simcore.families import size_key
 
-    chosen, machine = read_policy(policy)[1], read_cluster(cluster, gpus=gpus, nodes=nodes)
+    chosen, machine = read_policy(policy), read_cluster(cluster, gpus=gpus, nodes=nodes)
     if not machine:
-        raise InputError(f"a snapshot does not say how large its cluster is; give --{size_key(chosen)} N")
-    jobs = forecast.finish(
-        snapshot, machine, chosen, at=at, **shared.given(columns=columns, curves=curves, decimal=decimal)
-    )
+        raise InputError(f"a snapshot does not say how large its cluster is; give --{size_key(chosen.policy)} N")
+    reading = shared.given(columns=columns, curves=curves, decimal=decimal)
+    jobs = forecast.finish(snapshot, machine, chosen.checked(machine), at=at, **reading)
     if json:
         print_json(jobs.to_dict("records"))
     else:
-        rows = (
-            [str(job.job_id), show(job.start_in), show(job.end_in), str(job.start), str(job.end)]
-            for job in jobs.round(3).itertuples()
-        )
-        print_table([["job", "starts in", "ends in", "start", "end"], *rows])
+        print_table(playout_table(jobs))
 
 
 @app.command()
 @reads_log
 def backtest(
     log: shared.Log,
-    quantile: Quantile = 0.95,
+    quantile: Annotated[
+        float | None, Option(metavar="Q", help="The share that bounds (0.95) or reservations (several) should meet.")
+    ] = None,
     confidence: Confidence = 0.95,
     policy: Simulated = None,
     cluster: shared.ClusterSpec = None,
@@ -328,21 +290,29 @@ def backtest(
 
     Example: schedfront forecast backtest jobs.sacct --quantile 0.95
     """
-    from search.report.scores import backtest_tables, reservation_table
+    from search.report.forecast_tables import backtest_tables, reservation_table
     from simcore import forecast
 
+    waits = _waits(log, reading, policy, cluster)
     result: Any
-    with progress_bar("backtesting") as progress:
-        if reservations:
-            workload = _waits(log, reading, None, None)
-            machine, chosen = _cluster_and_policy(workload, cluster, policy or "easy")
-            result = forecast.backtest_reservations(workload, machine, chosen, progress=progress)
-        else:
-            result = forecast.backtest(_waits(log, reading, policy, cluster), quantile, confidence, progress=progress)
-    for table in () if json else [reservation_table(result)] if reservations else backtest_tables(result):
-        print_table(table)
-        print()
+    if reservations:
+        workload = waits.workload()
+        settings = waits.replay_settings(workload)
+        asked: Any = {} if quantile is None else {"probabilities": [quantile]}
+        with progress_bar("backtesting") as progress:
+            result = forecast.backtest_reservations(
+                workload, *settings, confidence=confidence, progress=progress, **asked
+            )
+        tables, notices = [reservation_table(result)], []
+    else:
+        source = waits.source()
+        with progress_bar("backtesting") as progress:
+            result = forecast.backtest(source, 0.95 if quantile is None else quantile, confidence, progress=progress)
+        tables, notices = backtest_tables(result), result["notices"]
     if json:
         print_json(result)
-    for notice in () if reservations else result["notices"]:
+    for table in () if json else tables:
+        print_table(table)
+        print()
+    for notice in notices:
         note(f"note: {notice}")

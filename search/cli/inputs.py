@@ -1,40 +1,65 @@
-"""From a command's arguments to a cluster and policies."""
+"""From a command's arguments to a workload, a cluster and policies."""
 
 import math
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
+from search.cli.output import note
+from search.experiment.site_file import SiteFile, as_site
 from search.experiment.yamlfile import Document
 from simcore.batch.recorded import peak_in_use
 from simcore.batch.slurm_conf import load_slurm_conf
-from simcore.errors import InputError
-from simcore.families import all_families, parse_cluster, size_key
+from simcore.errors import InputError, at
+from simcore.families import all_families, family_of, parse_cluster, parse_policy, size_key
+from simcore.models import Policy
+from simcore.workload.read import read_workload
 from simcore.workload.table import Workload
+
+
+class Chosen(NamedTuple):
+    """What one `--policy` gives."""
+
+    label: str
+    policy: Any
+    document: Document
+
+    def checked(self, cluster: dict[str, Any]) -> Policy:
+        """The typed policy. A mistake in it is reported with its file and line."""
+        family = family_of(cluster)
+        with self.document.blamed():
+            return parse_policy(self.policy, family)
+
+
+def read_log(log: Path, reading: dict[str, Any]) -> Workload:
+    """For a command that does not depend on how jobs scale, and so can do without curves."""
+    return read_workload(log, **{"curves": "linear", **reading})
 
 
 def _document(spec: str, option: str) -> Document:
     return Document(spec, option) if spec.lstrip().startswith("{") else Document.read(Path(spec))
 
 
-def read_policy(spec: str) -> tuple[str, Any, Document]:
-    """A label, the policy and where it came from, given a name, a YAML or JSON file, or inline YAML."""
+def read_policy(spec: str) -> Chosen:
+    """From a name, a YAML or JSON file, a `slurm.conf`, or inline YAML."""
     named: dict[str, Any] = {name: name for family in all_families().values() for name in family.policies}
     named |= {name: policy for family in all_families().values() for name, policy in family.baselines.items()}
     if spec in named or not (any(mark in spec for mark in "{./") or Path(spec).exists()):
-        return spec, named.get(spec, spec), Document("", "--policy")
+        return Chosen(spec, named.get(spec, spec), Document("", "--policy"))
     if ".conf" in Path(spec).suffixes and not spec.endswith((".yaml", ".json")):
-        return spec, load_slurm_conf(Path(spec)).policy, Document("", spec)
+        conf = load_slurm_conf(Path(spec))
+        if conf.not_modelled:
+            note(f"warning: not modelled from {spec}: {'; '.join(conf.not_modelled)}")
+        return Chosen(spec, conf.policy, Document("", spec))
     document = _document(spec, "--policy")
     policy = document.data
-    if isinstance(policy, dict) and isinstance(policy.get("policy"), dict):  # the JSON of `pick`, or a site model
+    if isinstance(policy, dict) and isinstance(policy.get("policy"), dict):  # the JSON of `pick`, or a site file
         policy = policy["policy"]
-    return spec, policy, document
+    return Chosen(spec, policy, document)
 
 
-def site_file(spec: str | None) -> dict[str, Any]:
-    """The whole of what `--cluster` gives, if that is a site model with its `policy` and how its log was read."""
-    data = None if spec is None else _document(spec, "--cluster").data
-    return data if isinstance(data, dict) and "cluster" in data else {}
+def read_site(spec: str) -> SiteFile:
+    """The whole of what `--cluster` gives."""
+    return as_site(_document(spec, "--cluster").data)
 
 
 def read_cluster(spec: str | None, **sizes: int | None) -> dict[str, Any]:
@@ -45,8 +70,8 @@ def read_cluster(spec: str | None, **sizes: int | None) -> dict[str, Any]:
         raise InputError(f"give only one of {' and '.join(f'--{key}' for key in given)}")
     if spec is not None:
         document = _document(spec, "--cluster")
-        cluster = document.data.get("cluster", document.data) if isinstance(document.data, dict) else document.data
-        with document.blamed():
+        cluster = as_site(document.data).cluster
+        with document.blamed(), at(*["cluster"] * (cluster is not document.data)):
             parse_cluster(cluster | given if isinstance(cluster, dict) else cluster)
     return cluster | given
 
@@ -67,6 +92,5 @@ def guess_cluster(workload: Workload) -> tuple[dict[str, Any], str]:
         return {"nodes": peak_in_use(workload)}, "the most that the log shows in use at once; check it"
     demand = workload.load(1)
     size = max(math.ceil(demand / 0.9) if math.isfinite(demand) else 1, int(workload["nodes"].max()))
-    return {
-        "gpus" if workload.elastic else "nodes": size
-    }, "A GUESS that gives a load of about 0.9; put in the real size"
+    key = "gpus" if workload.elastic else "nodes"
+    return {key: size}, "A GUESS that gives a load of about 0.9; put in the real size"

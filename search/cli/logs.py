@@ -8,7 +8,7 @@ from typing import Annotated, Any
 from typer import Option
 
 from search.cli import options as shared
-from search.cli.output import note, print_json, print_table, save_table, save_text, say
+from search.cli.output import note, print_json, print_table, refuse_to_overwrite, save_table, save_text, say
 from simcore.durations import format_duration
 from simcore.errors import InputError
 
@@ -19,6 +19,7 @@ def inspect(
     gpus: shared.Gpus = None,
     nodes: shared.Nodes = None,
     machines: shared.Machines = None,
+    cluster: shared.ClusterSpec = None,
     json: shared.Json = False,
     *,
     reading: dict[str, Any],
@@ -27,16 +28,15 @@ def inspect(
 
     Example: schedfront inspect jobs.csv --gpus 64
     """
-    from search.cli.inputs import read_cluster
+    from search.cli.inputs import read_cluster, read_log
     from simcore.families import parse_cluster
-    from simcore.workload.read import read_workload
     from simcore.workload.summary import summarise
 
-    cluster = read_cluster(None, gpus=gpus, nodes=nodes, machines=machines)
-    workload = read_workload(log, **{"curves": "linear", **reading})
+    machine = read_cluster(cluster, gpus=gpus, nodes=nodes, machines=machines)
+    workload = read_log(log, reading)
     if "curves" not in reading and "model" in workload:
         workload = workload.with_notice("jobs name models, but without --curves their run times assume linear scaling")
-    summary = summarise(workload, parse_cluster(cluster).capacity if cluster else None)
+    summary = summarise(workload, parse_cluster(machine).capacity if machine else None)
     if json:
         print_json(summary)
     else:
@@ -122,20 +122,18 @@ def init(
 
     Example: schedfront init jobs.csv --gpus 64 --out experiment.yaml
     """
-    from search.cli.inputs import guess_cluster, read_cluster, site_file
+    from search.cli.inputs import guess_cluster, read_cluster, read_log, read_site
     from search.experiment.template import starter_experiment
     from simcore.replay import Bench
-    from simcore.workload.read import read_workload
     from simcore.workload.sacct import SHARED_NODES
 
-    if out.exists():
-        raise InputError(f"{out}: already exists; remove it, or choose another --out")
-    workload = read_workload(log, **{"curves": "linear", **reading})
+    refuse_to_overwrite(out)
+    workload = read_log(log, reading)
     notes, curves = {}, reading.get("curves")
     machine = read_cluster(cluster, gpus=gpus, nodes=nodes, machines=machines)
     if not machine and "unit" not in reading and SHARED_NODES in workload.notices:
         reading["unit"], notes["unit"] = "cpus", "jobs share nodes at this site, so `nodes` counts CPUs"
-        workload = read_workload(log, **reading)
+        workload = read_log(log, reading)
     recipe = {"trace": _relative(log, out.parent), **reading}
     if curves not in (None, "linear"):
         recipe["curves"] = _relative(Path(str(curves)), out.parent)
@@ -145,7 +143,7 @@ def init(
         machine, notes["cluster"] = guess_cluster(workload)
     bench = Bench(workload, machine)
     text = starter_experiment(
-        log.name.split(".")[0] or "experiment", recipe, notes, bench, site_file(cluster).get("policy")
+        log.name.split(".")[0] or "experiment", recipe, notes, bench, read_site(cluster).policy if cluster else None
     )
     for caveat in bench.workload.caveats():
         note(f"note: {caveat}")

@@ -34,7 +34,7 @@ Gpus = Annotated[int | None, Option(metavar="N", help="A cluster of N GPUs for e
 Nodes = Annotated[int | None, Option(metavar="N", help="A cluster of N nodes (or CPUs, or GPUs) for rigid jobs.")]
 Machines = Annotated[int | None, Option(metavar="N", help="A cluster of N machines for tasks to be placed on.")]
 ClusterSpec = Annotated[
-    str | None, Option("--cluster", metavar="FILE", help="The cluster as YAML: a file, or inline as '{gpus: 64}'.")
+    str | None, Option("--cluster", metavar="FILE", help="The cluster as YAML, in a file or inline: '{gpus: 64}'.")
 ]
 
 
@@ -65,10 +65,9 @@ def reads_log(command: Callable[..., None]) -> Callable[..., None]:
     def with_options(**arguments: Any) -> None:
         reading = given(**{name: arguments.pop(name) for name in _READING})
         if arguments.get("cluster"):
-            from search.cli.inputs import site_file
-            from search.experiment.source import site_reading
+            from search.cli.inputs import read_site
 
-            reading = site_reading(site_file(arguments["cluster"])) | reading
+            reading = read_site(arguments["cluster"]).reading | reading
         command(**arguments, reading=reading)
 
     own = [parameter for parameter in signature(command).parameters.values() if parameter.name != "reading"]

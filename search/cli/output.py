@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from search.plain import plain
-from simcore.errors import writing
+from simcore.errors import InputError, writing
 
 
 def print_json(data: Any) -> None:
@@ -71,3 +71,9 @@ def save_table(table: Any, path: Path) -> None:
         for name in table.select_dtypes(exclude=["number", "bool"]):
             table = table.assign(**{name: table[name].astype("str").str.replace(r"^([=+\-@\t\r])", r"'\1", regex=True)})
         table.to_csv(path, index=False)
+
+
+def refuse_to_overwrite(path: Path | None) -> None:
+    """For files that people go on to edit."""
+    if path is not None and path.exists():
+        raise InputError(f"{path}: already exists; remove it, or choose another --out")

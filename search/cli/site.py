@@ -7,13 +7,7 @@ from typing import Annotated, Any
 from typer import Option
 
 from search.cli import options as shared
-from search.cli.output import note, print_json, print_table, progress_bar, save_text
-from simcore.errors import InputError
-
-_PREAMBLE = """\
-# A model of the site, guessed from the first 70% of its log. These rules reproduce the recorded waits;
-# they need not be the real ones. Correct what you know, then use it with `cluster: THIS_FILE`.
-"""
+from search.cli.output import note, print_json, print_table, progress_bar, refuse_to_overwrite, save_text
 
 
 @shared.reads_log
@@ -35,21 +29,19 @@ def calibrate(
 
     Example: schedfront calibrate jobs.sacct --unit cpus --policy slurm.conf --out site.yaml
     """
-    from search.cli.inputs import read_cluster, read_policy
-    from search.experiment.source import site_reading
-    from search.experiment.yamlfile import dump_site
+    from search.cli.inputs import read_cluster, read_log, read_policy
+    from search.experiment.site_file import SiteFile, dump_site
     from simcore.batch import calibration
     from simcore.fidelity import as_table, disagreement
-    from simcore.workload.read import read_workload
 
-    if out is not None and out.exists():
-        raise InputError(f"{out}: already exists; remove it, or choose another --out")
-    workload, machine = read_workload(log, **{"curves": "linear", **reading}), read_cluster(cluster, nodes=nodes)
-    for notice in workload.notices:
-        note(f"note: {notice}")
+    refuse_to_overwrite(out)
+    workload, machine = read_log(log, reading), read_cluster(cluster, nodes=nodes)
+    known = None if policy is None else read_policy(policy).checked({"nodes": None})
+    for caveat in workload.caveats():
+        note(f"note: {caveat}")
     with progress_bar("calibrating") as progress:
-        result = calibration.calibrate(workload, machine, policy and read_policy(policy)[1], progress=progress)
-    text = _PREAMBLE + dump_site(result.cluster, result.policy, site_reading({"workload": reading}))
+        result = calibration.calibrate(workload, machine, known, progress=progress)
+    text = dump_site(SiteFile(result.cluster, result.policy, reading))
     if out is not None:
         save_text(text, out)
     if json:

@@ -37,15 +37,19 @@ class Plan:
         return self.experiment.baselines or {}
 
 
-def make_plan(experiment: Experiment) -> Plan:
+def benches(experiment: Experiment) -> tuple[Bench, Bench]:
+    """The whole log, and what the search sees."""
     with at("cluster"):
         cluster = parse_cluster(experiment.cluster)
     with at("workload"):
         workload = build_workload(experiment.workload, cluster)
-    whole = bench = Bench(workload, cluster, experiment.classes)
+    whole = Bench(workload, cluster, experiment.classes)
     seen = training_jobs(len(whole.workload), experiment.validation.holdout)
-    if seen < len(whole.workload):
-        bench = whole.with_jobs(whole.workload.take(slice(seen)))
+    return whole, whole.with_jobs(whole.workload.take(slice(seen))) if seen < len(whole.workload) else whole
+
+
+def make_plan(experiment: Experiment) -> Plan:
+    whole, bench = benches(experiment)
     if experiment.validation.loads and whole.workload.span == 0:
         raise KeyedError(("validation", "loads"), "every job arrives at once, so the load cannot be changed")
     with at("current"):
@@ -55,11 +59,10 @@ def make_plan(experiment: Experiment) -> Plan:
     metrics, constraints = _metrics(experiment, bench, baselines)
     searches, spaces = {}, {}
     for label, search in experiment.searches.items():
-        searches[label] = search.model_copy(
-            update={"space": search.space or (running["policy"] if running else default_space(bench.family.name))}
-        )
+        space = search.space or (running["policy"] if running else default_space(bench.family.name))
+        searches[label] = search.model_copy(update={"space": space})
         with at("searches", label):
-            spaces[label] = make_space(str(searches[label].space), bench, search.params, running)
+            spaces[label] = make_space(space, bench, search.params, running)
             with at("sampler"):
                 sampler_named(search.sampler)
     resolved = {"cluster": bench.cluster.to_dict(), "baselines": baselines, "searches": searches}

@@ -8,6 +8,7 @@ from typing import Any, TypeAlias
 
 from search.experiment.bundled import bundled_experiments
 from search.experiment.model import Experiment
+from search.experiment.site_file import as_site
 from search.experiment.yamlfile import Document
 from simcore.errors import InputError, at, shown, unknown
 from simcore.models import parse
@@ -52,18 +53,12 @@ def _load_cluster(data: dict[str, Any], document: Document) -> None:
     """`cluster` may name a file, such as the one that `calibrate` writes."""
     if isinstance(data.get("cluster"), str):
         with document.blamed(), at("cluster"):
-            site = Document.read(Path(data["cluster"])).data
-        data["cluster"] = site.get("cluster", site) if isinstance(site, dict) else site
-        if isinstance(site, dict) and isinstance(data.get("workload"), dict):
-            data["workload"] = site_reading(site) | data["workload"]
-            if "policy" in site and data.get("baselines") is None:
-                data["baselines"] = {"site": site["policy"]}
-
-
-def site_reading(site: Mapping[str, Any]) -> dict[str, Any]:
-    """How a site model's log was read. Its sizes mean nothing in another unit."""
-    reading = site.get("workload")
-    return {key: reading[key] for key in ("unit", "partition") if key in reading} if isinstance(reading, dict) else {}
+            site = as_site(Document.read(Path(data["cluster"])).data)
+        data["cluster"] = site.cluster
+        if isinstance(data.get("workload"), dict):
+            data["workload"] = site.reading | data["workload"]
+        if site.policy is not None and data.get("baselines") is None:
+            data["baselines"] = {"site": site.policy}
 
 
 def parse_settings(settings: list[str]) -> dict[str, Any]:

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
-from search.experiment.yamlfile import inline
+from search.experiment.yaml_text import inline
 from search.samplers.registry import SAMPLERS
 from search.spaces.registry import spaces_of
 from simcore.durations import format_duration

@@ -8,6 +8,7 @@ from search.report.shapes import Plot
 
 _WIDTH, _HEIGHT = 700, 380  # pixels, roughly, of the area drawn in
 _LETTER, _LINE = 7, 15
+_MOST_LETTERS = 44
 
 
 class Label(NamedTuple):
@@ -27,8 +28,9 @@ def place_labels(plot: Plot) -> list[Label]:
         for text, x, y in zip(series.labels, plot.x.place(series.x), plot.y.place(series.y)):
             if not np.isfinite([x, y]).all():
                 continue
+            text = text if len(text) <= _MOST_LETTERS else text[: _MOST_LETTERS - 1] + "…"
             across, up = _WIDTH * _share(plot, "x", x), _HEIGHT * _share(plot, "y", y)
-            width, leans_right = _LETTER * len(text[:40]), across <= _WIDTH / 2
+            width, leans_right = _LETTER * len(text), across <= _WIDTH / 2
             left = across if leans_right else across - width
             rises = [
                 side * lines * _LINE
@@ -42,7 +44,7 @@ def place_labels(plot: Plot) -> list[Label]:
             )
             rise = next(free, rises[0])
             taken.append((left, left + width, up + rise))
-            labels.append(Label(text[:40], x, y, "left" if leans_right else "right", rise, series.colour))
+            labels.append(Label(text, x, y, "left" if leans_right else "right", rise, series.colour))
     return labels
 
 

@@ -8,7 +8,7 @@ from typing import Any
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from plotly.offline import get_plotlyjs
 
-from search.experiment.yamlfile import dump
+from search.experiment.yaml_text import dump
 from search.frontier.coverage import standings
 from search.frontier.importance import importance
 from search.frontier.picking import notable

@@ -9,7 +9,7 @@ from matplotlib import rc_context
 from matplotlib.figure import Figure
 
 from search.report.labels import place_labels
-from search.report.shapes import Axis, Plot, Series
+from search.report.shapes import Axis, Plot, Series, wrapped
 from search.store.files import write_atomically
 from simcore.errors import InputError
 
@@ -54,7 +54,7 @@ def _draw(plot: Plot) -> Any:
             "va": "center",
         }
         axes.annotate(label.text, (label.x, label.y), color=label.colour, fontsize=8, **offset)
-    names = [series.name[:40] for series in plot.series]
+    names = ["\n".join(wrapped(series.name)) for series in plot.series]
     figure.legend(lines, names, loc="outside upper left", ncols=min(len(lines), 4), frameon=False, fontsize=8)
     axes.grid(color="#e8ecf1")
     axes.spines[["top", "right"]].set_visible(False)

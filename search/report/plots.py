@@ -108,24 +108,12 @@ class Gallery:
         across, count = np.arange(len(names), dtype=float), len(self.frontier)
         strands = np.c_[heights(values[:count]), np.full(count, np.nan)].ravel()
         rows = tuple(np.repeat(self.frontier.index, len(names) + 1))
-        series = [
-            Series(
-                "frontier (best found)", np.tile(np.r_[across, np.nan], count), strands, "strand", FRONTIER, rows=rows
-            )
-        ]
+        positions = np.tile(np.r_[across, np.nan], count)
+        series = [Series("frontier (best found)", positions, strands, "strand", FRONTIER, rows=rows)]
         for row, colour, dash in self._named_lines():
             height = heights(row[names].to_numpy(float)[None])[0]
-            series.append(
-                Series(
-                    row["label"],
-                    across,
-                    height,
-                    "profile",
-                    colour,
-                    rows=() if dash else (row.name,) * len(names),
-                    dash=dash,
-                )
-            )
+            chosen = () if dash else (row.name,) * len(names)
+            series.append(Series(row["label"], across, height, "profile", colour, rows=chosen, dash=dash))
         notes = []
         for k, metric in enumerate(self._metrics):
             notes += [
@@ -155,23 +143,9 @@ class Gallery:
             for row, colour, dash in self._named_lines():
                 found = rows_of(self._snapshot.validation, row["policy"], "size").dropna(subset=metric.name)
                 if len(found):
-                    series.append(
-                        Series(
-                            row["label"],
-                            found["level"].to_numpy(),
-                            found[metric.name].to_numpy(),
-                            "profile",
-                            colour,
-                            dash=dash,
-                        )
-                    )
+                    x, y = found["level"].to_numpy(), found[metric.name].to_numpy()
+                    series.append(Series(row["label"], x, y, "profile", colour, dash=dash))
             if series:
-                plots.append(
-                    Plot(
-                        f"by-size-{len(plots) + 1}",
-                        sizes,
-                        axis_for(metric, np.concatenate([one.y for one in series])),
-                        series,
-                    )
-                )
+                up = axis_for(metric, np.concatenate([one.y for one in series]))
+                plots.append(Plot(f"by-size-{len(plots) + 1}", sizes, up, series))
         return plots

@@ -1,5 +1,6 @@
 """A plot as data, so that the page and the figures for papers show the same thing."""
 
+import textwrap
 from dataclasses import dataclass
 from typing import Literal
 
@@ -8,6 +9,11 @@ import numpy as np
 from search.frontier.objectives import MetricInfo
 
 _TIME_UNITS = (("days", 86400.0), ("hours", 3600.0), ("minutes", 60.0), ("seconds", 1.0))
+
+
+def wrapped(name: str, width: int = 36) -> list[str]:
+    """A name as the lines of a legend or a label."""
+    return textwrap.wrap(name, width, max_lines=3, placeholder=" …") or [name]
 
 
 @dataclass(frozen=True)
@@ -30,7 +36,7 @@ class Axis:
         if not (self.log and len(placed)):
             return None
         low, high = placed.min() - self.offset, placed.max() - self.offset
-        least = max(low, self.offset) / 1.3
+        least = max(low, 2 * self.offset) / 1.3
         decades = np.arange(np.floor(np.log10(least)), np.ceil(np.log10(max(high, least))) + 1)
         steps = (1, 2, 5) if len(decades) <= 4 else (1, 3) if len(decades) <= 5 else (1,)
         values = [0.0] * bool(self.offset) + [
@@ -77,4 +83,5 @@ def axis_for(metric: MetricInfo, values: np.ndarray) -> Axis:
         return Axis(title, divisor)
     if len(positive) == len(values) and positive.max() < 1e5 * positive.min():
         return Axis(title, divisor, log=True)
-    return Axis(title, divisor, log=True, offset=10 ** np.floor(np.log10(np.percentile(positive, 10) / divisor)))
+    least = max(np.percentile(positive, 10), positive.max() / 1e4)  # smaller values are drawn as next to zero
+    return Axis(title, divisor, log=True, offset=10 ** np.floor(np.log10(least / divisor)))

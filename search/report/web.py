@@ -7,7 +7,7 @@ import numpy as np
 
 from search.report.labels import Label, place_labels
 from search.report.plots import INK
-from search.report.shapes import Axis, Plot, Series
+from search.report.shapes import Axis, Plot, Series, wrapped
 
 _MARKERS: dict[str, dict[str, Any]] = {
     "cloud": {"size": 4, "opacity": 0.55},
@@ -31,7 +31,7 @@ def figure(plot: Plot) -> dict[str, Any]:
         "xaxis": _axis(plot.x, plot.placed("x")),
         "yaxis": _axis(plot.y, plot.placed("y")),
         "annotations": [_annotation(plot, label) for label in place_labels(plot)],
-        "legend": {"orientation": "h", "yanchor": "bottom", "y": 1.02, "x": 0},
+        "legend": {"orientation": "h", "yanchor": "bottom", "y": 1.02, "x": 0, "tracegroupgap": 0},
         "showlegend": True,
         "margin": {"l": 10, "r": 10, "t": 30, "b": 10},
         "font": {"family": "system-ui, sans-serif", "color": INK, "size": 13},
@@ -45,7 +45,7 @@ def _short(values: np.ndarray) -> list[float]:
 
 
 def _traces(plot: Plot, series: Series) -> list[dict[str, Any]]:
-    x, name = _short(plot.x.place(series.x)), as_text(series.name[:40])
+    x, name = _short(plot.x.place(series.x)), "<br>".join(map(as_text, wrapped(series.name)))
     trace: dict[str, Any] = {
         "type": "scatter",
         "name": name,
@@ -107,4 +107,7 @@ def _axis(axis: Axis, placed: np.ndarray) -> dict[str, Any]:
             "tickvals": ticks[0],
             "ticktext": [as_text(label).replace(" to ", " to<br>") for label in ticks[1]],
         }
+    if len(axis.categories) > 2:
+        # Plotly hides a label that runs off the edge, as the last one does if it leans or lacks room.
+        settings |= {"range": [-0.5, len(axis.categories) - 0.5], "autotickangles": [0, -90]}
     return settings

@@ -14,6 +14,8 @@ def change(metric: MetricInfo, value: float, baseline: float) -> str:
     ratio, direction = value / baseline, "higher" if value > baseline else "lower"
     if metric.unit == "fraction":
         return f"{100 * abs(value - baseline):.1f} points {direction}"
+    if 0 < ratio < 0.001:
+        return "over 99.9% lower"
     if ratio >= 3:
         return f"{ratio:,.1f} times as high"
     return f"{abs(ratio - 1):.{1 if ratio < 0.015 or abs(ratio - 1) < 0.095 else 0}%} {direction}"

@@ -27,6 +27,12 @@ class Range:
     log: bool = False
     integer: bool = False
 
+    def __post_init__(self) -> None:
+        if not (math.isfinite(self.low) and math.isfinite(self.high) and self.low <= self.high):
+            raise InputError(f"the low end comes first, and both must be finite; got {self.low} and {self.high}")
+        if self.log and self.low <= 0:
+            raise InputError("is searched on a log scale, so its range must be above 0")
+
     def at(self, share: float) -> float:
         low, high = (self.low, self.high + 1) if self.integer else (self.low, self.high)
         value = low * (high / low) ** share if self.log else low + share * (high - low)
@@ -36,14 +42,10 @@ class Range:
         ends = list(wanted) if isinstance(wanted, list | tuple) else [wanted, wanted]
         if len(ends) != 2 or not all(type(end) in (int, float) and math.isfinite(end) for end in ends):
             raise InputError(f"give a number, or [low, high]; got {shown(wanted)}")
-        if ends[0] > ends[1]:
-            raise InputError(f"the low end comes first; got {shown(wanted)}")
         if self.integer and any(end % 1 for end in ends):
             raise InputError(f"takes whole numbers; got {shown(wanted)}")
-        if self.log and ends[0] <= 0 and ends[0] != ends[1]:
-            raise InputError("is searched on a log scale, so its range must be above 0")
         low, high = map(int, ends) if self.integer else ends
-        return replace(self, low=low, high=high, log=self.log and low > 0)
+        return replace(self, low=low, high=high, log=self.log and low < high)
 
     @property
     def is_free(self) -> bool:
@@ -55,6 +57,10 @@ class Choice:
     """One of a few values."""
 
     options: tuple[Any, ...]
+
+    def __post_init__(self) -> None:
+        if not (isinstance(self.options, list | tuple) and self.options):
+            raise InputError(f"a choice needs a list of values; got {shown(self.options)}")
 
     def at(self, share: float) -> Any:
         return self.options[min(int(share * len(self.options)), len(self.options) - 1)]

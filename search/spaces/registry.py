@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from search.plain import policy_text
 from search.spaces import batch, gpu, placement
 from search.spaces.base import Space
 from simcore.errors import KeyedError, at, unknown
@@ -41,5 +42,5 @@ def make_space(name: str, bench: Bench, params: Mapping[str, Any], current: Mapp
     inside = np.random.default_rng(0).random((16, space.dimensions))
     with at("params" if params else "space"):
         for point in (np.zeros(space.dimensions), np.ones(space.dimensions), *inside, *inside.round()):
-            bench.policy(space.decode(point))
+            bench.policy(policy_text(space.decode(point)))
     return space

@@ -1,11 +1,11 @@
 """How `auto` moves about a space: where it starts, what is near what, and which policies are the same."""
 
-import json
 from collections.abc import Hashable, Iterator
 from typing import Any, Protocol
 
 import numpy as np
 
+from search.plain import policy_text
 from search.spaces.base import Choice, Space
 
 
@@ -84,4 +84,4 @@ class Cube:
         return self._space.decode(genome)
 
     def signature(self, policy: dict[str, Any]) -> Hashable:
-        return json.dumps(policy)
+        return policy_text(policy)

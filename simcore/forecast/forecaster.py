@@ -141,9 +141,10 @@ class Forecaster:
         levels, outlook = (asked.quantile, asked.confidence), self._outlook_in(queue)
         bound, peers = outlook.bound(asked.nodes, asked.time, *levels), outlook.peers(asked.nodes, asked.time, *levels)
         if bound is None:
-            notices.append(
+            notices.insert(
+                0,  # the reason that there is no answer comes first
                 f"the history is too short for a bound: {len(peers.waits)} waits are known, and "
-                f"{bounds.least_history(*levels)} would do; or lower the quantile or the confidence"
+                f"{bounds.least_history(*levels)} would do; or lower the quantile or the confidence",
             )
         elif not peers.are_similar:
             notices.append("too few similar jobs have run, so the bound is that of all jobs")

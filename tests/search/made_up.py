@@ -5,7 +5,7 @@ import numpy as np
 from search.driver import manifest_for
 from search.experiment.plan import make_plan
 from search.experiment.source import load_experiment
-from search.lane import policy_text
+from search.plain import policy_text
 from search.store.writer import RunWriter
 
 OBJECTIVES = ["jct.avg", "pred_error.avg", "wait.max", "slowdown.avg"]

@@ -7,7 +7,7 @@ import simcore
 from search.frontier.importance import importance
 from search.frontier.objectives import MetricInfo
 from search.frontier.validation import compare, paired_interval
-from search.lane import policy_text
+from search.plain import policy_text
 from tests.support import experiment, outcomes, run_on_threads
 
 WAIT = MetricInfo("m", "s", True, False)

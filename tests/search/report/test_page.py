@@ -56,6 +56,9 @@ def test_every_plot_renders_and_fits_a_phone(visit, tmp_path, case):
     page = visit(run_on_threads(tmp_path, **RUNS[case]), width=390)
     assert page.locator("#frontier .trace").count()
     assert page.evaluate("document.documentElement.scrollWidth") <= 390
+    if len(names := RUNS[case].get("objectives", ())) > 2:
+        ticks = page.locator("#frontier .xtick text").all()
+        assert [tick.text_content() for tick in ticks if tick.is_visible()] == names
     expected = {
         "one point": "The frontier is one point",
         "nothing feasible": "None of the 48 evaluations met",

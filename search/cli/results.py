@@ -1,0 +1,154 @@
+"""Commands that read a run, finished or not."""
+
+import json as jsonlib
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+from typer import Option
+
+from search.cli import options as shared
+from search.cli.output import note, print_json, print_table, say
+from simcore.errors import InputError, unknown
+
+if TYPE_CHECKING:
+    from search.store.snapshot import Snapshot
+
+
+def frontier(directory: shared.RunDirectory, json: shared.Json = False) -> None:
+    """List the feasible evaluations that no other beats.
+
+    Example: schedfront frontier runs/first --json
+    """
+    print_frontier(open_snapshot(directory), json)
+
+
+def coverage(
+    directory: shared.RunDirectory,
+    reference: Annotated[
+        Path | None, Option(metavar="FILE", help="A table of points to measure against, instead of the best found.")
+    ] = None,
+    json: shared.Json = False,
+) -> None:
+    """Show how much of the frontier each search found for its budget.
+
+    Example: schedfront coverage runs/first
+    """
+    from search.frontier.coverage import standings
+    from search.report.findings import coverage_caveats
+
+    snapshot = open_snapshot(directory)
+    table = snapshot.coverage(reference)
+    if json:
+        print_json(table.to_dict("records"))
+    else:
+        print_table(standings(table))
+    for caveat in coverage_caveats(snapshot) if reference is None else ():
+        note(f"note: {caveat}")
+
+
+def pick(
+    directory: shared.RunDirectory,
+    where: Annotated[
+        list[str] | None, Option(metavar="EXPR", help="A limit such as 'pred_error.avg <= 5'. Repeatable.")
+    ] = None,
+    best: Annotated[str | None, Option(metavar="METRIC", help="Take the best by this metric, not the knee.")] = None,
+    format: Annotated[str, Option(metavar="yaml|slurm", help="How to print the policy.")] = "yaml",
+    json: shared.Json = False,
+) -> None:
+    """Print one policy to deploy: the knee of the frontier, or the best by one metric.
+
+    Example: schedfront pick runs/first --where 'pred_error.avg <= 5' --best jct.avg
+    """
+    from search.experiment.yaml_text import dump
+
+    if format not in ("yaml", "slurm"):
+        raise InputError(f"--format: {unknown('format', format, ['yaml', 'slurm'])}")
+    snapshot = open_snapshot(directory)
+    point = _point(snapshot.pick(where or [], best), snapshot)
+    text = dump(point["policy"])
+    if format == "slurm":
+        text = point["slurm_conf"] = snapshot.slurm_conf(point["policy"])
+    if json:
+        print_json(point)
+    else:
+        print(text, end="")
+        _describe_pick(point, snapshot)
+
+
+def _describe_pick(point: dict[str, Any], snapshot: "Snapshot") -> None:
+    from search.report.wording import gain
+
+    def listing(values: Any) -> str:
+        return ", ".join(f"{name} {metric.show(values[name])}" for name, metric in snapshot.metrics.items())
+
+    note(f"From {point['search']}, seed {point['seed']}, trial {point['trial']}: {listing(point['metrics'])}")
+    if (label := snapshot.main_baseline) is not None:
+        before = snapshot.baselines.loc[label]
+        note(f"Under {label}: {listing(before)}")
+        if all(gain(m, point["metrics"][m.name], before[m.name]) <= 0 for m in snapshot.objectives.metrics):
+            note(f"warning: this policy is no better than {label} in any objective, so there is no reason to change")
+    if "holdout" in point:
+        note(f"On held-out jobs: {listing(point['holdout'])}")
+        if label is not None and (theirs := snapshot.held_out.get(snapshot.baselines.at[label, "policy"])):
+            note(f"On those under {label}: {listing(theirs)}")
+
+
+def report(
+    directory: shared.RunDirectory,
+    figures: Annotated[Path | None, Option(metavar="DIR", help="Also write each plot there, as PDF and PNG.")] = None,
+    json: shared.Json = False,
+) -> None:
+    """Write RUN/report.html afresh.
+
+    Example: schedfront report runs/first --figures figures
+    """
+    from search.results import Run
+
+    path = Run(directory).report(figures)
+    if json:
+        print_json({"report": str(path)})
+    else:
+        say(str(path))
+
+
+def open_snapshot(directory: Path) -> "Snapshot":
+    from search.store.snapshot import Snapshot
+
+    snapshot = Snapshot(directory)
+    if len(snapshot.evaluations) < snapshot.planned:
+        note(f"note: this run is unfinished: {len(snapshot.evaluations):,} of {snapshot.planned:,} evaluations")
+    return snapshot
+
+
+def _point(row: Any, snapshot: "Snapshot") -> dict[str, Any]:
+    where = {name: row[name] for name in ("search", "seed", "trial")}
+    point = {**where, "policy": jsonlib.loads(row["policy"]), "metrics": {name: row[name] for name in snapshot.metrics}}
+    return point | ({"holdout": snapshot.held_out[row["policy"]]} if row["policy"] in snapshot.held_out else {})
+
+
+def print_frontier(snapshot: "Snapshot", as_json: bool, most: int | None = None) -> None:
+    from search.frontier.picking import notable
+    from search.report.findings import answer
+    from simcore.fidelity import disagreement
+
+    rows = snapshot.frontier.to_dict("records")
+    if as_json:
+        print_json([_point(row, snapshot) for row in rows])
+        return
+    roles = {row: label for label, row in notable(snapshot.frontier, snapshot.objectives).items()}
+    stride = 1 if most is None else -(-len(rows) // most) or 1
+    table = [["", *snapshot.metrics, "search", "seed", "trial"]]
+    for index, row in enumerate(rows):
+        if index % stride == 0 or index in roles:
+            values = (metric.show(row[name]) for name, metric in snapshot.metrics.items())
+            table.append([roles.get(index, ""), *values, row["search"], str(row["seed"]), str(row["trial"])])
+    shown = len(table) - 1
+    for label, row in snapshot.baselines.iterrows():
+        table.append([f"baseline {label}", *(metric.show(row[name]) for name, metric in snapshot.metrics.items())])
+    print_table(table, text_columns=(0, len(snapshot.metrics) + 1))
+    if shown < len(rows):
+        say(f"({shown} of {len(rows)} frontier points; `schedfront frontier` lists them all)")
+    print()
+    say(" ".join(answer(snapshot)))
+    if mismatch := disagreement(snapshot.fidelity):
+        note(f"warning: under {snapshot.main_baseline}, {mismatch}")
