@@ -15,6 +15,7 @@ if TYPE_CHECKING:
 __all__ = ["Choice", "Range", "Run", "RunError", "Sampler", "Space", "open_run", "register", "run"]
 
 __getattr__ = lazy_exports(
+    __name__,
     {
         "search.driver": ["run"],
         "search.errors": ["RunError"],
@@ -22,5 +23,9 @@ __getattr__ = lazy_exports(
         "search.results": ["Run", "open_run"],
         "search.samplers.base": ["Sampler"],
         "search.spaces.base": ["Choice", "Range", "Space"],
-    }
+    },
 )
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -26,6 +26,7 @@ __all__ = [
 ]
 
 __getattr__ = lazy_exports(
+    __name__,
     {
         "simcore.batch.calibration": ["calibrate"],
         "simcore.placement.flow": ["min_cost_flow"],
@@ -33,5 +34,10 @@ __getattr__ = lazy_exports(
         "simcore.workload.read": ["read_workload"],
         "simcore.workload.recipe": ["build_workload"],
         "simcore.workload.table": ["Workload"],
-    }
+    },
+    parts=("batch", "forecast", "gpu", "placement"),
 )
+
+
+def __dir__() -> list[str]:
+    return __all__

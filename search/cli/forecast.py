@@ -273,15 +273,17 @@ def finish(
 @reads_log
 def backtest(
     log: shared.Log,
-    quantile: Annotated[
-        float | None, Option(metavar="Q", help="The share that bounds (0.95) or reservations (several) should meet.")
-    ] = None,
+    quantile: Quantile = 0.95,
     confidence: Confidence = 0.95,
     policy: Simulated = None,
     cluster: shared.ClusterSpec = None,
     reservations: Annotated[
         bool, Option("--reservations", help="Try virtual reservations in a replay instead.")
     ] = False,
+    probabilities: Annotated[
+        list[float] | None,
+        Option("--probability", metavar="P", help="How likely reservations must be to be ready. Repeatable."),
+    ] = None,
     json: shared.Json = False,
     *,
     reading: dict[str, Any],
@@ -293,12 +295,14 @@ def backtest(
     from search.report.forecast_tables import backtest_tables, reservation_table
     from simcore import forecast
 
+    if (reservations and quantile != 0.95) or (probabilities and not reservations):
+        raise InputError("--quantile is for bounds, and --probability for --reservations; drop the one that is unused")
     waits = _waits(log, reading, policy, cluster)
     result: Any
     if reservations:
         workload = waits.workload()
         settings = waits.replay_settings(workload)
-        asked: Any = {} if quantile is None else {"probabilities": [quantile]}
+        asked: Any = {"probabilities": probabilities} if probabilities else {}
         with progress_bar("backtesting") as progress:
             result = forecast.backtest_reservations(
                 workload, *settings, confidence=confidence, progress=progress, **asked
@@ -307,7 +311,7 @@ def backtest(
     else:
         source = waits.source()
         with progress_bar("backtesting") as progress:
-            result = forecast.backtest(source, 0.95 if quantile is None else quantile, confidence, progress=progress)
+            result = forecast.backtest(source, quantile, confidence, progress=progress)
         tables, notices = backtest_tables(result), result["notices"]
     if json:
         print_json(result)

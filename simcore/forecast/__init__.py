@@ -13,10 +13,15 @@ if TYPE_CHECKING:
 __all__ = ["Forecaster", "backtest", "backtest_reservations", "finish", "rank"]
 
 __getattr__ = lazy_exports(
+    __name__,
     {
         "simcore.forecast.forecaster": ["Forecaster", "rank"],
         "simcore.forecast.playout": ["finish"],
         "simcore.forecast.reservation_trials": ["backtest_reservations"],
         "simcore.forecast.scoring": ["backtest"],
-    }
+    },
 )
+
+
+def __dir__() -> list[str]:
+    return __all__

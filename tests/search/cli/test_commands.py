@@ -101,3 +101,30 @@ def test_help_imports_nothing_heavy():
     }
     assert "typer" in imported
     assert not imported & {"ray", "numba", "numpy", "pandas"}
+
+
+def test_examples():
+    listed = as_json("examples")
+    assert all(example["question"] in schedfront("examples").out for example in listed)
+    assert schedfront("examples", listed[0]["name"]).out == listed[0]["yaml"]
+
+
+def test_simulate_says_when_a_runs_log_has_changed(folder, tmp_path):
+    log = tmp_path / "log.csv"
+    log.write_text((folder / "my jobs.csv").read_text())
+    settings = ("--set", f"workload.trace={log}", "--set", "budget=8", "--executor", "threads")
+    assert schedfront("run", folder / "e.yaml", "--out", tmp_path / "run", *settings).code == 0
+    assert "have changed" not in schedfront("simulate", tmp_path / "run", "--policy", "fifo").err
+    pd.read_csv(log)[5:].to_csv(log, index=False)
+    assert "have changed" in schedfront("simulate", tmp_path / "run", "--policy", "fifo").err
+
+
+@pytest.mark.parametrize("command", [("inspect",), ("simulate", "--policy", "easy"), ("init", "--out", "-")])
+def test_a_site_file_means_the_same_to_every_command(tmp_path, command):
+    (tmp_path / "log.csv").write_text("submit,runtime,nodes,queue\n0,50,2,a\n10,50,2,b\n20,50,2,a\n")
+    site = tmp_path / "site.yaml"
+    site.write_text("workload: {partition: a}\ncluster: {nodes: 4}\n")
+    result = schedfront(command[0], tmp_path / "log.csv", *command[1:], "--cluster", site)
+    assert (result.code, "1 in another partition" in result.out + result.err) == (0, True)
+    site.write_text("policy: {policy: easy}\ncluster:\n  nodes: 4\n  drian: true\n")
+    assert "line 4: cluster.drian" in schedfront(command[0], tmp_path / "log.csv", *command[1:], "--cluster", site).err

@@ -3,6 +3,7 @@ import json
 import numpy as np
 import pytest
 
+import search
 import simcore
 from search.spaces.registry import make_space
 from simcore.batch import Slurm
@@ -100,6 +101,7 @@ def test_from_an_sacct_log_to_slurm_conf(tmp_path, monkeypatch):
     assert "PriorityWeightTRES" in run.err
     assert "Recorded waits, and the replay under current" in (tmp_path / "run/report.html").read_text()
     exported = schedfront("pick", "run", "--format", "slurm").out
+    assert (run := search.open_run("run")).slurm_conf(run.pick()) == exported
     assert "# changed from" in exported
     assert Slurm(**read_slurm_conf(exported).policy) == Slurm(
         **json.loads(schedfront("pick", "run", "--json").out)["policy"]

@@ -155,6 +155,7 @@ JOB = ("--nodes", 4, "--time", "90m")
         (("wait", *JOB), "bound", "start within"),
         (("chance", *JOB, "--within", "1-00:00:00", "--at", "9d"), "probability", "At least"),
         (("reserve", *JOB, "--start-in", "24h", "--probability", 0.5), "request", "Submit in"),
+        (("backtest", "--reservations", "--probability", 0.6, "--cluster", "{nodes: 64}"), 0, "60%"),
         (("rank", *JOB), 0, "held in the log"),
         (("map", "--policy", "sjf", "--cluster", "{nodes: 64}"), "expected", "wait-map.png"),
         (("finish", "--nodes", 6400, "--policy", "easy", "--column", "wait=size_0"), 0, "ends in"),
@@ -173,6 +174,7 @@ def test_commands(log, tmp_path, monkeypatch, arguments, key, text):
         (["wait"], ("wait", *JOB), "no recorded waits"),
         ([], ("wait", *JOB), "59 would do"),
         ([], ("backtest",), "too short"),
+        ([], ("backtest", "--probability", 0.5), "for --reservations"),
     ],
 )
 def test_a_log_that_will_not_do(log, tmp_path, columns, command, message):
@@ -183,10 +185,29 @@ def test_a_log_that_will_not_do(log, tmp_path, columns, command, message):
 
 def test_a_queues_bound_comes_from_its_own_jobs():
     jobs = steady(np.tile([5.0] * 29 + [2000.0], 70)).jobs
-    model = forecast.Forecaster(simcore.read_workload(jobs.assign(queue=np.where(jobs["wait"] > 5, "slow", "fast"))))
+    log = simcore.read_workload(jobs.assign(queue=np.where(jobs["wait"] > 5, "slow", "fast")))
+    model = forecast.Forecaster(log)
     assert [model.wait(4, "24h", queue=queue)["bound"] for queue in ("fast", "slow")] == [5, 2000]
+    assert [model.chance(4, "24h", 60, queue=queue)["probability"] > 0.9 for queue in ("fast", "slow")] == [True, False]
+    assert [model.reserve(4, "1h", 600, 0.9, queue=queue)["attainable"] for queue in ("fast", "slow")] == [True, False]
+    assert [(row["name"], row["bound"]) for row in forecast.rank({"site": log}, 4, "24h")] == [
+        ("queue fast", 5),
+        ("queue slow", 2000),
+    ]
     with pytest.raises(simcore.InputError, match="did you mean 'slow'"):
         model.wait(4, "24h", queue="slwo")
+
+
+@needs_xgboost
+def test_answers_say_what_they_assume(log, tmp_path):
+    log.jobs[:500].assign(runtime=lambda jobs: jobs["runtime"].mask(jobs.index < 3, 0), size=None).to_csv(
+        tmp_path / "log.csv"
+    )
+    waited = schedfront("forecast", "wait", tmp_path / "log.csv", *JOB, "--user", "usr3")
+    assert "dropped 3 no positive run time" in waited.err
+    assert "no job of 'usr3'" in waited.err
+    reserved = schedfront("forecast", "reserve", tmp_path / "log.csv", *JOB, "--start-in", "1d", "--probability", 0.5)
+    assert "can be too high" in reserved.err
 
 
 def test_snapshots_as_squeue_and_people_write_them():
