@@ -1,4 +1,5 @@
-# Which sampler finds BBSched's frontier soonest? On a real log: --set workload.trace=theta_2022.swf.gz
+# Which sampler finds BBSched's frontier soonest?
+# On a real log: --set workload.trace=theta_2022.swf.gz
 name: bbsched-samplers
 workload:
   synthetic: {kind: hpc, jobs: 4000, load: 0.85}

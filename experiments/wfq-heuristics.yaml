@@ -1,5 +1,5 @@
-# Do PCS's exponential-weight heuristics find the frontier sooner than sampling thresholds and weights directly,
-# and how much does the sampler matter? About 46,000 evaluations.
+# Do PCS's heuristics find the frontier sooner than sampling raw settings, and how much does the sampler matter?
+# About 46,000 evaluations.
 # On a Philly trace: --set workload.trace=philly-0e4a51.csv --set workload.curves=speedup-curves.csv
 name: wfq-heuristics
 workload:

@@ -81,6 +81,9 @@ def _read(snapshot: Source, family: str, mapping: dict[str, str], decimal: Liter
         state = sheet["state"].astype("str").str.upper()
         ended = ~state.isin(("", "R", "RUNNING", "CG", "COMPLETING", "CF", "CONFIGURING", *_QUEUED)) & state.notna()
         sheet.refuse(sheet["state"], ended, "is neither running nor queued; remove the row")
+        if family == "batch" and "wait" not in sheet and "wait" not in mapping:
+            unstarted = cells[start].isna() | cells[start].eq("") if start in sheet else True
+            sheet.refuse(sheet["state"], state.isin(("R", "RUNNING")) & unstarted, "has no start; give its time")
         if start in sheet:  # squeue gives queued jobs an estimated start
             cells[start] = cells[start].mask(state.isin(_QUEUED))
     if family == "batch":

@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterator
 import pandas as pd
 
 from simcore.errors import InputError
-from simcore.workload.sheet import check_length
+from simcore.workload.files import check_length
 
 EXPORT = (
     "export with: TZ=UTC sacct -a -X -D -P --array --noconvert -S FIRST_DAY -E LAST_DAY -o JobID,Submit,Eligible,Start,"

@@ -16,9 +16,8 @@ import pyarrow as pa
 import pyarrow.csv
 import pyarrow.parquet
 
-from simcore import limits
 from simcore.errors import InputError, shown
-from simcore.workload.files import decode, read_bytes
+from simcore.workload.files import PARQUET, check_length, decode, read_bytes
 
 Source: TypeAlias = str | PathLike[str] | pd.DataFrame
 
@@ -61,7 +60,7 @@ def from_frame(frame: pd.DataFrame, format: str = "table") -> Sheet:
 
 def from_bytes(content: bytes, expected: Collection[str]) -> Sheet:
     """Read Parquet, or text whose header is the first line that best matches the `expected` keys."""
-    if content.startswith(b"PAR1"):
+    if content.startswith(PARQUET):
         try:
             file = pyarrow.parquet.ParquetFile(pa.BufferReader(content))
             check_length(file.metadata.num_rows)
@@ -78,11 +77,6 @@ def from_bytes(content: bytes, expected: Collection[str]) -> Sheet:
 
 def load(source: Source, expected: Collection[str]) -> Sheet:
     return from_frame(source) if isinstance(source, pd.DataFrame) else from_bytes(read_bytes(Path(source)), expected)
-
-
-def check_length(rows: int) -> None:
-    if rows > limits.JOBS:
-        raise InputError(f"has more than {limits.JOBS:,} rows, the limit; export a shorter period")
 
 
 def _find_header(opening: list[str], expected: Collection[str]) -> tuple[int, str, list[str]]:

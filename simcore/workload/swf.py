@@ -13,7 +13,6 @@ from simcore import limits
 from simcore.durations import NUMBER
 from simcore.errors import InputError, shown
 from simcore.workload.clean import RawLog
-from simcore.workload.sheet import check_length
 
 FIELDS = 18
 _ID, _SUBMIT, _WAIT, _RUNTIME, _ALLOCATED = range(5)
@@ -34,7 +33,6 @@ def is_swf(content: bytes) -> bool:
 
 def read_swf(content: bytes) -> RawLog:
     content = content.removeprefix(_BOM)
-    check_length(content.count(b"\n"))
     try:
         with warnings.catch_warnings(action="ignore"):  # a file with no rows is reported below
             rows = np.loadtxt(_lines(content), comments=";", ndmin=2)

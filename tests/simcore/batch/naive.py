@@ -235,7 +235,7 @@ class Cluster:
         slots = [job.slot for job in self.queue if job.slot is not None]
         self.now = min([job.start + job.runtime for job in self.running] + slots + [job.submit for job in coming[:1]])
         ended = [job for job in self.running if job.start + job.runtime <= self.now]
-        for job in ended:
+        for job in sorted(ended, key=lambda job: job.index):
             self.running.remove(job)
             self.learn(job)
         newcomers = [job for job in coming if job.submit <= self.now]

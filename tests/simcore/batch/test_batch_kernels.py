@@ -36,7 +36,7 @@ def test_predicted_starts_equal_the_twins_and_change_nothing(name):
 def test_learned_power_equals_the_twins(name):
     for seed in range(8):
         rng = np.random.default_rng(seed)
-        table, cluster = random_case(rng, "power", ties=False)
+        table, cluster = random_case(rng, "power", ties=seed % 2 == 0)
         policy = random_policy(rng, name, cluster) | {"power_knowledge": "learned", "margin": rng.uniform(0.8, 1.2)}
         bench, jobs = Bench(simcore.read_workload(table), cluster), twins(table)
         for job, samples in zip(jobs, draw_samples(bench.workload, bench.cluster)):

@@ -216,6 +216,8 @@ def test_snapshots_as_squeue_and_people_write_them():
     )
     for snapshot, at in ((queue, None), (queue.drop(columns="state"), 10)):
         assert forecast.finish(snapshot, {"nodes": 2}, "easy", at=at)["end"].tolist() == [110, 210]
+    with pytest.raises(simcore.InputError, match="row 1, column state: 'R' has no start"):
+        forecast.finish(queue.drop(columns="start"), {"nodes": 2}, "easy")
     elastic = pd.DataFrame({"submit": 0, "work": [1000, 60], "left": [20, None], "max_gpus": 2})
     assert forecast.finish(elastic, {"gpus": 2}, "fifo", columns={"size": "work", "remaining": "left"})[
         "end"

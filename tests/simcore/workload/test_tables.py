@@ -6,6 +6,7 @@ import pytest
 
 import simcore
 from simcore import limits
+from simcore.workload import files
 
 CLEAN = "job_id,submit,runtime,nodes,user\n7,100,1234.5,2,Zoë\n8,160.25,30,1,Al\n"
 
@@ -139,9 +140,20 @@ def test_curves_interpolate_and_then_stay_level(read):
 
 
 def test_limits(read, monkeypatch):
+    with pytest.raises(simcore.InputError, match="a line of over"):
+        read(gzip.compress(b"0" * 2**24, 1))
     monkeypatch.setattr(limits, "JOBS", 1)
     with pytest.raises(simcore.InputError, match="more than 1 rows"):
         read(CLEAN)
+    with pytest.raises(simcore.InputError, match="more than 1 rows"):
+        read((" 1" * 18 + "\n") * 2)
     monkeypatch.setattr(limits, "LOG_BYTES", 10_000)
     with pytest.raises(simcore.InputError, match="GiB, the limit"):
         read(gzip.compress(b"\n" * 20_000))
+
+
+@pytest.mark.parametrize("content", [CLEAN, gzip.compress(CLEAN.encode())])
+def test_a_long_file_is_checked_and_then_read_whole(read, monkeypatch, content):
+    whole = read(content).jobs
+    monkeypatch.setattr(files, "_PIECE", 3)
+    pd.testing.assert_frame_equal(read(content).jobs, whole)
