@@ -17,9 +17,10 @@ from search.execution.evaluator import Evaluator
 from search.execution.launch import Launch
 from search.experiment.periods import describe_periods
 from search.experiment.plan import Plan, make_plan
-from search.experiment.source import Source, load_experiment
+from search.experiment.source import Source, is_run, load_experiment
 from search.loop import SearchLoop
 from search.plain import plain
+from search.plugins import behaviour
 from search.progress import RunProgress
 from search.report.page import write_report
 from search.results import Run
@@ -29,6 +30,8 @@ from search.store.snapshot import Snapshot
 from search.store.writer import RunWriter
 from simcore.models import parse
 from simcore.workload.summary import summarise
+
+_FEW_JOBS = 30
 
 
 def run(
@@ -44,20 +47,26 @@ def run(
 ) -> Run:
     """Run an experiment, given as a YAML file or a mapping, or resume it if `out` already holds it.
 
-    `out` defaults to `runs/NAME`. Ray is started privately, unless `address` names a cluster or the
-    caller has already connected; `executor="threads"` uses no Ray. `overrides` maps dotted keys,
-    such as `workload.limit`, to new values. A cluster with no workers is an error after `wait` seconds.
+    `out` defaults to `runs/NAME`; a run directory, given as the experiment, is resumed. Ray is started privately,
+    unless `address` names a cluster or the caller has already connected; `executor="threads"` uses no Ray.
+    `overrides` maps dotted keys, such as `workload.limit`, to new values. A cluster with no workers is an error
+    after `wait` seconds.
     """
     launch = parse(Launch, {"executor": executor, "address": address, "workers": workers, "wait": wait})
     settings, document = load_experiment(experiment, overrides or {})
     with document.blamed():
         plan = make_plan(settings)
+    out = str(experiment) if out is None and is_run(experiment) else out
     directory = Path(out) if out is not None else Path("runs", re.sub(r"[^\w-]+", "-", str(settings.name))[:80])
     total = settings.budget * len(settings.seeds) * len(settings.searches)
     with RunWriter(directory, manifest_for(plan)) as writer:
         with RunProgress(plan.objectives, total, visible=progress) as bar:
             for caveat in plan.whole.workload.caveats():
                 bar.note(caveat)
+            if len(plan.bench.workload) < _FEW_JOBS:
+                bar.warn(
+                    f"the search sees only {len(plan.bench.workload)} of the jobs, too few for its results to mean much"
+                )
             if plan.current and plan.current.not_modelled:
                 bar.warn(f"not modelled from {settings.current}: {'; '.join(plan.current.not_modelled)}")
             _search(plan, launch, writer, bar)
@@ -95,10 +104,12 @@ def _compile_meanwhile(plan: Plan, evaluator: Evaluator) -> None:
 
 def manifest_for(plan: Plan) -> dict[str, Any]:
     bench, experiment = plan.whole, plan.experiment
-    samplers = {
-        label: sampler_named(search.sampler)(plan.spaces[label], plan.objectives.width, 0)
-        for label, search in experiment.searches.items()
-    }
+    samplers = {}
+    for label, search in experiment.searches.items():
+        sampler = sampler_named(search.sampler)(plan.spaces[label], plan.objectives.width, 0)
+        samplers[label] = {"method": sampler.describe(), "batch_size": sampler.batch_size, "ahead": sampler.ahead}
+        if own := behaviour(str(search.space), search.sampler, sampler):
+            samplers[label]["own_code"] = own
     manifest = {
         "format_version": FORMAT_VERSION,
         "experiment": experiment.to_dict(),
@@ -106,10 +117,7 @@ def manifest_for(plan: Plan) -> dict[str, Any]:
         "periods": describe_periods(bench, len(plan.bench.workload)),
         "metrics": {name: asdict(metric) for name, metric in plan.metrics.items()},
         "current": plan.current and asdict(plan.current),
-        "samplers": {
-            label: {"method": sampler.describe(), "batch_size": sampler.batch_size, "ahead": sampler.ahead}
-            for label, sampler in samplers.items()
-        },
+        "samplers": samplers,
         "versions": library_versions(),
     }
     return plain(manifest)
@@ -117,4 +125,7 @@ def manifest_for(plan: Plan) -> dict[str, Any]:
 
 def _require_a_success(evaluations: pd.DataFrame) -> None:
     if evaluations["status"].eq("failed").all():
-        raise RunError(f"every evaluation failed; the commonest reason: {evaluations['error'].mode().iloc[0]}")
+        reason = evaluations["error"].mode().iloc[0]
+        raise RunError(
+            f"every evaluation failed, the commonest reason being: {reason}. Mend that, and use another --out"
+        )

@@ -15,6 +15,7 @@ Fidelity: TypeAlias = list[dict[str, Any]]
 TOLERANCE = 0.2
 _NEGLIGIBLE = 120.0  # seconds
 _MOST_QUEUES = 8
+_FAR_RATIO, _FAR_SECONDS, _FEWEST_JOBS = 3, 1800.0, 30  # for a group's mean wait to be far off
 _ADVICE = (
     "If this is the policy that the site ran, the model lacks some of its rules (see `schedfront calibrate`). "
     "Compare replays only with each other."
@@ -53,13 +54,22 @@ def _spread(waits: np.ndarray) -> dict[str, float]:
 
 
 def disagreement(rows: Fidelity, advice: str = _ADVICE) -> str | None:
-    """A warning, if the mean or the 95th percentile of all waits is off by more than a fifth."""
+    """A warning, if the mean or the 95th percentile of all waits is off by more than a fifth, or a group is far off."""
     for measure, name in (("avg", "mean"), ("p95", "95th percentile")) if rows else ():
         recorded, replayed = rows[0]["recorded"][measure], rows[0]["replayed"][measure]
         if abs(replayed - recorded) > max(TOLERANCE * recorded, _NEGLIGIBLE):
             return (
                 f"the replay does not match the log: the {name} wait is {format_duration(replayed)} replayed and "
                 f"{format_duration(recorded)} recorded. {advice}"
+            )
+    for row in sorted(rows[1:], key=lambda row: -row["jobs"]):
+        recorded, replayed = row["recorded"]["avg"], row["replayed"]["avg"]
+        low, high = sorted((recorded, replayed))
+        if row["jobs"] >= _FEWEST_JOBS and high > max(_FAR_RATIO * low, low + _FAR_SECONDS):
+            return (
+                f"the replay is close to the log overall, but not for {row['group']} ({row['jobs']:,} jobs): their "
+                f"mean wait is {format_duration(replayed)} replayed and {format_duration(recorded)} recorded. "
+                "Gains for those jobs, and in the longest wait, may not be real."
             )
     return None
 

@@ -6,6 +6,7 @@ UNITS = 100_000_000  # nodes, CPUs or GPUs that one job asks for, or that a batc
 GPUS = 100_000  # in an elastic cluster, and on a speed-up curve
 MODELS = 1_000
 QUEUES = 64
+LOAD = 20  # that arrivals may be scaled to
 SECONDS = 1e12
 AMOUNT = 1e11  # GB or watts
 SSD_CLASSES = 16

@@ -16,6 +16,16 @@ def _no_boolean(value: Any) -> Any:
     return value
 
 
+class MaybeThousands(float):
+    """A number that was typed like 1.000."""
+
+
+def _whole(value: Any) -> Any:
+    if isinstance(value, MaybeThousands):
+        raise ValueError(f"{value:.3f} may be {value:.0f} or {1000 * value:.0f}; write it without the point")
+    return _no_boolean(value)
+
+
 def _seconds(value: Any) -> Any:
     return parse_duration(value) if isinstance(value, str) else _no_boolean(value)
 
@@ -23,7 +33,7 @@ def _seconds(value: Any) -> Any:
 Number = Annotated[float, BeforeValidator(_no_boolean)]
 Positive = Annotated[Number, Field(gt=0)]
 Fraction = Annotated[Number, Field(ge=0, le=1)]
-Integer = Annotated[int, BeforeValidator(_no_boolean)]
+Integer = Annotated[int, BeforeValidator(_whole)]
 Count = Annotated[Integer, Field(ge=1)]
 Seed = Annotated[Integer, Field(ge=0, lt=2**32)]
 Seconds = Annotated[float, BeforeValidator(_seconds), Field(ge=0, le=limits.SECONDS)]
@@ -40,6 +50,8 @@ class Model(BaseModel):
         if isinstance(data, Mapping):
             fields = cls.model_fields
             for key in data:
+                if str(key).isdecimal() and data[key] is None:
+                    raise KeyedError((key,), "is not a key; write numbers with a decimal point, and no commas")
                 if key not in fields:
                     raise KeyedError((key,), unknown("key", key, fields))
         return data

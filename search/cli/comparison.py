@@ -34,7 +34,7 @@ def _as_searched(path: Path, overrides: dict[str, Any]) -> tuple[Bench, list[str
     from search.store.manifest import read_manifest
 
     manifest = read_manifest(path) if path.is_dir() else None
-    experiment, document = load_experiment(manifest["experiment"] if manifest else path, overrides)
+    experiment, document = load_experiment(path, overrides)
     with document.blamed():
         if manifest is None:
             plan = make_plan(experiment)

@@ -22,7 +22,7 @@ app = Typer(
 )
 
 Source = Annotated[Path, Argument(metavar="LOG", help="A job log, or a model from `forecast fit`.", show_default=False)]
-JobNodes = Annotated[int, Option("--nodes", metavar="N", help="The job's nodes.")]
+JobNodes = Annotated[int, Option("--nodes", metavar="N", parser=shared.whole, help="The job's nodes.")]
 Time = Annotated[str, Option(metavar="DURATION", help="The job's requested time, such as 90m, 4h or 1-12:00:00.")]
 Quantile = Annotated[float, Option(metavar="Q", help="The share of waits that a bound should cover.")]
 Confidence = Annotated[float, Option(metavar="C", help="How sure a bound must be, if waits were independent.")]

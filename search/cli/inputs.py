@@ -35,8 +35,13 @@ def read_log(log: Path, reading: dict[str, Any]) -> Workload:
     return read_workload(log, **{"curves": "linear", **reading})
 
 
+def is_file(spec: str) -> bool:
+    """Or else it is inline YAML."""
+    return not spec.lstrip().startswith("{")
+
+
 def _document(spec: str, option: str) -> Document:
-    return Document(spec, option) if spec.lstrip().startswith("{") else Document.read(Path(spec))
+    return Document.read(Path(spec)) if is_file(spec) else Document(spec, option)
 
 
 def read_policy(spec: str) -> Chosen:

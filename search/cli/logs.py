@@ -34,13 +34,13 @@ def inspect(
 
     machine = read_cluster(cluster, gpus=gpus, nodes=nodes, machines=machines)
     workload = read_log(log, reading)
-    if "curves" not in reading and "model" in workload:
-        workload = workload.with_notice("jobs name models, but without --curves their run times assume linear scaling")
     summary = summarise(workload, parse_cluster(machine).capacity if machine else None)
     if json:
         print_json(summary)
     else:
         _print_summary(summary)
+        if workload.unused:
+            note(f"note: columns not used: {', '.join(workload.unused[:30])}; map any with --column OURS=THEIRS")
 
 
 def _print_summary(summary: dict[str, Any]) -> None:
@@ -122,7 +122,8 @@ def init(
 
     Example: schedfront init jobs.csv --gpus 64 --out experiment.yaml
     """
-    from search.cli.inputs import guess_cluster, read_cluster, read_log, read_site
+    from search.cli.inputs import guess_cluster, is_file, read_cluster, read_log, read_site
+    from search.experiment.site_file import SiteFile
     from search.experiment.template import starter_experiment
     from simcore.replay import Bench
     from simcore.workload.sacct import SHARED_NODES
@@ -134,17 +135,21 @@ def init(
     if not machine and "unit" not in reading and SHARED_NODES in workload.notices:
         reading["unit"], notes["unit"] = "cpus", "jobs share nodes at this site, so `nodes` counts CPUs"
         workload = read_log(log, reading)
-    recipe = {"trace": _relative(log, out.parent), **reading}
+    # A cluster file is named rather than copied, so that corrections to it take effect.
+    site = read_site(cluster) if cluster else SiteFile(None, None, {})
+    site_path = (
+        _relative(Path(cluster), out.parent) if cluster and is_file(cluster) and machine == site.cluster else None
+    )
+    own = {key: value for key, value in reading.items() if not site_path or site.reading.get(key) != value}
+    recipe = {"trace": _relative(log, out.parent), **own}
     if curves not in (None, "linear"):
         recipe["curves"] = _relative(Path(str(curves)), out.parent)
     elif curves is None and "model" in workload:
-        recipe["curves"], notes["curves"] = "linear", "ASSUMED: jobs name models, so give their curve file here"
+        recipe["curves"], notes["curves"] = "linear", "linear is ASSUMED; put the models' curve file here instead"
     if not machine:
         machine, notes["cluster"] = guess_cluster(workload)
     bench = Bench(workload, machine)
-    text = starter_experiment(
-        log.name.split(".")[0] or "experiment", recipe, notes, bench, read_site(cluster).policy if cluster else None
-    )
+    text = starter_experiment(log.name.split(".")[0] or "experiment", recipe, notes, bench, site.policy, site_path)
     for caveat in bench.workload.caveats():
         note(f"note: {caveat}")
     for key, comment in notes.items():

@@ -6,16 +6,25 @@ from inspect import Parameter, Signature, signature
 from pathlib import Path
 from typing import Annotated, Any
 
-from typer import Argument, Option
+from typer import Argument, BadParameter, Option
 
 from simcore.errors import InputError, shown
+
+
+def whole(text: str) -> int:
+    """Typer would take 1.000 for 1."""
+    try:
+        return int(text)
+    except ValueError:
+        raise BadParameter(f"{shown(text)} is not a whole number; write digits only") from None
+
 
 Log = Annotated[Path, Argument(metavar="LOG", help="A job log, plain or gzipped.", show_default=False)]
 RunDirectory = Annotated[Path, Argument(metavar="RUN", help="A run directory, finished or not.", show_default=False)]
 Json = Annotated[bool, Option("--json", help="Print only JSON on standard output.")]
 
 Curves = Annotated[str | None, Option(metavar="FILE", help="Speed-up curves (model,gpus,speedup), or 'linear'.")]
-Limit = Annotated[int | None, Option(metavar="N", help="Keep only the first N jobs.")]
+Limit = Annotated[int | None, Option(metavar="N", parser=whole, help="Keep only the first N jobs.")]
 LogFormat = Annotated[str | None, Option(metavar="table|swf|sacct", help="The log's format, if it is not recognised.")]
 Columns = Annotated[
     list[str] | None,
@@ -30,9 +39,13 @@ Partition = Annotated[
     str | None, Option(metavar="NAME", help="Keep only the jobs of this partition (the log's queue).")
 ]
 
-Gpus = Annotated[int | None, Option(metavar="N", help="A cluster of N GPUs for elastic jobs.")]
-Nodes = Annotated[int | None, Option(metavar="N", help="A cluster of N nodes (or CPUs, or GPUs) for rigid jobs.")]
-Machines = Annotated[int | None, Option(metavar="N", help="A cluster of N machines for tasks to be placed on.")]
+Gpus = Annotated[int | None, Option(metavar="N", parser=whole, help="A cluster of N GPUs for elastic jobs.")]
+Nodes = Annotated[
+    int | None, Option(metavar="N", parser=whole, help="A cluster of N nodes (or CPUs, or GPUs) for rigid jobs.")
+]
+Machines = Annotated[
+    int | None, Option(metavar="N", parser=whole, help="A cluster of N machines for tasks to be placed on.")
+]
 ClusterSpec = Annotated[
     str | None, Option("--cluster", metavar="FILE", help="The cluster as YAML, in a file or inline: '{gpus: 64}'.")
 ]
@@ -67,7 +80,7 @@ def reads_log(command: Callable[..., None]) -> Callable[..., None]:
         if arguments.get("cluster"):
             from search.cli.inputs import read_site
 
-            reading = read_site(arguments["cluster"]).reading | reading
+            reading = read_site(arguments["cluster"]).reading_with(reading)
         command(**arguments, reading=reading)
 
     own = [parameter for parameter in signature(command).parameters.values() if parameter.name != "reading"]

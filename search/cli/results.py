@@ -60,11 +60,13 @@ def pick(
     Example: schedfront pick runs/first --where 'pred_error.avg <= 5' --best jct.avg
     """
     from search.experiment.yaml_text import dump
+    from search.report.findings import doubts
 
     if format not in ("yaml", "slurm"):
         raise InputError(f"--format: {unknown('format', format, ['yaml', 'slurm'])}")
     snapshot = open_snapshot(directory)
-    point = _point(snapshot.pick(where or [], best), snapshot)
+    row = snapshot.pick(where or [], best)
+    point = _point(row, snapshot)
     text = dump(point["policy"])
     if format == "slurm":
         text = point["slurm_conf"] = snapshot.slurm_conf(point["policy"])
@@ -73,20 +75,17 @@ def pick(
     else:
         print(text, end="")
         _describe_pick(point, snapshot)
+    for doubt in doubts(snapshot, row):
+        note(f"warning: {doubt}")
 
 
 def _describe_pick(point: dict[str, Any], snapshot: "Snapshot") -> None:
-    from search.report.wording import gain
-
     def listing(values: Any) -> str:
         return ", ".join(f"{name} {metric.show(values[name])}" for name, metric in snapshot.metrics.items())
 
     note(f"From {point['search']}, seed {point['seed']}, trial {point['trial']}: {listing(point['metrics'])}")
     if (label := snapshot.main_baseline) is not None:
-        before = snapshot.baselines.loc[label]
-        note(f"Under {label}: {listing(before)}")
-        if all(gain(m, point["metrics"][m.name], before[m.name]) <= 0 for m in snapshot.objectives.metrics):
-            note(f"warning: this policy is no better than {label} in any objective, so there is no reason to change")
+        note(f"Under {label}: {listing(snapshot.baselines.loc[label])}")
     if "holdout" in point:
         note(f"On held-out jobs: {listing(point['holdout'])}")
         if label is not None and (theirs := snapshot.held_out.get(snapshot.baselines.at[label, "policy"])):

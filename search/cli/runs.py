@@ -19,11 +19,16 @@ _ROWS_AFTER_A_RUN = 12
 
 def run(
     experiment: Annotated[
-        Path, Argument(metavar="EXPERIMENT", help="An experiment file, or a name from `examples`.", show_default=False)
+        Path,
+        Argument(
+            metavar="EXPERIMENT", help="A YAML file, a name from `examples`, or a run to resume.", show_default=False
+        ),
     ],
     out: Annotated[Path | None, Option(metavar="DIR", help="The run directory; runs/NAME by default.")] = None,
     address: Annotated[str | None, Option(metavar="ADDR", help="A Ray cluster: HOST:PORT, or 'auto'.")] = None,
-    workers: Annotated[int | None, Option(metavar="N", help="Evaluations at once; all cores by default.")] = None,
+    workers: Annotated[
+        int | None, Option(metavar="N", parser=shared.whole, help="Evaluations at once; all cores by default.")
+    ] = None,
     executor: Annotated[str, Option(metavar="ray|threads", help="'threads' runs without Ray.")] = "ray",
     wait: Annotated[str, Option(metavar="DURATION", help="How long a cluster may have no workers.")] = "45s",
     settings: Annotated[

@@ -42,6 +42,8 @@ class Constraint:
     def check_unit(self, unit: str) -> None:
         if self.is_duration and unit != "s":
             raise InputError(f"{self.metric} is not a time; give its limit as a plain number")
+        if unit == "fraction" and self.baseline is None and self.limit > 1:
+            raise InputError(f"{self.metric} is a fraction; write {self.limit:g}% as {self.limit / 100:g}")
 
 
 def parse_constraint(text: str, baselines: Collection[str]) -> Constraint:

@@ -4,6 +4,9 @@ from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 from search.experiment.yaml_text import inline
+from simcore.errors import InputError
+
+NAME = "site"  # of its policy, as a baseline
 
 _SIZING = ("unit", "partition")  # a site's sizes mean nothing if its log is read another way
 _PREAMBLE = """\
@@ -16,6 +19,24 @@ class SiteFile(NamedTuple):
     cluster: Any
     policy: Any
     reading: dict[str, Any]
+
+    def reading_with(self, given: Mapping[str, Any]) -> dict[str, Any]:
+        """The site's reading options, and then those `given`."""
+        unit = self.reading.get("unit")
+        if unit is not None and given.get("unit", unit) != unit:
+            raise InputError(f"the site file counts {unit}, so the unit cannot be {given['unit']}; drop the unit")
+        return self.reading | dict(given)
+
+    def named_in(self, baselines: Any) -> Any:
+        """An experiment's baselines, with this file's policy wherever they name `site`, or if there are none."""
+        if self.policy is None:
+            return baselines
+        names = [NAME] if baselines is None else baselines
+        if isinstance(names, list | tuple) and all(isinstance(name, str) for name in names) and NAME in names:
+            names = {name: name for name in names}
+        if not isinstance(names, Mapping):
+            return baselines
+        return {label: self.policy if policy == NAME else policy for label, policy in names.items()}
 
 
 def as_site(data: Any) -> SiteFile:

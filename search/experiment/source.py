@@ -10,6 +10,8 @@ from search.experiment.bundled import bundled_experiments
 from search.experiment.model import Experiment
 from search.experiment.site_file import as_site
 from search.experiment.yamlfile import Document
+from search.store.files import MANIFEST
+from search.store.manifest import read_manifest
 from simcore.errors import InputError, at, shown, unknown
 from simcore.models import parse
 
@@ -17,12 +19,19 @@ Source: TypeAlias = str | PathLike[str] | Mapping[str, Any]
 _PATH_KEYS = (("workload", "trace"), ("workload", "curves"), ("current",), ("cluster",))
 
 
+def is_run(source: Source) -> bool:
+    """A run directory stands for the experiment that it holds."""
+    return not isinstance(source, Mapping) and Path(source, MANIFEST).is_file()
+
+
 def load_experiment(source: Source, overrides: Mapping[str, Any]) -> tuple[Experiment, Document]:
     """The experiment with absolute paths, and the document to blame for later errors.
 
     Paths in a file are relative to it; those in a mapping or an override, to the working directory.
     """
-    if isinstance(source, Mapping):
+    if is_run(source):
+        document, data, name = Document("", str(source)), read_manifest(Path(str(source)))["experiment"], ""
+    elif isinstance(source, Mapping):
         document, data, name = Document("", "the experiment"), copy.deepcopy(dict(source)), "experiment"
     else:
         path = Path(source)
@@ -56,9 +65,9 @@ def _load_cluster(data: dict[str, Any], document: Document) -> None:
             site = as_site(Document.read(Path(data["cluster"])).data)
         data["cluster"] = site.cluster
         if isinstance(data.get("workload"), dict):
-            data["workload"] = site.reading | data["workload"]
-        if site.policy is not None and data.get("baselines") is None:
-            data["baselines"] = {"site": site.policy}
+            with document.blamed(), at("workload", "unit"):
+                data["workload"] = site.reading_with(data["workload"])
+        data["baselines"] = site.named_in(data.get("baselines"))
 
 
 def parse_settings(settings: list[str]) -> dict[str, Any]:

@@ -11,9 +11,14 @@ from simcore.replay import Bench
 
 
 def starter_experiment(
-    name: str, recipe: Mapping[str, Any], notes: Mapping[str, str], bench: Bench, site_policy: Any
+    name: str,
+    recipe: Mapping[str, Any],
+    notes: Mapping[str, str],
+    bench: Bench,
+    site_policy: Any,
+    site_path: str | None,
 ) -> str:
-    """`notes` holds comments for keys of the workload, and for `cluster`."""
+    """`notes` holds comments for keys of the workload, and for `cluster`, which `site_path` may stand in for."""
     family, workload = bench.family, bench.workload
     spaces, baseline, cost = spaces_of(family.name), next(iter(family.baselines)), family.objectives[-1]
     baselines: Any = list(family.baselines)
@@ -27,7 +32,8 @@ def starter_experiment(
             "",
         ]
     if site_policy is not None:
-        baseline, baselines = "site", {"site": site_policy, **{name: name for name in family.baselines}}
+        baseline, baselines = "site", ["site", *family.baselines]
+        baselines = baselines if site_path else {name: name for name in baselines} | {"site": site_policy}
     elif "wait" in workload and family.name == "batch":
         site = [
             "# A plain replay usually understates waits. Run `schedfront calibrate LOG --out site.yaml`, check",
@@ -47,7 +53,7 @@ def starter_experiment(
         "workload:  # paths are relative to this file",
         *(line(key, value, "  ") for key, value in recipe.items()),
         "",
-        line("cluster", bench.cluster.model_dump(mode="json", exclude_defaults=True)),
+        line("cluster", site_path or bench.cluster.model_dump(mode="json", exclude_defaults=True)),
         *(site or [""]),
         "# Metrics. Those marked * take .avg, .max, .sum or a percentile such as .p99.",
         *(

@@ -17,6 +17,7 @@ class _Dumper(yaml.SafeDumper):
         return self.represent_sequence("tag:yaml.org,2002:seq", items, flow_style=flat)
 
 
+_Dumper.add_multi_representer(float, _Dumper.represent_float)
 _Dumper.add_representer(list, _Dumper._sequence)
 _Dumper.add_representer(tuple, _Dumper._sequence)
 _Dumper.add_implicit_resolver("tag:yaml.org,2002:float", re.compile(r"[-+]?[0-9.]+[eE][-+]?[0-9]+$"), "-+.0123456789")

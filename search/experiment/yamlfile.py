@@ -12,6 +12,7 @@ from typing import Any, ClassVar
 import yaml
 
 from simcore.errors import InputError, KeyedError, naming, shown
+from simcore.models import MaybeThousands
 from simcore.workload.files import decode
 
 MAX_BYTES = 2**20
@@ -22,6 +23,12 @@ MAX_DEPTH = 30
 class _Loader(yaml.SafeLoader):
     yaml_implicit_resolvers: ClassVar[dict[Any, Any]] = {}  # type: ignore[misc]
 
+    def _float(self, node: Any) -> float:
+        value = self.construct_yaml_float(node)
+        return MaybeThousands(value) if re.fullmatch(r"[1-9][0-9]{0,2}\.000", node.value) else value
+
+
+_Loader.add_constructor("tag:yaml.org,2002:float", _Loader._float)
 
 for _tag, _pattern in {
     "null": r"~|null|Null|NULL|",

@@ -8,6 +8,7 @@ from scipy.special import stdtrit
 
 from search.experiment.periods import BLOCK_COUNTS
 from search.frontier.objectives import MetricInfo
+from simcore.durations import format_duration
 
 CONFIDENCE = 0.95
 SHORTEST_BLOCK = 86400.0  # seconds, so that a block spans the daily cycle
@@ -75,7 +76,7 @@ def compare(
             why_not = "the metric could not be measured in every block"
         elif held_out["span"] / count < needed:
             why_not = (
-                f"the held-out period is too short for {count} nearly independent blocks of {needed / 86400:.3g} days"
+                f"the held-out period is too short for {count} nearly independent blocks of {format_duration(needed)}"
             )
         elif _correlation(first - second) > MOST_CORRELATION:
             why_not = f"even {count} blocks are too correlated with their neighbours"

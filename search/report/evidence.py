@@ -56,12 +56,14 @@ class Evidence:
             )
             remark = ""
             if metric in gains:
-                verdict = found.verdict(metric)
+                verdict, direction = found.verdict(metric), gain(metric, found.value, found.baseline)
                 remark = " (the gain holds)" if verdict == "better" else " (no reliable gain)"
-                if verdict == "no interval" and gain(metric, found.value, found.baseline) > 0:
+                if direction < 0:
+                    remark = " (no reliable gain: it is worse there)"
+                elif verdict == "no interval" and direction > 0:
                     remark = " (too little data to call that reliable)"
             clauses.append(f"{metric.name} is {moved.replace('no change', 'unchanged')}{remark}")
-        broken = self._broken(knee)
+        broken = self.broken(knee)
         limits = [f"It breaks {' and '.join(broken)} there."] if broken else []
         return [
             f"On {self._held_out['jobs']:,} later jobs that the search never saw, {listed(clauses)}.",
@@ -74,7 +76,7 @@ class Evidence:
     def _jittered(self) -> dict[str, str]:
         return dict([*list(self.picks.items())[:1], *list(self.baselines.items())[:1]])
 
-    def _broken(self, policy: str) -> list[str]:
+    def broken(self, policy: str) -> list[str]:
         """The constraints that a policy breaks on the held-out jobs."""
         held = {label: rows_of(self._validation, text, "holdout").dropna() for label, text in self.baselines.items()}
         baselines = {label: rows.iloc[0] for label, rows in held.items() if len(rows)}
@@ -108,7 +110,7 @@ class Evidence:
                         [label, metric.name, metric.show(found.value), relative, interval, found.verdict(metric)]
                     )
                     reasons += [f"No interval where {found.why_not}."] * bool(found.why_not)
-            reasons += [f"On the held-out jobs, {label} breaks {text}." for text in self._broken(policy)]
+            reasons += [f"On the held-out jobs, {label} breaks {text}." for text in self.broken(policy)]
         return rows, list(dict.fromkeys(reasons))
 
     def values_table(self, check: str) -> list[list[str]]:

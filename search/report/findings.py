@@ -1,12 +1,14 @@
 """What a run found, in sentences."""
 
 from collections.abc import Mapping
+from typing import Any
 
 import numpy as np
 
 from search.report.evidence import Evidence
 from search.report.wording import change, gain, listed
 from search.store.snapshot import Snapshot
+from simcore.fidelity import disagreement
 
 
 def answer(snapshot: Snapshot) -> list[str]:
@@ -59,6 +61,29 @@ def _no_frontier(snapshot: Snapshot) -> str:
         return f"All {len(statuses):,} evaluations failed, so there is no frontier."
     limits = "; ".join(snapshot.experiment["constraints"])
     return f"None of the {len(statuses):,} evaluations met the constraints ({limits}), so there is no frontier."
+
+
+def doubts(snapshot: Snapshot, point: Mapping[str, Any]) -> list[str]:
+    """Reasons not to deploy one of the run's evaluations."""
+    label, metrics, found = snapshot.main_baseline, snapshot.objectives.metrics, list[str]()
+    if label is None:
+        return found
+    baseline = snapshot.baselines.loc[label]
+    seen = {metric: gain(metric, point[metric.name], baseline[metric.name]) for metric in metrics}
+    if max(seen.values()) <= 0:
+        found.append(f"this policy is no better than {label} in any objective, so there is no reason to change")
+    ours, theirs = (snapshot.held_out.get(row["policy"]) for row in (point, baseline))
+    if ours and theirs:
+        lost = [m for m in metrics if seen[m] >= 0 and gain(m, ours[m.name], theirs[m.name]) < 0]
+        if lost:
+            moves = [f"{m.name} is {m.show(ours[m.name])} against {m.show(theirs[m.name])}" for m in lost]
+            found.append(f"on held-out jobs it is worse than {label}, though it was not in the search: {listed(moves)}")
+        found += [f"on held-out jobs it breaks {text}" for text in Evidence(snapshot).broken(point["policy"])]
+    elif "held_out" in snapshot.manifest["periods"]:
+        found.append("this policy has not been tested on the held-out jobs")
+    if mismatch := disagreement(snapshot.fidelity):
+        found.append(f"under {label}, {mismatch}")
+    return found
 
 
 def coverage_caveats(snapshot: Snapshot) -> list[str]:

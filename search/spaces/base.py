@@ -6,6 +6,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, ClassVar
 
+from simcore.durations import parse_duration
 from simcore.errors import InputError, at, shown, unknown
 from simcore.workload.table import Workload
 
@@ -31,7 +32,7 @@ class Range:
         if not (math.isfinite(self.low) and math.isfinite(self.high) and self.low <= self.high):
             raise InputError(f"the low end comes first, and both must be finite; got {self.low} and {self.high}")
         if self.log and self.low <= 0:
-            raise InputError("is searched on a log scale, so its range must be above 0")
+            raise InputError(f"a range on a log scale must be above 0; got {self.low} and {self.high}")
 
     def at(self, share: float) -> float:
         low, high = (self.low, self.high + 1) if self.integer else (self.low, self.high)
@@ -40,7 +41,9 @@ class Range:
 
     def narrowed(self, wanted: Any) -> "Range":
         ends = list(wanted) if isinstance(wanted, list | tuple) else [wanted, wanted]
-        if len(ends) != 2 or not all(type(end) in (int, float) and math.isfinite(end) for end in ends):
+        if len(ends) != 2 or not all(
+            isinstance(end, int | float) and not isinstance(end, bool) and math.isfinite(end) for end in ends
+        ):
             raise InputError(f"give a number, or [low, high]; got {shown(wanted)}")
         if self.integer and any(end % 1 for end in ends):
             raise InputError(f"takes whole numbers; got {shown(wanted)}")
@@ -80,6 +83,12 @@ class Choice:
 Parameter = Range | Choice
 
 
+def _in_seconds(wanted: Any) -> Any:
+    if isinstance(wanted, list | tuple):
+        return [_in_seconds(end) for end in wanted]
+    return parse_duration(wanted) if isinstance(wanted, str) else wanted
+
+
 class Space(ABC):
     """Subclasses name their `family`, declare `parameters`, and build a `policy` from their values."""
 
@@ -95,11 +104,16 @@ class Space(ABC):
         self.workload, self.cluster = workload, cluster
         self.current = current or {}  # the policy that the site runs, if the experiment gives it
         self.ranges = dict(self.parameters())
+        for name, parameter in self.ranges.items():
+            if not isinstance(parameter, Parameter):
+                raise InputError(
+                    f"the parameter {name} must be a search.Range or search.Choice; got {shown(parameter)}"
+                )
         for name, wanted in {**self.defaults(params or {}), **(params or {})}.items():
             with at("params", name):
                 if name not in self.ranges:
                     raise InputError(unknown("parameter", name, self.ranges))
-                self.ranges[name] = self.ranges[name].narrowed(wanted)
+                self.ranges[name] = self.ranges[name].narrowed(_in_seconds(wanted) if name.endswith("_s") else wanted)
         self.narrowed = frozenset(params or ())
         self.free = [name for name, parameter in self.ranges.items() if parameter.is_free]
         self.dimensions = max(len(self.free), 1)
@@ -124,7 +138,11 @@ class Space(ABC):
         return Cube(self)
 
     def decode(self, point: Iterable[float]) -> dict[str, Any]:
-        values = {name: self.ranges[name].at(float(share)) for name, share in zip(self.free, point)}
+        """The policy at a point that has a number from 0 to 1 for each of the `dimensions`."""
+        shares = [float(share) for share in point]
+        if len(shares) != self.dimensions or not all(0 <= share <= 1 for share in shares):
+            raise InputError(f"a point of this space is {self.dimensions} numbers from 0 to 1; got {shown(shares)}")
+        values = {name: self.ranges[name].at(share) for name, share in zip(self.free, shares)}
         return self.policy(self._pinned | values)
 
     def landmarks(self) -> list[dict[str, float]]:

@@ -50,10 +50,15 @@ def check_continues(directory: Path, stored: dict[str, Any], wanted: dict[str, A
 
 def _differences(stored: dict[str, Any], wanted: dict[str, Any]) -> Iterator[str]:
     old, new = stored["experiment"], wanted["experiment"]
+    if old.get("current") and not new.get("current"):
+        yield f"current was {old['current']} and is now not set"
     kept_searches = {label: search for label, search in new["searches"].items() if label in old["searches"]}
     yield from _changes(old, {**new, "searches": kept_searches}, ())
     if stored["workload"]["hash"] != wanted["workload"]["hash"]:
         yield f"the workload's jobs or curves have changed since they were read from {old['workload'].get('trace')}"
+    for label in kept_searches:
+        if stored["samplers"][label].get("own_code") != wanted["samplers"][label].get("own_code"):
+            yield f"the space or sampler that you registered for {label} now proposes other policies"
     if new["budget"] < old["budget"]:
         yield f"budget was {old['budget']} and is now {new['budget']}, but it may only grow"
     if missing := [seed for seed in old["seeds"] if seed not in new["seeds"]]:

@@ -19,7 +19,7 @@ from search.store import files
 from search.store.manifest import read_manifest
 from simcore.batch.slurm_conf import SlurmConf
 from simcore.batch.slurm_export import write_slurm_conf
-from simcore.errors import InputError, unknown
+from simcore.errors import InputError, shown
 from simcore.fidelity import Fidelity
 
 
@@ -103,7 +103,7 @@ class Snapshot:
     def _metric(self, name: str) -> MetricInfo:
         if name not in self.metrics:
             raise InputError(
-                f"{unknown('metric', name, self.metrics)} (a run stores its objectives, the metrics of its "
-                "constraints, and those under `metrics`)"
+                f"unknown metric {shown(name)} for this run, which stored {', '.join(self.metrics)}; "
+                "to have another, list it under `metrics` and run with another --out"
             )
         return self.metrics[name]

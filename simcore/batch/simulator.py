@@ -14,6 +14,7 @@ from simcore.batch.policies import BatchPolicy, Constrained
 from simcore.batch.priority import make_priority
 from simcore.batch.resources import SCALE, SSD, build_machine
 from simcore.batch.rules import make_rule
+from simcore.batch.site import Site
 from simcore.batch.site_tables import build_site
 from simcore.batch.state import Setup
 from simcore.errors import InputError, KeyedError, WorkLimitError
@@ -23,6 +24,7 @@ from simcore.workload.table import Workload
 
 def runnable(workload: Workload, cluster: BatchCluster) -> Workload:
     """Drop the jobs that cannot fit the empty cluster, and cut runs to their requests."""
+    offered = len(workload)
     workload = workload.without(workload["nodes"] > cluster.capacity, "larger than the cluster")
     if cluster.bb_gb is not None and "bb_gb" in workload:
         workload = workload.without(workload["bb_gb"] > cluster.bb_gb, "larger than the burst buffer")
@@ -32,6 +34,9 @@ def runnable(workload: Workload, cluster: BatchCluster) -> Workload:
     for name, partition in cluster.partitions.items():
         too_wide = workload.among("queue", (name,)) & (workload["nodes"] > (partition.nodes or np.inf))
         workload = workload.without(too_wide, "larger than their partition")
+    if len(workload) < 0.9 * offered:
+        share = 1 - len(workload) / offered
+        workload = workload.with_notice(f"{share:.0%} of the jobs do not fit this cluster; check its size and unit")
     if cut := int((workload["runtime"] > workload["requested_time"]).sum()):
         workload = workload.with_columns(runtime=np.minimum(workload["runtime"], workload["requested_time"]))
         workload = workload.with_notice(f"{cut:,} jobs ran longer than they requested, and are cut to their requests")
@@ -49,6 +54,8 @@ def _idle_settings(workload: Workload, cluster: BatchCluster) -> Iterator[str]:
             names.update(getattr(rule.of, column) or ())
         if absent := sorted(names - set(workload.labels.get(column, ()))):
             yield f"the cluster names a {column} that no job has: {', '.join(absent)}"
+    if "size_estimate" in workload:
+        yield "size estimates change nothing here, since batch policies go by requested times"
     if cluster.start_hours and workload.origin is None:
         yield "the log has no dates, so start hours take its first arrival as a Monday at 00:00"
 
@@ -58,6 +65,10 @@ class BatchSimulator:
         self.workload, self._cluster = runnable(workload, cluster), cluster
         self._machine = build_machine(self.workload, cluster)
         self._site = build_site(self.workload, cluster)
+        if cluster.downtime and isinstance(self._site, Site):
+            begins, ends = self._site.downtime.T
+            if not ((ends > 0) & (begins < (self.workload["submit"] + self.workload["runtime"]).max())).any():
+                self.workload = self.workload.with_notice("no downtime of the cluster falls in the period of the jobs")
 
     def check(self, policy: Any) -> None:
         if isinstance(policy, Constrained) and policy.maximize == "bb" and self._cluster.bb_gb is None:

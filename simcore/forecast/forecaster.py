@@ -9,6 +9,7 @@ import pandas as pd
 from pydantic import Field
 
 from simcore import limits
+from simcore.batch.recorded import peak_in_use
 from simcore.dates import DAY, HOUR, as_date
 from simcore.errors import InputError, shown, unknown
 from simcore.forecast import bounds
@@ -44,7 +45,7 @@ class Forecaster:
         history, workload = history_of(source)
         now = float(history.submit[-1]) if at is None else moment(at, workload.origin)
         names = {name: workload.labels.get(name, ()) for name in ("user", "queue")}
-        largest = workload.capacity or int(history.nodes.max())
+        largest = workload.capacity or peak_in_use(workload)
         self._adopt(history, {"now": now, "origin": workload.origin, "largest": largest, "names": names})
 
     def _adopt(self, history: History, facts: dict[str, Any]) -> None:
@@ -52,7 +53,6 @@ class Forecaster:
         self._outlooks: dict[str | None, Outlook] = {None: Outlook(history, self._now)}  # by queue
         self._history = self._outlooks[None].history
         self._learned = LearnedWaits(self._history, self._now, facts["origin"])
-        self._coverage: dict[Any, float | None] = {}
         if not np.isfinite(self._history.start).any():
             raise InputError(
                 "the history is too short: no job had started by then; choose a later time or a longer log"
@@ -103,8 +103,11 @@ class Forecaster:
         question, history, notices = parse(_Question, values), self._history, []
         if question.nodes > self._facts["largest"]:
             raise InputError(
-                f"{question.nodes:,} nodes is more than the machine is known to have ({self._facts['largest']:,})"
+                f"{question.nodes:,} nodes is more than the machine is known to have ({self._facts['largest']:,}); "
+                "ask for fewer, or read the log in the unit that you mean"
             )
+        if question.nodes > history.nodes.max():
+            notices.append(f"no job in the log had more than {history.nodes.max():,.0f} nodes, so this is a guess")
         if question.time > history.request.max():
             notices.append("no job in the log asked for that long, so the machine may refuse it")
         if self._now - history.submit[-1] > 7 * DAY:
@@ -148,15 +151,13 @@ class Forecaster:
             )
         elif not peers.are_similar:
             notices.append("too few similar jobs have run, so the bound is that of all jobs")
-        if (levels, queue) not in self._coverage:
-            self._coverage[levels, queue] = outlook.coverage(*levels)
         return {
             "quantile": asked.quantile,
             "confidence": asked.confidence,
             "expected": float(np.median(peers.waits)) if len(peers.waits) else None,
             "bound": bound,
             "history": len(peers.waits),
-            "backtested_coverage": self._coverage[levels, queue],
+            "backtested_coverage": outlook.coverage(*levels),
         }
 
     def chance(
@@ -164,7 +165,9 @@ class Forecaster:
     ) -> dict[str, Any]:
         """A lower bound on the `probability` of starting `within` that long."""
         asked, answer = self._ask(nodes=nodes, time=time, within=within, confidence=confidence)
-        probability, known = self._outlook_in(queue).chance(asked.nodes, asked.time, asked.within, asked.confidence)
+        outlook = self._outlook_in(queue)
+        probability, known = outlook.chance(asked.nodes, asked.time, asked.within, asked.confidence)
+        answer["notices"] += outlook.doubts(asked.nodes, asked.time, asked.confidence)
         if known < (enough := bounds.least_history(0.95, asked.confidence)):
             answer["notices"].append(
                 f"the history is too short for a high probability: {known} waits are known, and {enough} would do"
@@ -203,6 +206,7 @@ class Forecaster:
             "most_idle_node_hours": asked.nodes * lead / HOUR,
         }
         if attainable := chance >= asked.probability:
+            answer["notices"] += self._outlook_in(queue).doubts(asked.nodes, asked.time + lead, asked.confidence)
             answer["notices"].append(
                 f"the probability rests on {known:,} waits taken as independent, and can be too high on a short or "
                 "changing history; `forecast backtest --reservations` tries it on this log"

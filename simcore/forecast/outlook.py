@@ -28,6 +28,7 @@ class Outlook:
         self.history, self.now = history.known_at(now), now
         self._classes = classes(self.history.nodes, self.history.request)
         self._found: dict[tuple[int | None, float, float], Peers] = {}
+        self._coverage: dict[tuple[float, float], float | None] = {}
 
     def _peers_in(self, kind: int | None, quantile: float, confidence: float) -> Peers:
         if (kind, quantile, confidence) not in self._found:
@@ -55,10 +56,24 @@ class Outlook:
 
     def coverage(self, quantile: float, confidence: float) -> float | None:
         """How often the bounds given to the later half of the jobs held, among those whose outcome is known."""
-        history, upper = self.history, self.history.qbets(quantile, confidence)
-        is_late = np.arange(len(upper)) >= len(upper) // 2
-        judged = is_late & (np.minimum(history.start, history.submit + upper) < self.now)
-        return float((history.wait <= upper)[judged].mean()) if judged.any() else None
+        if (quantile, confidence) not in self._coverage:
+            history, upper = self.history, self.history.qbets(quantile, confidence)
+            is_late = np.arange(len(upper)) >= len(upper) // 2
+            held = (history.wait <= upper)[is_late & (np.minimum(history.start, history.submit + upper) < self.now)]
+            self._coverage[quantile, confidence] = float(held.mean()) if len(held) else None
+        return self._coverage[quantile, confidence]
+
+    def doubts(self, nodes: float, request: float, confidence: float) -> list[str]:
+        """Reasons to trust a chance less."""
+        found, covered = [], self.coverage(_CHANGE_POINTS_AT, confidence)
+        if not self.peers(nodes, request, _CHANGE_POINTS_AT, confidence).are_similar:
+            found.append("too few similar jobs have run, so the probability is that of all jobs")
+        if covered is not None and covered < _CHANGE_POINTS_AT:
+            found.append(
+                f"{_CHANGE_POINTS_AT:.0%} bounds held only {covered:.1%} of the time in this log, "
+                "so the probability may be too high"
+            )
+        return found
 
     def chance(self, nodes: float, request: float, within: float, confidence: float) -> tuple[float, int]:
         """A lower bound on the probability, and how many jobs it rests on. One still waiting past `within` counts."""

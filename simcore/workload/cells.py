@@ -1,5 +1,6 @@
 """The numbers, durations and times in a sheet's cells. What is ambiguous is refused, never guessed."""
 
+import re
 from collections.abc import Iterable
 from typing import Literal
 
@@ -7,6 +8,7 @@ import numpy as np
 import pandas as pd
 from pandas.api import types
 
+from simcore.dates import DAY
 from simcore.durations import NUMBER, clock_seconds
 from simcore.errors import InputError
 from simcore.workload.sheet import Sheet
@@ -15,12 +17,20 @@ _MISSING = ("", "na", "n/a", "#n/a", "nan", "nat", "null", "none", "unknown", "-
 _SPACES = "[ '\u2019\u00a0\u202f]"
 _EPOCH = pd.Timestamp(0, unit="s", tz="UTC")
 _SERIAL_DAYS = (40_000, 50_000)  # 2009 to 2036, as spreadsheets count
-_DATE = r"(?:\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.]\d\d?[-/.]\d{2,4})(?:[ T,]|$)|.*[A-Za-z]{3}.*\d{4}"
+_DATE = r"(?:\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.]\d\d?[-/.]\d{2,4})(?:[ T,]|$)|.*[A-Za-z]{3}.*\d\d(?:\d\d|:\d\d|$)"
+_COMPACT_DATE = r"(?:19|20)\d\d(?:0[1-9]|1[0-2])(?:0[1-9]|[12]\d|3[01])(?:[0-2]\d[0-5]\d)?"
+_ROUNDED = r"\d[.,]\d{1,5}[eE]\+0?9"  # seconds since 1970, as spreadsheets and awk shorten them
+_TWELVE_HOURS = r"(?i)\b(0?[1-9]|1[0-2])(:\d\d(?::\d\d(?:\.\d+)?)?)\s?([AP])M\b"
+_MEND = "write times as 2024-04-03 14:30:00"
 _DATE_ORDERS = {"day first": r"\3-\2-\1", "month first": r"\3-\1-\2"}
 
 
 def _grouped(separator: str) -> str:
     return rf"[+-]?[1-9][0-9]{{0,2}}(?:{separator}[0-9]{{3}})+"
+
+
+def _in_24_hours(time: re.Match[str]) -> str:
+    return f"{int(time[1]) % 12 + 12 * (time[3] in 'Pp'):02}{time[2]}"
 
 
 class Cells:
@@ -59,13 +69,29 @@ class Cells:
         text = None if types.is_numeric_dtype(column) else self._present(name)
         if text is None or not text.head(20).str.match(_DATE).any():
             seconds = self.numbers(name, largest)
-            known = seconds[~np.isnan(seconds)]
-            if len(known) > 1 and _SERIAL_DAYS[0] < known.min() and known.max() < _SERIAL_DAYS[1] and (known % 1).any():
-                problem = "looks like a spreadsheet's day number; format the column as dates, or count seconds from 0"
-                self._sheet.refuse(column, ~np.isnan(seconds) & (name not in ("start", "end")), problem)
+            if name not in ("start", "end"):
+                self._refuse_disguised_dates(column, text, seconds)
             return seconds, "seconds"
         stamps, clock = self._parse_times(text)
         return (stamps - _EPOCH).dt.total_seconds().reindex(column.index).to_numpy(float), clock
+
+    def _refuse_disguised_dates(self, column: pd.Series, text: pd.Series | None, seconds: np.ndarray) -> None:
+        """Times that can be read as seconds, but whose writer meant something else."""
+        present = ~np.isnan(seconds)
+        known = seconds[present]
+        if len(known) < 2:
+            return
+        if _SERIAL_DAYS[0] < known.min() and known.max() < _SERIAL_DAYS[1] and (known % 1).any():
+            problem = "looks like a spreadsheet's day number; format the column as dates, or count seconds from 0"
+            self._sheet.refuse(column, present, problem)
+        if all(re.fullmatch(_COMPACT_DATE, f"{value:.15g}") for value in known):
+            self._sheet.refuse(column, present, f"looks like a date without separators; {_MEND}, or as seconds from 0")
+        if text is None:
+            return
+        if (rounded := text.head(1000).str.fullmatch(_ROUNDED)).mean() > 0.5:
+            self._sheet.refuse(text, rounded, "has been rounded to six digits or fewer; export the times again in full")
+        if ":" in text.iloc[0] and known.max() < DAY:
+            self._sheet.refuse(text, np.diff(known, prepend=0) < -DAY / 2, f"looks like a time of day; {_MEND}")
 
     def _present(self, name: str) -> pd.Series:
         text = self._sheet[name].dropna().astype("str").str.strip()
@@ -101,6 +127,8 @@ class Cells:
 
     def _parse_times(self, text: pd.Series) -> tuple[pd.Series, str]:
         iso = text.str.replace(r" ?(?:UTC|GMT)$", "Z", regex=True)
+        if iso.head(20).str.upper().str.contains("[AP]M").any():
+            iso = iso.str.replace(_TWELVE_HOURS, _in_24_hours, regex=True)
         zoned = iso.str.contains(r":\d\d(?:\.\d+)? ?(?:Z|[+-]\d\d(?::?\d\d)?)$")
         self._sheet.refuse(text, zoned != zoned.iloc[0], "mixes times with and without a zone; give one to all or none")
         year_last = r"^(\d\d?)[-/.](\d\d?)[-/.](\d{4})"
@@ -110,10 +138,9 @@ class Cells:
         readings = [reading.where(reading.str.match(r"\d{4}")) for reading in readings]
         parsed = [pd.to_datetime(reading, format="ISO8601", utc=True, errors="coerce") for reading in readings]
         parsed.sort(key=lambda stamps: stamps.isna().sum())
-        mend = "write times as 2024-04-03 14:30:00"
-        self._sheet.refuse(text, parsed[0].isna(), f"is not a time that can be read; {mend}")
+        self._sheet.refuse(text, parsed[0].isna(), f"is not a time that can be read; {_MEND}")
         if len(parsed) > 1 and parsed[1].notna().all():
-            self._sheet.refuse(text, parsed[0] != parsed[1], f"may be day first or month first; {mend}")
+            self._sheet.refuse(text, parsed[0] != parsed[1], f"may be day first or month first; {_MEND}")
         return parsed[0], "zoned" if zoned.iloc[0] else "local"
 
 

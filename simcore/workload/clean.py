@@ -24,6 +24,7 @@ class RawLog:
     notices: tuple[str, ...] = ()
     origin: float | None = None  # the calendar time at which `submit` is 0
     capacity: int | None = None
+    unused: tuple[str, ...] = ()  # columns
 
 
 def clean(
@@ -43,12 +44,17 @@ def clean(
     _derive_sizes(columns, known, labels.get("model", ()))
     notices = (*raw.notices, *_fill_optional(columns))
     elastic = "nodes" not in raw.numbers or "model" in labels
-    return Workload(columns, labels, known, raw.format, dropped, notices, raw.origin, raw.capacity, elastic).from_zero()
+    if curves == "linear" and "model" in labels:
+        notices += ("jobs name models, but with no curve file they are taken to scale linearly",)
+    facts = raw.origin, raw.capacity, elastic, raw.unused
+    return Workload(columns, labels, known, raw.format, dropped, notices, *facts).from_zero()
 
 
 def _outside(raw: RawLog, partition: str) -> np.ndarray:
     if "queue" not in raw.texts:
-        raise InputError("has no partition or queue column, so no partition can be kept")
+        raise InputError(
+            "has no partition or queue column, so no partition can be kept; map one: columns: {queue: ITS_NAME}"
+        )
     queues = raw.texts["queue"].astype("str")
     if not queues.eq(partition).any():
         raise InputError(unknown("partition", partition, queues.dropna().unique()))

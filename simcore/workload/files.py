@@ -63,4 +63,6 @@ def decode(content: bytes) -> str:
         return content.decode("utf-8-sig")
     except UnicodeDecodeError as error:
         line = content.count(b"\n", 0, error.start) + 1
-        raise InputError(f"line {line} is not UTF-8 text; save the file as UTF-8, plain or gzipped") from None
+        raise InputError(
+            f"line {line} is not UTF-8 text; save the file as UTF-8 (in a spreadsheet, 'CSV UTF-8')"
+        ) from None

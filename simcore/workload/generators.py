@@ -6,17 +6,25 @@ from typing import Annotated, Any, Literal
 
 import numpy as np
 import pandas as pd
-from pydantic import Field, model_validator
+from pydantic import AfterValidator, Field, model_validator
 
 from simcore import limits
 from simcore.dates import DAY
+from simcore.errors import InputError
 from simcore.models import Count, Model, Number, Seed
 from simcore.workload.clean import RawLog, clean
 from simcore.workload.curves import Curves
 from simcore.workload.table import Workload
 from simcore.workload.transforms import at_load
 
-Load = Annotated[Number, Field(ge=0.001, le=1000)]
+
+def _not_a_percentage(load: float) -> float:
+    if load > limits.LOAD:
+        raise InputError(f"may be at most {limits.LOAD}; a load of 90% is written 0.9")
+    return load
+
+
+Load = Annotated[Number, Field(ge=0.001), AfterValidator(_not_a_percentage)]
 DEFAULT_CAPACITY = 4096  # for a cluster that leaves its size to the log
 _TIME_LIMITS = 60.0 * np.array([10, 30, 60, 120, 180, 360, 720, 1440])
 _SERIAL_SHARE = {"scales-well": 0.01, "scales-fairly": 0.06, "scales-poorly": 0.25}

@@ -68,7 +68,7 @@ def _read_log(source: Source, options: ReadOptions) -> RawLog:
     if isinstance(source, pd.DataFrame):
         return read_table(sheets.from_frame(source), mapping, options.decimal, options.unit)
     content = read_bytes(Path(source))
-    format = options.format or ("swf" if is_swf(content) else "sacct" if is_sacct(content) else "table")
+    format = options.format or ("swf" if is_swf(content) else "sacct" if is_sacct(content, bool(mapping)) else "table")
     if format in ("swf", "sacct") and mapping:
         raise InputError(f"is {format}, whose columns are fixed; remove the mapping, or give format: table")
     if format == "swf" and options.unit is not None:

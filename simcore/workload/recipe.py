@@ -30,7 +30,9 @@ class Recipe(ReadOptions):
 
     @model_validator(mode="before")
     @classmethod
-    def _no_queue(cls, data: Any) -> Any:
+    def _likely_mistakes(cls, data: Any) -> Any:
+        if isinstance(data, Workload):
+            raise InputError("must name a file, so that a run can resume; save `jobs` as Parquet, and give it as trace")
         if isinstance(data, Mapping) and "queue" in data:
             raise KeyedError(("queue",), "unknown key 'queue'; to keep one queue's jobs, write partition:")
         return data

@@ -124,7 +124,8 @@ def read_sacct(text: str, unit: Unit | None) -> RawLog:
         bad = bad | (np.abs(values) > bounds.get(name, limits.SECONDS))
     if bad.all() and len(bad):
         raise InputError(
-            f"no row can be read; times must look like 2024-04-03T14:30:00, so unset SLURM_TIME_FORMAT and {EXPORT}"
+            f"no row can be read; times must look like 2024-04-03T14:30:00, which a spreadsheet or SLURM_TIME_FORMAT "
+            f"may have changed. Read it with format: table and its columns mapped, or {EXPORT}"
         )
     texts = {
         "job_id": ids,

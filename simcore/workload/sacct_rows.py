@@ -1,5 +1,6 @@
 """Recognising sacct's output and splitting it into rows, although it escapes nothing."""
 
+import csv
 import re
 from collections.abc import Collection, Iterator
 
@@ -15,6 +16,9 @@ EXPORT = (
 JOB_ID = re.compile(r"[0-9]+(?:_[0-9]+|_\[[^\]]*\]?|\+[0-9]+)?(?:\.[\w+-]+)?")
 STAMP = r"[0-9]{4}-[0-9]{2}-[0-9]{2}[T ][0-9]{2}:[0-9]{2}:[0-9]{2}"
 
+_IDS = {"jobid", "jobidraw"}
+_COUNTS = {"nnodes", "allocnodes", "alloccpus", "ncpus", "alloctres", "reqtres"}
+_OURS = {"runtime", "nodes", "gpus", "max_gpus"}  # columns of a plain table, which sacct never has
 _FREE_TEXT = {
     *("jobname", "comment", "admincomment", "systemcomment", "workdir", "submitline", "constraints", "extra"),
     *("stdin", "stdout", "stderr", "wckey"),
@@ -25,14 +29,26 @@ def _header(line: str) -> list[str]:
     return [name.strip().lower() for name in line.split("|")]
 
 
-def is_sacct(content: bytes) -> bool:
-    """Also true of sacct's output in a form that cannot be read, so that the reader can say why."""
+def _other_delimiter(lines: list[str]) -> tuple[int, str] | None:
+    """The header's line and the delimiter of an export made with `--delimiter`, or saved again by a spreadsheet."""
+    for number, line in enumerate(lines[:20]):
+        for delimiter in ",;\t":
+            names = {name.strip(' "').lower() for name in line.split(delimiter)}
+            if names & _IDS and names & _COUNTS and {"submit", "start"} <= names and not names & _OURS:
+                return number, delimiter
+    return None
+
+
+def is_sacct(content: bytes, is_mapped: bool) -> bool:
+    """Also true of sacct's output in a form that cannot be read, so that the reader can say why.
+
+    A table with sacct's headers whose columns the user has mapped is theirs, unless it lists job steps.
+    """
     lines = content[: 2**16].decode("utf-8-sig", "replace").strip().splitlines()[:20]
-    if any(
-        {"jobid", "jobidraw"} & set(names := _header(line)) and len(names) > 2 and "runtime" not in names
-        for line in lines
-    ):
+    if any(_IDS & set(names) and len(names) > 2 and "runtime" not in names for names in map(_header, lines)):
         return True
+    if _other_delimiter(lines):
+        return not is_mapped or re.search(rb"[0-9]\.(?:batch|extern)\b", content) is not None
     aligned = len(lines) > 1 and "JobID" in lines[0] and lines[1].startswith("---")
     return aligned or bool(lines and lines[0].count("|") > 3 and re.search(rf"\|{STAMP}", lines[0]))
 
@@ -64,7 +80,9 @@ def split_rows(text: str, wanted: Collection[str]) -> tuple[pd.DataFrame, int]:
     """The `wanted` columns, and how many rows could not be split with certainty."""
     lines = text.replace("\r\n", "\n").replace("\r", "\n").split("\n")
     check_length(len(lines))
-    first = next((k for k, line in enumerate(lines[:20]) if {"jobid", "jobidraw"} & set(_header(line))), None)
+    first = next((k for k, line in enumerate(lines[:20]) if _IDS & set(_header(line))), None)
+    if first is None and (found := _other_delimiter(lines)):
+        return _split_quoted(lines[found[0] :], found[1], wanted)
     if first is None:
         raise InputError(f"needs sacct's header line and --parsable2; {EXPORT}")
     names = _header(lines[first])
@@ -80,3 +98,15 @@ def split_rows(text: str, wanted: Collection[str]) -> tuple[pd.DataFrame, int]:
         else:
             malformed += 1
     return pd.DataFrame(rows, columns=list(used), dtype="str"), malformed
+
+
+def _split_quoted(lines: list[str], delimiter: str, wanted: Collection[str]) -> tuple[pd.DataFrame, int]:
+    """Any field may hold this delimiter, so a row with too many cannot be repaired."""
+    try:
+        header, *records = csv.reader(lines, delimiter=delimiter)
+    except csv.Error:
+        raise InputError(f"a quote is never closed; {EXPORT}") from None
+    records = [record for record in records if record != header and any(map(str.strip, record))]
+    used = {name: at for at, written in enumerate(header) if (name := written.strip().lower()) in wanted}
+    rows = [[record[at].strip() for at in used.values()] for record in records if len(record) == len(header)]
+    return pd.DataFrame(rows, columns=list(used), dtype="str"), len(records) - len(rows)

@@ -32,6 +32,7 @@ class Workload:
     origin: float | None = None  # the first arrival on the site's clock, as seconds since 1970
     capacity: int | None = None  # the machine's size, where the log states it
     elastic: bool = False  # whether the log gave its jobs as work to be shared out, rather than as rigid runs
+    unused: tuple[str, ...] = ()  # the columns of the log that were not read
 
     def __post_init__(self) -> None:
         for values in self.columns.values():

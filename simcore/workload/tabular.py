@@ -1,9 +1,10 @@
 """Job tables: which of a sheet's columns is which of ours."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Literal
 
 import numpy as np
+import pandas as pd
 
 from simcore import limits
 from simcore.errors import InputError, unknown
@@ -39,6 +40,7 @@ LAYOUTS: dict[str, tuple[set[str], dict[str, str]]] = {
         },
     ),
 }
+_SLURM_NAMES = {"job_id": "jobid", "queue": "partition", "group": "account"}
 _HELIOS_UNITS = {"nodes": "node_num", "cpus": "cpu_num", "gpus": "gpu_num"}
 
 
@@ -80,14 +82,26 @@ def read_table(sheet: Sheet, mapping: Mapping[str, str], decimal: Literal[".", "
         numbers.setdefault("max_gpus", numbers.pop("gpus"))
     texts = {name: cells.text(source[name]) for name in ("job_id", *TEXT_COLUMNS) if name in source}
     origin = None if "seconds" in clocks.values() else 0.0
-    return RawLog(numbers, texts, layout or sheet.format, unended=unended, origin=origin)
+    unused = (
+        () if layout else tuple(header for header in sheet.cells.columns if header and header not in source.values())
+    )
+    notices = tuple(_oddities(sheet, numbers, texts.get("job_id"), "start" in source))
+    return RawLog(numbers, texts, layout or sheet.format, unended, notices=notices, origin=origin, unused=unused)
+
+
+def _oddities(sheet: Sheet, numbers: dict[str, np.ndarray], ids: pd.Series | None, has_starts: bool) -> Iterator[str]:
+    if has_starts and (early := int((numbers["wait"] < 0).sum())):
+        yield f"{early:,} jobs start before they are submitted, so their recorded waits are not used"
+    if ids is not None and (repeats := int(sheet.cells[ids.duplicated(keep=False)].astype("str").duplicated().sum())):
+        yield f"{repeats:,} rows repeat another exactly, id included; each is replayed as a job"
 
 
 def _sources(sheet: Sheet, mapping: Mapping[str, str]) -> tuple[str | None, dict[str, str]]:
     """The layout recognised, if any, and the header that holds each of our columns."""
     headers = [str(header) for header in sheet.cells.columns]
     layout = next((name for name, (marks, _) in LAYOUTS.items() if marks <= set(headers)), None)
-    source = {name: name for name in COLUMNS if name in sheet}
+    source = {name: header for name, header in _SLURM_NAMES.items() if header in sheet}
+    source |= {name: name for name in COLUMNS if name in sheet}
     if layout is not None:
         if layout == "helios":
             source.pop("queue", None)  # there, the time spent queueing

@@ -13,7 +13,10 @@ def time_window(workload: Workload, start: float, end: float) -> Workload:
     """The jobs that arrive from `start` until just before `end`."""
     outside = (workload["submit"] < start) | (workload["submit"] >= end)
     if outside.all():
-        raise InputError(f"no job arrives in it; the log runs from 0 to {format_duration(workload.span)}")
+        raise InputError(
+            f"no job arrives from {format_duration(start)} to {format_duration(end)}; "
+            f"the log runs from 0 to {format_duration(workload.span)}"
+        )
     return workload.without(outside, "outside the time window").from_zero()
 
 

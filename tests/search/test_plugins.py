@@ -37,11 +37,31 @@ def test_a_run_of_ones_own_space_can_be_replayed_without_it(tmp_path, space):
     assert replayed["metrics"]["jct.avg"] == best["jct.avg"]
 
 
+class Changed(Arrays):
+    def policy(self, values):
+        return super().policy(values) | {"min_efficiency": 0.5}
+
+
+def test_a_run_notices_that_ones_own_space_has_changed(tmp_path, monkeypatch):
+    monkeypatch.setitem(SPACES, "mine", Arrays)
+    for budget in (8, 16):
+        run_on_threads(tmp_path, searches={"s": {"space": "mine"}}, budget=budget)
+    monkeypatch.setitem(SPACES, "mine", Changed)
+    with pytest.raises(simcore.InputError, match="registered for s now proposes other policies"):
+        run_on_threads(tmp_path, searches={"s": {"space": "mine"}}, budget=16)
+
+
 @pytest.mark.parametrize(
     ("mistake", "message"),
     [
         (lambda: search.Range(2, 1), "low end comes first"),
         (lambda: search.Range(0, 1, log=True), "above 0"),
+        (lambda: Arrays(None, None).decode([0.5]), "2 numbers from 0 to 1"),
+        (
+            lambda: type("Mine", (Arrays,), {"parameters": lambda _: {"x": (1, 2)}})(None, None),
+            "must be a search.Range",
+        ),
+        (lambda: search.register("mine", type("Mine", (search.Sampler,), {"batch_size": 0})), "at least 1"),
         (lambda: search.Choice("ab"), "list of values"),
         (lambda: search.register("wfq", Arrays), "built in"),
         (lambda: search.register("mine", type("Mine", (Arrays,), {"family": "gpus"})), "one of gpu, batch"),

@@ -1,4 +1,5 @@
 import json
+import shutil
 import subprocess
 import sys
 
@@ -6,6 +7,7 @@ import pandas as pd
 import pytest
 import yaml
 
+import search
 import simcore
 from tests.support import schedfront
 
@@ -76,6 +78,7 @@ def test_a_pick_feeds_simulate_and_reproduces_its_metrics(folder, tmp_path):
     [
         (("pick", "run", "--where", "jct.avg <= 1"), "loosen it"),
         (("pick", "run", "--best", "wait.max"), "unknown metric"),
+        (("inspect", "my jobs.csv", "--gpus", "1.000"), "not a whole number"),
         (("frontier", "."), "is not a run"),
         (("init", "my jobs.csv", "--out", "e.yaml"), "already exists"),
         (("simulate", "my jobs.csv", "--policy", "fifo"), "give --gpus"),
@@ -128,3 +131,27 @@ def test_a_site_file_means_the_same_to_every_command(tmp_path, command):
     assert (result.code, "1 in another partition" in result.out + result.err) == (0, True)
     site.write_text("policy: {policy: easy}\ncluster:\n  nodes: 4\n  drian: true\n")
     assert "line 4: cluster.drian" in schedfront(command[0], tmp_path / "log.csv", *command[1:], "--cluster", site).err
+
+
+def test_an_experiment_follows_its_site_file_and_its_run_resumes_by_itself(folder, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    site = tmp_path / "site.yaml"
+    site.write_text("policy: {policy: srsf}\ncluster: {gpus: 16}\n")
+    assert schedfront("init", folder / "my jobs.csv", "--cluster", "site.yaml").code == 0
+    site.write_text("policy: {policy: fair_share}\ncluster: {gpus: 24}\n")
+    for source, settings in (("experiment.yaml", ("budget=8", "--out", "run")), ("run", ("budget=16",))):
+        assert "Against site" in schedfront("run", source, "--executor", "threads", "--set", *settings).out
+    run = search.open_run("run")
+    experiment = run.manifest["experiment"]
+    assert (experiment["cluster"]["gpus"], experiment["baselines"]["site"]) == (24, {"policy": "fair_share"})
+    assert len(run.evaluations()) == 16
+
+
+def test_pick_warns_of_a_gain_that_is_lost_on_held_out_jobs(folder, tmp_path):
+    run = shutil.copytree(folder / "run", tmp_path / "run")
+    assert "it is worse" not in schedfront("pick", run, "--best", "jct.avg").err
+    checks = pd.read_parquet(run / "validation.parquet")
+    checks.loc[checks["policy"].str.contains("wfq"), "jct.avg"] *= 100
+    checks.to_parquet(run / "validation.parquet")
+    assert "on held-out jobs it is worse than fifo" in schedfront("pick", run, "--best", "jct.avg", "--json").err
+    assert "it is worse there" in schedfront("frontier", run).out

@@ -6,11 +6,13 @@ from hypothesis import strategies as st
 
 from search.execution.launch import Launch
 from search.experiment.constraints import parse_constraint
+from search.experiment.plan import make_plan
 from search.experiment.source import load_experiment
 from simcore import InputError
 from tests.support import schedfront
 
 GOOD = "workload:\n  synthetic: gpu\ncluster: {gpus: 8}\nobjectives: [jct.avg, wait.max]\n"
+BATCH = GOOD.replace("gpus", "nodes")
 BOMB = "a0: &a0 [1, 1]\n" + "".join(f"a{k + 1}: &a{k + 1} [*a{k}, *a{k}, *a{k}, *a{k}]\n" for k in range(20))
 
 
@@ -22,6 +24,10 @@ BOMB = "a0: &a0 [1, 1]\n" + "".join(f"a{k + 1}: &a{k + 1} [*a{k}, *a{k}, *a{k}, 
         (GOOD + "budget: 1e9", "line 5: budget: should be less than or equal to"),
         (GOOD + "budget: 3\nbudget: 4", "line 6: 'budget' is also on line 5"),
         (GOOD + "seeds: [1, 1]", "listed twice"),
+        (GOOD + "budget: 1.000", "line 5: budget: 1.000 may be 1 or 1000"),
+        (GOOD + "validation: {holdout: 0,3}", "with a decimal point"),
+        (GOOD + "validation: {loads: [90]}", "written 0.9"),
+        (BATCH + "constraints: [utilization >= 80]", "write 80% as 0.8"),
         (GOOD + "seeds: 3", "should be a list"),
         (GOOD + "baselines: [fifo, srfs]", "line 5: baselines.srfs: unknown policy 'srfs'; did you mean 'srsf'?"),
         (GOOD + "constraints:\n- jct.max <= 2 * nothing", "line 6: constraints.0"),
@@ -61,6 +67,12 @@ def test_yaml_as_people_type_it(tmp_path):
     path.write_bytes(("\ufeff" + GOOD + "budget: 1e3\nname: no\nconstraints:\n").replace("\n", "\r\n").encode())
     experiment, _ = load_experiment(path, {"workload.synthetic.jobs": 50})
     assert (experiment.budget, experiment.name, experiment.workload.synthetic.jobs) == (1000, "no", 50)
+
+
+def test_params_take_durations_and_padded_decimals(tmp_path):
+    (tmp_path / "e.yaml").write_text(BATCH + "searches: {a: {params: {front_after_s: [1h, 2d], wait: [0.500, 1.000]}}}")
+    ranges = make_plan(load_experiment(tmp_path / "e.yaml", {})[0]).spaces["a"].ranges
+    assert [(ranges[name].low, ranges[name].high) for name in ("front_after_s", "wait")] == [(3600, 172800), (0.5, 1)]
 
 
 @pytest.mark.parametrize(

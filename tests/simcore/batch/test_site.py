@@ -6,6 +6,7 @@ import pytest
 
 import simcore
 from simcore.batch.calibration import calibrate
+from simcore.fidelity import disagreement
 from tests.simcore.batch import naive_site
 from tests.simcore.batch.cases import SELECTORS, random_case, random_policy, starts, twins
 
@@ -112,6 +113,30 @@ def test_partition_and_qos_factors_are_shares_of_the_largest():
 def test_mistakes(rules, message):
     with pytest.raises(simcore.InputError, match=message):
         starts(pd.DataFrame({"submit": [0], "runtime": 1, "nodes": 1}), {"nodes": 1} | rules, "easy")
+
+
+@pytest.mark.parametrize(
+    ("columns", "cluster", "notice"),
+    [
+        ({}, {"downtime": [["2025-03-04", "2025-03-05"]]}, "no downtime of the cluster falls"),
+        ({"nodes": [1, 9]}, {}, "50% of the jobs do not fit"),
+        ({"size_estimate": 5}, {}, "size estimates change nothing"),
+    ],
+)
+def test_settings_that_miss_their_mark_are_noticed(columns, cluster, notice):
+    table = pd.DataFrame({"submit": ["2024-03-01", "2024-03-09"], "runtime": 9, "requested_time": 9, "nodes": 1})
+    apt = {"nodes": 4, "downtime": [["2024-03-04", "2024-03-05"]]}
+    assert simcore.simulate(simcore.read_workload(table), apt, "easy").notices == ()
+    assert notice in simcore.simulate(simcore.read_workload(table.assign(**columns)), apt | cluster, "easy").notices[0]
+
+
+@pytest.mark.parametrize(("swapped", "warning"), [(0, None), (10, None), (50, "but not for queue a (50 jobs)")])
+def test_a_queue_that_is_far_off_is_named_though_the_whole_matches(swapped, warning):
+    # In each pair of jobs the one in queue a runs first; the log says that in some pairs it ran second.
+    table = pd.DataFrame({"submit": np.arange(100) // 2 * 1e5, "runtime": HOUR, "nodes": 1, "queue": ["a", "b"] * 50})
+    table["wait"] = [HOUR, 0] * swapped + [0, HOUR] * (50 - swapped)
+    found = disagreement(simcore.simulate(simcore.read_workload(table), {"nodes": 1}, "easy").fidelity())
+    assert found is None if warning is None else warning in found
 
 
 def recorded_under(site):

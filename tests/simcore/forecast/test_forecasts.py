@@ -210,6 +210,14 @@ def test_answers_say_what_they_assume(log, tmp_path):
     assert "can be too high" in reserved.err
 
 
+def test_a_chance_says_when_it_is_doubtful():
+    model = forecast.Forecaster(steady(np.arange(1.0, 401) * 20))
+    assert "held only" in model.chance(4, "24h", "1h")["notices"][0]
+    model = forecast.Forecaster(steady(np.tile([60.0, 120], 200)))
+    assert model.chance(4, "24h", "1h")["notices"] == []
+    assert "that of all jobs" in model.chance(1, "10m", "1h")["notices"][0]
+
+
 def test_snapshots_as_squeue_and_people_write_them():
     queue = pd.DataFrame(
         {"submit": [0, 5], "start": [10, 5000], "state": ["R", "PD"], "nodes": 2, "requested_time": 100}

@@ -1,4 +1,7 @@
+import io
+
 import numpy as np
+import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -46,6 +49,21 @@ def test_a_plain_job(read, ending):
     expected = {"job_id": 1, "wait": 600, "runtime": 3600, "requested_time": 7200, "nodes": 2}
     expected |= {"user": "ann", "group": "physics", "queue": "main", "qos": "normal"}
     assert (workload.format, workload.jobs.iloc[0][list(expected)].to_dict()) == ("sacct", expected)
+
+
+@pytest.mark.parametrize("delimiter", ",;\t")
+def test_an_export_saved_again_with_another_delimiter(read, delimiter):
+    text = export({"JobName": "a,b;c"}, {"JobID": "1.batch"}, {})
+    saved = pd.read_csv(io.StringIO(text), sep="|", dtype=str).to_csv(sep=delimiter, index=False)
+    pd.testing.assert_frame_equal(read(saved).jobs, read(text).jobs)
+    assert read(saved + saved.splitlines()[1] + delimiter).dropped == {"malformed": 1}
+
+
+def test_a_table_with_saccts_headers_can_be_mapped_unless_it_has_steps(read):
+    table = "JobID,Submit,Start,End,NNodes\n7,0,5,65,2\n"
+    assert read(table, columns={"nodes": "NNodes"}).jobs[["job_id", "runtime"]].values.tolist() == [[7, 60]]
+    with pytest.raises(simcore.InputError, match="remove the mapping"):
+        read(table + "7.batch,0,5,65,2\n", columns={"nodes": "NNodes"})
 
 
 def test_steps_are_not_jobs_and_ids_are_kept(read):

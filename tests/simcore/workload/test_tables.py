@@ -64,6 +64,7 @@ def test_the_clean_file(read, tmp_path):
         ("2024-03-13T10:00:00Z", "2024-03-13T12:00:00+01:00"),
         ("13/03/2024 10:00", "13/03/2024 11:00"),
         ("3/13/2024 10:00", "3/13/2024 11:00"),
+        ("3/13/2024 10:00 AM", "3/13/2024 11:00:00\u202fam"),
     ],
 )
 def test_timestamps(read, times):
@@ -82,6 +83,10 @@ def test_timestamps(read, times):
         ("job_id,submit,runtime,nodes\n1,1,2,3\nTotal,1,2,3\n", "line 3.*totals"),
         ("submit,runtime,nodes\n45352.41,2,3\n45353.5,2,3\n", "day number"),
         ("submit,runtime,nodes\n1 Mar 2024 10:00,2,3\n", "write times as"),
+        ("submit,runtime,nodes\n13-Mar-24 08:00,2,3\n", "write times as"),
+        ("submit,runtime,nodes\n20240313,2,3\n20240401,2,3\n", "date without separators"),
+        ("submit,runtime,nodes\n1.71032E+09,2,3\n1.71033E+09,2,3\n", "has been rounded"),
+        ("submit,runtime,nodes\n23:50:00,2,3\n00:10:00,2,3\n", "line 3.*time of day"),
         ("submit,runtime,nodes\n1,inf,3\n", "line 2, column runtime"),
         ("submit,runtime,nodes\n1,1e999,3\n", "line 2, column runtime"),
         ("submit,runtime,nodes\n1,2,1.5\n", "not a whole number"),
@@ -111,6 +116,18 @@ def test_drops_are_counted_and_limit_counts_kept_jobs(read):
     assert workload.jobs[["job_id", "submit"]].values.tolist() == [[4, 0], [5, 1]]
 
 
+def test_noon_midnight_and_single_digit_hours(read):
+    times = ("12:30 AM", "1:00 AM", "12:30 PM", "1:00 PM")
+    workload = read("submit,runtime,nodes\n" + "".join(f"3/13/2024 {time},5,1\n" for time in times))
+    assert (workload["submit"] / 3600).tolist() == [0, 0.5, 12, 12.5]
+
+
+def test_what_is_odd_or_unused_is_reported(read):
+    workload = read("job_id,submit,start,end,nodes,Partition,limit\n1,9,5,20,1,a,5\n" + "2,9,9,20,1,b,5\n" * 2)
+    assert (workload.jobs["queue"].tolist(), workload.unused) == (["a", "b", "b"], ("limit",))
+    assert [notice[:14] for notice in workload.notices[:2]] == ["1 jobs start b", "1 rows repeat "]
+
+
 def test_a_start_of_zero_means_never_started(read):
     workload = read("submit,start,end,nodes\n1735725600,0,1735725700,1\n1735725600,1735725650,1735725700,1\n")
     assert (workload["runtime"].tolist(), workload.dropped) == ([50], {"no positive run time": 1})
@@ -130,6 +147,7 @@ def test_curves_interpolate_and_then_stay_level(read):
     log = "app_id,submit_time,service,num_jobs,model_name\n0,0,30,2,m\n1,0,30,9,m\n2,0,30,3,\n"
     assert read(log, curves=curves)["runtime"].tolist() == [20, 12, 10]
     assert read(log, curves="linear").format == "pcs"
+    assert "taken to scale linearly" in read(log, curves="linear").notices[-1]
     for change, message in [
         ({"speedup": [2, 3]}, "must be 1"),
         ({"speedup": [0, 1]}, "positive"),
