@@ -52,5 +52,8 @@ def calibrate(
     table = as_table(scores["model"]) + [["all, under plain EASY", *row[1:]] for row in as_table(scores["easy"])[1:2]]
     note("On the last 30% of the jobs, which the model was not fitted to:")
     print_table(table, to_stderr=True)
-    if mismatch := disagreement(scores["model"], "Add the site's rules that you know of, and trust gains less."):
+    advice = "Add the site's rules that you know of, and trust gains less."
+    if mismatch := disagreement(scores["model"], advice):
         note(f"warning: {mismatch}")
+    elif mismatch := disagreement(result.scores["training"]["model"], advice):
+        note(f"warning: on the first 70% of the jobs, {mismatch}")

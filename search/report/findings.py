@@ -77,7 +77,7 @@ def doubts(snapshot: Snapshot, point: Mapping[str, Any]) -> list[str]:
         lost = [m for m in metrics if seen[m] >= 0 and gain(m, ours[m.name], theirs[m.name]) < 0]
         if lost:
             moves = [f"{m.name} is {m.show(ours[m.name])} against {m.show(theirs[m.name])}" for m in lost]
-            found.append(f"on held-out jobs it is worse than {label}, though it was not in the search: {listed(moves)}")
+            found.append(f"on held-out jobs it is worse than {label}, which the search did not show: {listed(moves)}")
         found += [f"on held-out jobs it breaks {text}" for text in Evidence(snapshot).broken(point["policy"])]
     elif "held_out" in snapshot.manifest["periods"]:
         found.append("this policy has not been tested on the held-out jobs")
