@@ -33,6 +33,7 @@ def calibrate(
     from search.experiment.site_file import SiteFile, dump_site
     from simcore.batch import calibration
     from simcore.fidelity import as_table, disagreement
+    from simcore.replay import simulate
 
     refuse_to_overwrite(out)
     workload, machine = read_log(log, reading), read_cluster(cluster, nodes=nodes)
@@ -55,5 +56,5 @@ def calibrate(
     advice = "Add the site's rules that you know of, and trust gains less."
     if mismatch := disagreement(scores["model"], advice):
         note(f"warning: {mismatch}")
-    elif mismatch := disagreement(result.scores["training"]["model"], advice):
-        note(f"warning: on the first 70% of the jobs, {mismatch}")
+    elif mismatch := disagreement(simulate(workload, result.cluster, result.policy).fidelity(), advice):
+        note(f"warning: over the whole log, {mismatch}")
