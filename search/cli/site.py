@@ -57,4 +57,4 @@ def calibrate(
     if mismatch := disagreement(scores["model"], advice):
         note(f"warning: {mismatch}")
     elif mismatch := disagreement(simulate(workload, result.cluster, result.policy).fidelity(), advice):
-        note(f"warning: over the whole log, {mismatch}")
+        note(f"warning: counting the earlier jobs too, {mismatch}")
