@@ -32,7 +32,7 @@ def _header(line: str) -> list[str]:
 def _other_delimiter(lines: list[str]) -> tuple[int, str] | None:
     """The header's line and the delimiter of an export made with `--delimiter`, or saved again by a spreadsheet."""
     for number, line in enumerate(lines[:20]):
-        for delimiter in ",;\t":
+        for delimiter in ",;\t|":
             names = {name.strip(' "').lower() for name in line.split(delimiter)}
             if names & _IDS and names & _COUNTS and {"submit", "start"} <= names and not names & _OURS:
                 return number, delimiter

@@ -1,3 +1,4 @@
+import csv
 import io
 
 import numpy as np
@@ -51,10 +52,11 @@ def test_a_plain_job(read, ending):
     assert (workload.format, workload.jobs.iloc[0][list(expected)].to_dict()) == ("sacct", expected)
 
 
-@pytest.mark.parametrize("delimiter", ",;\t")
+@pytest.mark.parametrize("delimiter", ",;\t|")
 def test_an_export_saved_again_with_another_delimiter(read, delimiter):
     text = export({"JobName": "a,b;c"}, {"JobID": "1.batch"}, {})
-    saved = pd.read_csv(io.StringIO(text), sep="|", dtype=str).to_csv(sep=delimiter, index=False)
+    quoting = csv.QUOTE_ALL if delimiter == "|" else csv.QUOTE_MINIMAL
+    saved = pd.read_csv(io.StringIO(text), sep="|", dtype=str).to_csv(sep=delimiter, index=False, quoting=quoting)
     pd.testing.assert_frame_equal(read(saved).jobs, read(text).jobs)
     assert read(saved + saved.splitlines()[1] + delimiter).dropped == {"malformed": 1}
 
