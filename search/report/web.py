@@ -91,7 +91,7 @@ def _annotation(plot: Plot, label: Label) -> dict[str, Any]:
         "xanchor": label.anchor,
         "yshift": label.rise,
     }
-    look = {"showarrow": False, "font": {"color": label.colour, "size": 12}, "bgcolor": "rgba(255,255,255,0.7)"}
+    look = {"showarrow": False, "font": {"color": label.colour, "size": 12}}
     return {"text": as_text(label.text), **place, **look}
 
 
