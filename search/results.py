@@ -52,7 +52,9 @@ class Run:
 
     def slurm_conf(self, policy: Mapping[str, Any]) -> str:
         """The lines of `slurm.conf` that set a policy from `pick`, marked where they change the site's own."""
-        return Snapshot(self.path).slurm_conf(policy)
+        from search.frontier.export import as_slurm_conf
+
+        return as_slurm_conf(policy, self.manifest)
 
     def validation(self) -> pd.DataFrame:
         """The metrics of frontier policies and baselines under each `check`, such as `holdout` or `load`."""

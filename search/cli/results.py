@@ -60,6 +60,7 @@ def pick(
     Example: schedfront pick runs/first --where 'pred_error.avg <= 5' --best jct.avg
     """
     from search.experiment.yaml_text import dump
+    from search.frontier.export import as_slurm_conf
     from search.report.findings import doubts
 
     if format not in ("yaml", "slurm"):
@@ -69,7 +70,7 @@ def pick(
     point = _point(row, snapshot)
     text = dump(point["policy"])
     if format == "slurm":
-        text = point["slurm_conf"] = snapshot.slurm_conf(point["policy"])
+        text = point["slurm_conf"] = as_slurm_conf(point["policy"], snapshot.manifest)
     if json:
         print_json(point)
     else:

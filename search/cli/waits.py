@@ -9,7 +9,7 @@ from search.cli.inputs import cluster_for, read_cluster, read_log, read_policy
 from search.cli.output import note
 from simcore.errors import InputError, naming
 from simcore.forecast.forecaster import Forecaster
-from simcore.forecast.history import history_of
+from simcore.forecast.history import require_waits
 from simcore.replay import Schedule, simulate
 from simcore.workload.table import Workload
 
@@ -50,7 +50,7 @@ class Waits:
         if self.policy is not None:
             return simulate(workload, *self.replay_settings(workload))
         with naming(self.log):
-            history_of(workload)  # refuses a log with no waits
+            require_waits(workload)
         return workload
 
     def forecaster(self, at: str | None) -> Forecaster:

@@ -24,7 +24,8 @@ def _distinct(items: Any) -> Any:
     return items
 
 
-def _labelled(baselines: Any) -> Any:
+def labelled(baselines: Any) -> Any:
+    """A list of policy names, as a mapping in which each is its own label."""
     if isinstance(baselines, list | tuple):
         if not all(isinstance(name, str) for name in baselines):
             raise InputError("a list holds policy names; for settings, map labels to policies: {mine: {policy: ...}}")
@@ -55,7 +56,7 @@ class Experiment(Model):
     constraints: tuple[str, ...] = ()
     metrics: Metrics = ()
     classes: dict[str, JobClass] = Field(default_factory=dict)
-    baselines: Annotated[dict[Label, Any], BeforeValidator(_labelled), Field(max_length=MAX_BASELINES)] | None = None
+    baselines: Annotated[dict[Label, Any], BeforeValidator(labelled), Field(max_length=MAX_BASELINES)] | None = None
     current: str | None = None
     budget: Annotated[Count, Field(le=MAX_BUDGET)] = 512
     seeds: Annotated[tuple[Seed, ...], AfterValidator(_distinct), Field(min_length=1, max_length=MAX_SEEDS)] = (0,)

@@ -3,10 +3,11 @@
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
+from search.experiment.model import labelled
 from search.experiment.yaml_text import inline
 from simcore.errors import InputError
 
-NAME = "site"  # of its policy, as a baseline
+SITE = "site"  # what its policy is called as a baseline
 
 _SIZING = ("unit", "partition")  # a site's sizes mean nothing if its log is read another way
 _PREAMBLE = """\
@@ -31,12 +32,10 @@ class SiteFile(NamedTuple):
         """An experiment's baselines, with this file's policy wherever they name `site`, or if there are none."""
         if self.policy is None:
             return baselines
-        names = [NAME] if baselines is None else baselines
-        if isinstance(names, list | tuple) and all(isinstance(name, str) for name in names) and NAME in names:
-            names = {name: name for name in names}
+        names = labelled([SITE] if baselines is None else baselines)
         if not isinstance(names, Mapping):
             return baselines
-        return {label: self.policy if policy == NAME else policy for label, policy in names.items()}
+        return {label: self.policy if policy == SITE else policy for label, policy in names.items()}
 
 
 def as_site(data: Any) -> SiteFile:

@@ -67,7 +67,8 @@ def _load_cluster(data: dict[str, Any], document: Document) -> None:
         if isinstance(data.get("workload"), dict):
             with document.blamed(), at("workload", "unit"):
                 data["workload"] = site.reading_with(data["workload"])
-        data["baselines"] = site.named_in(data.get("baselines"))
+        with document.blamed(), at("baselines"):
+            data["baselines"] = site.named_in(data.get("baselines"))
 
 
 def parse_settings(settings: list[str]) -> dict[str, Any]:

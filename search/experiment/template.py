@@ -3,6 +3,8 @@
 from collections.abc import Mapping
 from typing import Any
 
+from search.experiment.model import labelled
+from search.experiment.site_file import SITE
 from search.experiment.yaml_text import inline
 from search.samplers.registry import SAMPLERS
 from search.spaces.registry import spaces_of
@@ -25,15 +27,15 @@ def starter_experiment(
     site = []
     if workload.format == "sacct" and "slurm" in spaces:
         spaces, baseline = ["slurm", *(name for name in spaces if name != "slurm")], "slurm"
-        baselines = {"slurm": {"policy": "slurm"}, **{name: name for name in baselines}}
+        baselines = {"slurm": {"policy": "slurm"}, **labelled(baselines)}
         site = [
             "# Your own settings as the first baseline, and as the starting point of `pick --format slurm`:",
             "# current: slurm.conf",
             "",
         ]
     if site_policy is not None:
-        baseline, baselines = "site", ["site", *family.baselines]
-        baselines = baselines if site_path else {name: name for name in baselines} | {"site": site_policy}
+        baseline, baselines = SITE, [SITE, *family.baselines]
+        baselines = baselines if site_path else labelled(baselines) | {SITE: site_policy}
     elif "wait" in workload and family.name == "batch":
         site = [
             "# A plain replay usually understates waits. Run `schedfront calibrate LOG --out site.yaml`, check",

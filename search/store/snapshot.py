@@ -1,7 +1,7 @@
 """A run directory, read whole."""
 
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from functools import cached_property
 from os import PathLike
 from pathlib import Path
@@ -17,8 +17,6 @@ from search.frontier.objectives import MetricInfo, Objectives
 from search.frontier.reference import read_reference
 from search.store import files
 from search.store.manifest import read_manifest
-from simcore.batch.slurm_conf import SlurmConf
-from simcore.batch.slurm_export import write_slurm_conf
 from simcore.errors import InputError, shown
 from simcore.fidelity import Fidelity
 
@@ -95,10 +93,6 @@ class Snapshot:
         widened = Objectives(list(dict.fromkeys([*self.objectives.metrics, self._metric(best)])))
         frontier = picking.frontier_of(candidates, widened)
         return frontier.loc[picking.best_by(frontier, self._metric(best), self.objectives)]
-
-    def slurm_conf(self, policy: Mapping[str, Any]) -> str:
-        current = self.manifest.get("current")
-        return write_slurm_conf(dict(policy), SlurmConf(**current) if current else None)
 
     def _metric(self, name: str) -> MetricInfo:
         if name not in self.metrics:

@@ -3,7 +3,6 @@
 from typing import NamedTuple
 
 import numpy as np
-import pandas as pd
 
 from simcore.batch.cluster import BatchCluster
 from simcore.batch.resources import SCALE, Machine
@@ -31,7 +30,7 @@ def draw_samples(workload: Workload, cluster: BatchCluster) -> np.ndarray:
     noise = true * cluster.power_noise
     mean = np.maximum(true + noise * rng.standard_normal(len(true)) / np.sqrt(np.maximum(count, 1)), 0)
     squares = noise**2 * 2 * np.random.default_rng(1).standard_gamma(np.maximum(count - 1, 0) / 2)
-    own, kinds = pd.factorize((workload.codes("user").astype(np.int64) << 32) + workload["nodes"])
+    own = workload.kinds()
     return records(
         SAMPLES,
         len(true),
@@ -39,7 +38,7 @@ def draw_samples(workload: Workload, cluster: BatchCluster) -> np.ndarray:
         mean=mean,
         squares=squares,
         own=own,
-        group=len(kinds) + workload.codes("group") + 1,
+        group=own.max() + 1 + workload.codes("group") + 1,
     )
 
 

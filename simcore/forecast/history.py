@@ -44,14 +44,18 @@ class History(NamedTuple):
         )
 
 
-def history_of(source: Workload | Schedule) -> tuple[History, Workload]:
-    """From a log's recorded waits or a schedule's simulated ones. Also the jobs, for their names and calendar."""
-    workload = source.as_recorded() if isinstance(source, Schedule) else as_workload(source)
+def require_waits(workload: Workload) -> None:
     if "wait" not in workload:
         raise InputError(
             "the log has no recorded waits; use an sacct log, an SWF log with field 3 or a table with a wait or start "
             "column, or forecast a simulated schedule with --policy"
         )
+
+
+def history_of(source: Workload | Schedule) -> tuple[History, Workload]:
+    """From a log's recorded waits or a schedule's simulated ones. Also the jobs, for their names and calendar."""
+    workload = source.as_recorded() if isinstance(source, Schedule) else as_workload(source)
+    require_waits(workload)
     known = workload.take(~np.isnan(workload["wait"]))
     start = known["submit"] + known["wait"]
     columns = known["submit"], start, start + known["runtime"], known["nodes"], known["requested_time"]

@@ -63,10 +63,7 @@ def with_power(workload: Workload, demand: PowerDemand, capacity: int, rng: np.r
     outliers. Together these give Mira's mean, spread, percentiles and range.
     """
     owner = next((workload[name] for name in ("group", "user") if name in workload), workload["nodes"])
-    groups, kinds = (
-        pd.factorize(owner)[0],
-        pd.factorize((workload.codes("user").astype(np.int64) << 32) + workload["nodes"])[0],
-    )
+    groups, kinds = pd.factorize(owner)[0], workload.kinds()
     kilowatts = rng.normal(65.54, 5.0, groups.max() + 1)[groups] + rng.normal(0, 1.7, kinds.max() + 1)[kinds]
     kilowatts += rng.normal(0, 1.0, len(workload))
     kilowatts = np.where(rng.random(len(workload)) < 0.004, rng.uniform(*_MIRA_RANGE_KW, len(workload)), kilowatts)

@@ -83,6 +83,10 @@ class Workload:
         codes = [code for code, label in enumerate(self.labels.get(name, ())) if label in wanted]
         return np.isin(self.codes(name), codes)
 
+    def kinds(self) -> np.ndarray:
+        """A number from 0 for each job, shared by the jobs of one user that have as many nodes."""
+        return pd.factorize((self.codes("user").astype(np.int64) << 32) + self["nodes"])[0]
+
     def busiest(self, name: str) -> list[str]:
         """The values that jobs have in a text column, the commonest first."""
         counts = np.bincount(self.codes(name) + 1)[1:]

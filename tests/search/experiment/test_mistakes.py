@@ -28,6 +28,10 @@ BOMB = "a0: &a0 [1, 1]\n" + "".join(f"a{k + 1}: &a{k + 1} [*a{k}, *a{k}, *a{k}, 
         (GOOD + "validation: {holdout: 0,3}", "with a decimal point"),
         (GOOD + "validation: {loads: [90]}", "written 0.9"),
         (BATCH + "constraints: [utilization >= 80]", "write 80% as 0.8"),
+        (
+            GOOD.replace("{gpus: 8}", "site.yaml") + "baselines: [site, fifo, fifo]",
+            "line 5: baselines: 'fifo' is listed twice",
+        ),
         (GOOD + "seeds: 3", "should be a list"),
         (GOOD + "baselines: [fifo, srfs]", "line 5: baselines.srfs: unknown policy 'srfs'; did you mean 'srsf'?"),
         (GOOD + "constraints:\n- jct.max <= 2 * nothing", "line 6: constraints.0"),
@@ -54,6 +58,7 @@ BOMB = "a0: &a0 [1, 1]\n" + "".join(f"a{k + 1}: &a{k + 1} [*a{k}, *a{k}, *a{k}, 
 def test_refused(tmp_path, monkeypatch, text, message):
     monkeypatch.setattr(Launch, "start", lambda *_: pytest.fail("an executor was started"))
     (tmp_path / "bad.csv").write_text("submit,runtime,nodes\n1,2,3\n2,two,3\n")
+    (tmp_path / "site.yaml").write_text("policy: {policy: srsf}\ncluster: {gpus: 8}\n")
     (tmp_path / "e.yaml").write_text(text)
     result = schedfront("run", tmp_path / "e.yaml", "--out", tmp_path / "run")
     assert (result.code, result.out, result.err.count("\n")) == (2, "", 1)
