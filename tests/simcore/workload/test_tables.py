@@ -34,7 +34,7 @@ SAVED = {
     "empty rows": CLEAN.replace("\n8", "\n\n,,,,\n  \n8") + "\n\n",
     "decomposed accent": CLEAN.replace("ë", "e\u0308"),
     "clock durations": CLEAN.replace("1234.5", "00:20:34.5"),
-    "gzip": gzip.compress(CLEAN.encode()),
+    "gzip": gzip.compress(CLEAN.encode(), mtime=0),
     "unsorted": "\n".join(np.array(CLEAN.split())[[0, 2, 1]]),
 }
 
@@ -101,7 +101,7 @@ def test_timestamps(read, times):
         ("submit,runtime,nodes\n1,0,3\n,2,3\n", "1 no submit time, 1 no positive run time"),
         ("submit,size,max_gpus,model\n1,2,3,vgg\n", "no speed-up curves"),
         (CLEAN.encode("cp1252"), "line 2 is not UTF-8"),
-        (gzip.compress(CLEAN.encode())[:-9], "cut short"),
+        (gzip.compress(CLEAN.encode(), mtime=0)[:-9], "cut short"),
         (b"PAR1 and no more", "cut short"),
     ],
 )
@@ -170,7 +170,7 @@ def test_limits(read, monkeypatch):
         read(gzip.compress(b"\n" * 20_000))
 
 
-@pytest.mark.parametrize("content", [CLEAN, gzip.compress(CLEAN.encode())])
+@pytest.mark.parametrize("content", [CLEAN, gzip.compress(CLEAN.encode(), mtime=0)])
 def test_a_long_file_is_checked_and_then_read_whole(read, monkeypatch, content):
     whole = read(content).jobs
     monkeypatch.setattr(files, "_PIECE", 3)
