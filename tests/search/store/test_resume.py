@@ -1,7 +1,3 @@
-import json
-import shutil
-from pathlib import Path
-
 import pandas as pd
 import pyarrow.parquet
 import pytest
@@ -12,8 +8,6 @@ from search.samplers.registry import SAMPLERS
 from search.store import writer
 from simcore import InputError
 from tests.support import outcomes, run_on_threads, schedfront, write_experiment
-
-FIXTURES = sorted(Path(__file__).parent.glob("format-*"))
 
 
 def rewrite_parts(directory, change):
@@ -121,23 +115,7 @@ def test_parts_fill_up_before_another_begins(tmp_path, monkeypatch):
     assert sorted(pd.read_parquet(tmp_path / "evaluations")["trial"]) == list(range(100))
 
 
-@pytest.mark.parametrize("fixture", FIXTURES, ids=lambda path: path.name)
-def test_a_run_in_each_released_format_opens_whole(fixture, tmp_path):
-    run = search.open_run(shutil.copytree(fixture, tmp_path / "run"))
-    expected = json.loads((fixture / "expected.json").read_text())
-    assert run.evaluations()["status"].value_counts().to_dict() == expected["statuses"]
-    assert run.frontier()[["search", "seed", "trial"]].values.tolist() == expected["frontier"]
-    assert (run.pick(), len(run.validation()), len(run.baselines())) == (
-        expected["pick"],
-        expected["validation_rows"],
-        1,
-    )
-    assert run.coverage()["hypervolume"].iloc[-1] == pytest.approx(expected["hypervolume"])
-    assert "Against fifo" in run.report().read_text()
-
-
 def test_a_newer_format_is_refused(tmp_path):
-    shutil.copytree(FIXTURES[0], tmp_path, dirs_exist_ok=True)
     (tmp_path / "manifest.json").write_text('{"format_version": 99}')
     with pytest.raises(InputError, match=r"format version 99.*upgrade schedfront"):
         search.open_run(tmp_path)

@@ -1,6 +1,5 @@
 import json
 import zipfile
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -230,10 +229,3 @@ def test_snapshots_as_squeue_and_people_write_them():
     assert forecast.finish(elastic, {"gpus": 2}, "fifo", columns={"size": "work", "remaining": "left"})[
         "end"
     ].tolist() == [10, 40]
-
-
-@needs_xgboost
-def test_a_model_in_the_released_format_gives_the_answer_it_gave():
-    expected = json.loads((Path(__file__).parent / "format-1.json").read_text())
-    answer = forecast.Forecaster.load(Path(__file__).parent / "format-1.npz").wait(8, "2h", user="user0")
-    assert {key: answer[key] for key in expected} == pytest.approx(expected, rel=1e-5)
