@@ -10,10 +10,10 @@ import search
 import simcore
 from benchmarks.common import ROOT, THETA_CLUSTER, batch_log, table, theta
 from simcore.batch import Bbsched
-from simcore.batch.probe import pareto_set
 from simcore.batch.resources import BB, NODES, build_machine
-from simcore.limits import UNLIMITED
-from simcore.replay import Bench
+from simcore.batch.selection.probe import pareto_set
+from simcore.inputs.limits import UNLIMITED
+from simcore.model.scenario import Scenario
 
 SEEDS = range(3)
 BUDGET = 128
@@ -62,18 +62,18 @@ def comparison() -> None:
 
 
 def windows(scenario: str, count: int) -> Any:
-    """Windows met in a replay under BBSched in which there is a choice to make, each with its machine and room."""
-    bench = Bench(theta(scenario), THETA_CLUSTER)
-    machine = build_machine(bench.workload, bench.cluster)
-    replay = bench.simulator.replay(Bbsched(), False, UNLIMITED)
+    """Windows met in a replay under BBSched in which there is a choice to make, each with its machine and free."""
+    scenario = Scenario(theta(scenario), THETA_CLUSTER)
+    machine = build_machine(scenario.workload, scenario.cluster)
+    replay = scenario.simulator.replay(Bbsched(), False, UNLIMITED)
     demand = np.column_stack([machine.jobs["nodes"], machine.extras["bb"]])
     for now in np.random.default_rng(0).permutation(np.unique(replay.start)):
-        room = machine.capacity.copy()
-        room[[NODES, BB]] -= demand[(replay.start < now) & (now < replay.end)].sum(axis=0)
+        free = machine.capacity.copy()
+        free[[NODES, BB]] -= demand[(replay.start < now) & (now < replay.end)].sum(axis=0)
         window = np.flatnonzero((machine.jobs["submit"] <= now) & (now <= replay.start))[:20]
-        fitting = window[(demand[window] <= room[:2]).all(axis=1)]
-        if (demand[fitting].sum(axis=0) > room[:2]).any():
-            yield machine, fitting.tolist(), room
+        fitting = window[(demand[window] <= free[:2]).all(axis=1)]
+        if (demand[fitting].sum(axis=0) > free[:2]).any():
+            yield machine, fitting.tolist(), free
             if (count := count - 1) == 0:
                 return
 
@@ -98,14 +98,14 @@ def learner() -> None:
     for name in ("theta_2022", "KTH"):
         cluster, accuracy = {"nodes": "from_log", "power_cap_w": 2.8e6}, []
         for seed in SEEDS:
-            bench = Bench(
+            scenario = Scenario(
                 simcore.build_workload({"trace": str(batch_log(name)), "power": True, "seed": seed}, cluster), cluster
             )
-            metric = bench.metric("power_error.avg")
-            replay = bench.replay(bench.policy("power_aware"), [metric])
+            metric = scenario.metric("power_error.avg")
+            replay = scenario.replay(scenario.policy("power_aware"), [metric])
             days = replay.start / 86400
             accuracy.append(
-                [100 - bench.measure(replay, metric, (low <= days) & (days < high)) for low, high in periods]
+                [100 - scenario.measure(replay, metric, (low <= days) & (days < high)) for low, high in periods]
             )
         rows.append([name, *(f"{value:.1f}" for value in np.mean(accuracy, axis=0))])
     heading = ["Log", *(f"{low} to {high}" for low, high in periods[:-1]), "Later"]

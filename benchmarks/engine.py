@@ -11,15 +11,16 @@ import numpy as np
 import pandas as pd
 
 from benchmarks.common import GPUS, WFQ_OBJECTIVES, philly_files, table
-from search.driver import manifest_for
-from search.execution.base import Executor, Task
-from search.execution.evaluator import Evaluator, Result
+from search.api import Run
+from search.driver.loop import SearchLoop
+from search.driver.manifest import manifest_for
+from search.driver.progress import RunProgress
+from search.evaluation.protocol import Evaluator, Result
+from search.evaluation.replay import ReplayEvaluator
+from search.execution.base import Executor
 from search.execution.launch import Launch
 from search.experiment.plan import Plan, make_plan
 from search.experiment.source import load_experiment
-from search.loop import SearchLoop
-from search.progress import RunProgress
-from search.results import Run
 from search.store.writer import RunWriter
 
 
@@ -53,7 +54,7 @@ def plan_for(sampler: str, budget: int, limit: int = 2001, seeds: int = 1) -> Pl
     )
 
 
-def search_into(directory: Path, executor: Executor, plan: Plan, task: Task) -> float:
+def search_into(directory: Path, executor: Executor, plan: Plan, task: Evaluator) -> float:
     """The wall time of the whole loop: sampling, dispatch, evaluation and storing."""
     with RunWriter(directory, manifest_for(plan)) as writer, RunProgress(plan.objectives, 0, visible=False) as progress:
         writer.begin()
@@ -62,13 +63,13 @@ def search_into(directory: Path, executor: Executor, plan: Plan, task: Task) -> 
         return time.perf_counter() - began
 
 
-def timed(executor: Executor, plan: Plan, task: Task) -> tuple[float, pd.DataFrame]:
+def timed(executor: Executor, plan: Plan, task: Evaluator) -> tuple[float, pd.DataFrame]:
     with tempfile.TemporaryDirectory() as out:
         return search_into(Path(out), executor, plan, task), Run(out).evaluations()
 
 
 def efficiency(executor: Executor) -> None:
-    real = Evaluator(plan_for("random", 1, limit=3000).bench, WFQ_OBJECTIVES, 2**62)
+    real = ReplayEvaluator(plan_for("random", 1, limit=3000).scenario, WFQ_OBJECTIVES, 2**62)
     real.compile("wfq")
     timed(executor, plan_for("random", 64), real)  # start the workers
     rows: list[list[Any]] = []

@@ -49,8 +49,10 @@ def against(trace: str, found: np.ndarray) -> tuple[float, float, float, float]:
 def published_traces() -> None:
     rows = []
     for trace in filter(published, PHILLY):
-        lanes = searched(trace_block(trace), AUTO)[0].groupby("seed")
-        reached, ratio, miss, jct = np.array([against(trace, lane[WFQ_OBJECTIVES].to_numpy()) for _, lane in lanes]).T
+        replicates = searched(trace_block(trace), AUTO)[0].groupby("seed")
+        reached, ratio, miss, jct = np.array(
+            [against(trace, replicate[WFQ_OBJECTIVES].to_numpy()) for _, replicate in replicates]
+        ).T
         cells = f"{np.median(reached):.0f} ({reached.max():.0f})", f"{np.median(ratio):.3f} ({ratio.min():.3f})"
         rows.append([trace, *cells, f"{np.median(miss):.4f} ({miss.max():.4f})", f"{np.median(jct):+.0%}"])
     heading = [

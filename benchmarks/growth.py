@@ -7,10 +7,10 @@ import numpy as np
 
 import simcore
 from benchmarks.common import GPUS, WFQ_OBJECTIVES, cpu_seconds, philly, published, table
-from simcore.gpu.models import GpuCluster, Wfq
-from simcore.gpu.problem import build_problem
-from simcore.gpu.wfq import replay_wfq
-from simcore.gpu.wfq_rules import RuleBook
+from simcore.gpu.allocation.problem import build_problem
+from simcore.gpu.settings import GpuCluster, Wfq
+from simcore.gpu.wfq.engine import replay_wfq
+from simcore.gpu.wfq.rules import RuleBook
 
 
 def peak_bytes(*arguments: Any) -> int:

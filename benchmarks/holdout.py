@@ -9,9 +9,9 @@ import numpy as np
 import search
 import simcore
 from benchmarks.common import batch_log, table
-from search.experiment.periods import training_jobs
+from search.evaluation.periods import training_jobs
 from search.plain import policy_text
-from simcore.replay import Bench
+from simcore.model.scenario import Scenario
 
 SEEDS = range(5)
 METRICS = ["bounded_slowdown.avg", "wait.max"]
@@ -44,10 +44,13 @@ def held_out_changes(log: str, settings: dict[str, Any], rules: dict[str, list[s
 
 
 def later_metrics(workload: simcore.Workload, policy: str) -> np.ndarray:
-    bench = Bench(workload, {"nodes": "from_log"})
-    replay, jobs = bench.replay(bench.policy(policy), []), len(bench.workload)
+    scenario = Scenario(workload, {"nodes": "from_log"})
+    replay, jobs = scenario.replay(scenario.policy(policy), []), len(scenario.workload)
     return np.array(
-        [bench.measure(replay, bench.metric(name), np.arange(jobs) >= training_jobs(jobs, 0.3)) for name in METRICS]
+        [
+            scenario.measure(replay, scenario.metric(name), np.arange(jobs) >= training_jobs(jobs, 0.3))
+            for name in METRICS
+        ]
     )
 
 

@@ -12,11 +12,11 @@ from ortools.graph.python.min_cost_flow import SimpleMinCostFlow
 import search
 import simcore
 from benchmarks.common import ROOT, table
-from simcore.limits import UNLIMITED
+from simcore.inputs.limits import UNLIMITED
+from simcore.model.scenario import Scenario
 from simcore.placement.engine import AFTER_SOLVING, BEFORE_SOLVING
-from simcore.placement.race import SOLVERS, solve_on_threads
+from simcore.placement.flow.race import SOLVERS, solve_on_threads
 from simcore.placement.simulator import Rounds
-from simcore.replay import Bench
 
 SLOTS = 13
 POLICIES = {"quincy": {"preemption": True}, "load_spreading": {}, "network_aware": {}}
@@ -64,9 +64,9 @@ def latencies(policy: str, machines: int, load: float, endings: bool = False) ->
     """
     new, old = machines * 8 // 1000, round(machines * SLOTS * load / 10)
     jobs = pd.DataFrame({"submit": np.repeat([0.0, 600.0], [old, new]), "runtime": 1e6, "nodes": 10})
-    bench = Bench(simcore.read_workload(jobs), {"machines": machines, "slots": SLOTS, "machines_per_rack": 50})
-    simulator: Any = bench.simulator
-    filled = Rounds(simulator.cell, bench.policy({"policy": policy, **POLICIES[policy]}), UNLIMITED)
+    scenario = Scenario(simcore.read_workload(jobs), {"machines": machines, "slots": SLOTS, "machines_per_rack": 50})
+    simulator: Any = scenario.simulator
+    filled = Rounds(simulator.cell, scenario.policy({"policy": policy, **POLICIES[policy]}), UNLIMITED)
     filled.world.tasks["waited"] = 60
     one_round(filled, "cost_scaling")
     filled.world.clock["now"] = 599.0

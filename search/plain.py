@@ -5,7 +5,7 @@ import math
 from collections.abc import Mapping
 from typing import Any
 
-from simcore.errors import InputError, shown
+from simcore.inputs.errors import InputError, shown
 
 
 def plain(value: Any) -> Any:

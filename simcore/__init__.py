@@ -2,15 +2,15 @@
 
 from typing import TYPE_CHECKING
 
-from simcore.errors import InputError
+from simcore.inputs.errors import InputError
 from simcore.lazy import lazy_exports
 
 if TYPE_CHECKING:
-    from simcore.batch.calibration import calibrate
-    from simcore.placement.flow import min_cost_flow
-    from simcore.replay import Schedule, evaluate, simulate
-    from simcore.workload.read import read_workload
-    from simcore.workload.recipe import build_workload
+    from simcore.calibration.descent import calibrate
+    from simcore.model.building import build_workload
+    from simcore.model.schedule import Schedule, evaluate, simulate
+    from simcore.placement.flow.solve import min_cost_flow
+    from simcore.workload.readers.log import read_workload
     from simcore.workload.table import Workload
 
 __all__ = [
@@ -28,11 +28,11 @@ __all__ = [
 __getattr__ = lazy_exports(
     __name__,
     {
-        "simcore.batch.calibration": ["calibrate"],
-        "simcore.placement.flow": ["min_cost_flow"],
-        "simcore.replay": ["Schedule", "evaluate", "simulate"],
-        "simcore.workload.read": ["read_workload"],
-        "simcore.workload.recipe": ["build_workload"],
+        "simcore.calibration.descent": ["calibrate"],
+        "simcore.placement.flow.solve": ["min_cost_flow"],
+        "simcore.model.schedule": ["Schedule", "evaluate", "simulate"],
+        "simcore.workload.readers.log": ["read_workload"],
+        "simcore.model.building": ["build_workload"],
         "simcore.workload.table": ["Workload"],
     },
     parts=("batch", "forecast", "gpu", "placement"),

@@ -1,13 +1,24 @@
 import os
 from pathlib import Path
+from unittest import mock
 
 import pytest
 from hypothesis import settings
 
+from search.samplers.registry import SAMPLERS
+from search.spaces.registry import SPACES
+from simcore.model.registry import ENTRIES
 from tests.support import ROOT
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=150)
 settings.load_profile("seeded")
+
+
+@pytest.fixture
+def registries():
+    """Whatever a test registers is forgotten after it."""
+    with mock.patch.dict(SPACES), mock.patch.dict(SAMPLERS), mock.patch.dict(ENTRIES):
+        yield
 
 
 @pytest.fixture(scope="session")

@@ -12,7 +12,7 @@ from search.cli import app
 from search.experiment.yamlfile import Document
 from search.samplers.registry import SAMPLERS
 from search.spaces.registry import SPACES
-from simcore.families import all_families, parse_cluster, parse_policy, size_key
+from simcore.model.registry import all_families, family_running, parse_cluster, parse_policy
 from tests.support import ROOT, sacct_log, schedfront
 
 PAGES = {path.name: path.read_text() for path in [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]}
@@ -28,13 +28,8 @@ def blocks(language):
 
 
 @pytest.fixture(autouse=True)
-def scratch(tmp_path, monkeypatch):
+def scratch(tmp_path, monkeypatch, registries):
     monkeypatch.chdir(tmp_path)
-    spaces, samplers = dict(SPACES), dict(SAMPLERS)
-    yield
-    for registry, before in ((SPACES, spaces), (SAMPLERS, samplers)):
-        registry.clear()
-        registry.update(before)
 
 
 @blocks("yaml")
@@ -45,7 +40,7 @@ def test_yaml(block):
     elif "cluster" in data:
         assert parse_cluster(data["cluster"]).capacity
     else:
-        assert parse_policy(data, all_families()[size_key(data)]).policy == data["policy"]
+        assert parse_policy(data, family_running(data)).policy == data["policy"]
 
 
 @blocks("python")

@@ -1,10 +1,12 @@
 """Everything that programs and files may rely on, against the list in `interface.txt`.
 
-A name on that list must keep working for good. To offer a new one, add it there on purpose.
+A name on that list must keep working for good. So the list only grows: to offer a new name, add a line.
 """
 
+import doctest
 import inspect
 import re
+import shutil
 import typing
 from importlib import import_module
 
@@ -17,9 +19,9 @@ from search.cli import app
 from search.experiment.model import Experiment
 from search.samplers.registry import SAMPLERS
 from search.spaces.registry import SPACES
-from search.store import files
-from simcore.families import all_families, parse_cluster
-from simcore.models import Model
+from search.store import tables
+from simcore.inputs.models import Model
+from simcore.model.registry import all_families, parse_cluster
 from tests.support import ROOT
 
 PACKAGES = ("simcore", "simcore.gpu", "simcore.batch", "simcore.placement", "simcore.forecast", "search")
@@ -31,6 +33,8 @@ MEMBERS = {
     "Choice": (),
 }
 CONSTRUCTED = ("Forecaster", "Range", "Choice", "Sampler")
+LISTED_AS = {"WorkloadSpec": "Recipe"}
+SUBCLASSED = ("Space.parameters", "Space.policy", "Sampler.ask", "Sampler.tell", "Sampler.describe")
 CLUSTERS = {"gpu": {"gpus": 8}, "batch": {"nodes": 8, "power_cap_w": 1e6}, "placement": {"machines": 2}}
 
 
@@ -58,12 +62,15 @@ def python_names():
 def flags(command, name="schedfront"):
     for word, below in getattr(command, "commands", {}).items():
         yield from flags(below, f"{name} {word}")
-    yield name, [flag for parameter in command.params for flag in parameter.opts if flag.startswith("-")]
+    own = [flag for parameter in command.params for flag in parameter.opts if flag.startswith("-")]
+    if not hasattr(command, "commands"):
+        yield "every command", own[-2:]
+    yield name, own[:-2]
 
 
 def keys(annotation):
     if inspect.isclass(annotation) and issubclass(annotation, Model):
-        yield f"keys of {annotation.__name__}", list(annotation.model_fields)
+        yield f"keys of {LISTED_AS.get(annotation.__name__, annotation.__name__)}", list(annotation.model_fields)
         inside = [field.annotation for field in annotation.model_fields.values()]
     else:
         inside = typing.get_args(annotation)
@@ -83,18 +90,51 @@ def file_names():
         cluster = parse_cluster(CLUSTERS[space.family])
         workload = simcore.build_workload({"synthetic": "hpc", "limit": 20, "power": True}, cluster)
         yield f"space {name}", list(space(workload, cluster).parameters())
-    for schema in (files.trial_schema, files.baseline_schema, files.validation_schema):
-        yield f"columns of {schema.__name__.removesuffix('_schema')}", schema([]).names
+    for name, layout in (("trial", tables.TRIALS), ("baseline", tables.BASELINES), ("validation", tables.VALIDATION)):
+        yield f"columns of {name}", layout.schema([]).names
 
 
 def offered():
     found = [*python_names(), *flags(typer.main.get_command(app)), *file_names()]
+    assert len({tuple(names) for owner, names in found if owner == "every command"}) == 1
     return {owner: list(names) for owner, names in found if names}
 
 
 def test_what_is_offered_is_what_is_listed():
-    lines = (ROOT / "tests/interface.txt").read_text().splitlines()
-    assert offered() == {owner: names.split() for owner, names in (line.split(": ") for line in lines)}
+    listed = {}
+    for line in (ROOT / "tests/interface.txt").read_text().splitlines():
+        owner, names = line.split(": ")
+        listed.setdefault(owner, []).extend(names.split())
+
+    def comparable(interface):
+        """Only the order of arguments and columns matters."""
+        return {
+            owner: names if re.search(r"\(\)|^columns", owner) else sorted(names) for owner, names in interface.items()
+        }
+
+    assert comparable(offered()) == comparable(listed)
+
+
+def callables():
+    for package in map(import_module, PACKAGES):
+        for name in package.__all__:
+            thing = getattr(package, name)
+            if inspect.isfunction(thing) or name in CONSTRUCTED:
+                yield name, thing
+            if inspect.isclass(thing) and not issubclass(thing, Model | Exception):
+                for member in MEMBERS.get(name, [member for member in vars(thing) if not member.startswith("_")]):
+                    if inspect.isroutine(method := getattr(thing, member, None)) and callable(method):
+                        yield f"{name}.{member}", method
+
+
+@pytest.mark.parametrize(("name", "function"), callables(), ids=dict(callables()))
+def test_a_docstring_gives_the_parameters_and_an_example_that_runs(name, function, tmp_path, monkeypatch, registries):
+    text = inspect.getdoc(function)
+    assert re.findall(r"^    (\w+): ", text, re.MULTILINE) == [argument.lstrip("*") for argument in arguments(function)]
+    monkeypatch.chdir(tmp_path)
+    shutil.copytree(ROOT / "tests/releases/1/slurm", "runs/mine")
+    outcome = doctest.DocTestRunner().run(doctest.DocTestParser().get_doctest(text, {}, name, None, 0))
+    assert (outcome.failed, outcome.attempted > 0) == (0, name not in SUBCLASSED)
 
 
 @pytest.mark.parametrize("package", PACKAGES)

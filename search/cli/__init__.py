@@ -5,10 +5,11 @@ import sys
 
 import typer
 
-from search.cli import forecast, logs, results, runs, site
+from search.cli import calibrate, forecast, logs, results, runs
 from search.cli.output import note
+from search.cli.verbose import can_be_verbose
 from search.errors import RunError
-from simcore.errors import InputError
+from simcore.inputs.errors import InputError
 
 app = typer.Typer(
     help="Find the Pareto frontier of a cluster scheduler's settings by replaying its job log.",
@@ -28,10 +29,13 @@ for _command in (
     results.coverage,
     results.pick,
     results.report,
-    site.calibrate,
+    calibrate.calibrate,
 ):
     app.command()(_command)
 app.add_typer(forecast.app, name="forecast")
+for _registered in (*app.registered_commands, *forecast.app.registered_commands):
+    assert _registered.callback is not None
+    _registered.callback = can_be_verbose(_registered.callback)
 
 
 def main() -> None:

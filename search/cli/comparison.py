@@ -9,15 +9,18 @@ import pandas as pd
 from search.cli.inputs import Chosen, cluster_for
 from search.cli.output import note, print_json, print_table, say
 from search.frontier.objectives import MetricInfo
-from simcore.errors import InputError
-from simcore.fidelity import as_table, disagreement
-from simcore.metrics import Metric
-from simcore.replay import Bench, Schedule
-from simcore.workload.read import read_workload
+from simcore.inputs.errors import InputError
+from simcore.metrics.fidelity import as_table, disagreement
+from simcore.metrics.measures import Metric
+from simcore.model.scenario import Scenario
+from simcore.model.schedule import Schedule
+from simcore.workload.readers.log import read_workload
 from simcore.workload.table import list_drops
 
 
-def bench_for(log: Path, reading: dict[str, Any], cluster: dict[str, Any], first: Chosen) -> tuple[Bench, list[str]]:
+def scenario_for(
+    log: Path, reading: dict[str, Any], cluster: dict[str, Any], first: Chosen
+) -> tuple[Scenario, list[str]]:
     """The jobs and cluster to replay, and the metrics that `log` names if it is an experiment or a run."""
     if log.is_dir() or log.suffix in (".yaml", ".yml"):
         overrides = {f"workload.{key}": value for key, value in reading.items()}
@@ -25,45 +28,51 @@ def bench_for(log: Path, reading: dict[str, Any], cluster: dict[str, Any], first
     workload = read_workload(log, **reading)
     with first.document.blamed():
         cluster = cluster or cluster_for(first.policy, workload)
-    return Bench(workload, cluster), []
+    return Scenario(workload, cluster), []
 
 
-def _as_searched(path: Path, overrides: dict[str, Any]) -> tuple[Bench, list[str]]:
-    from search.experiment.plan import benches, make_plan
-    from search.experiment.source import load_experiment
-    from search.store.manifest import read_manifest
+def _as_searched(path: Path, overrides: dict[str, Any]) -> tuple[Scenario, list[str]]:
+    from search.api.running import load
+    from search.driver.continuation import newly_read
+    from search.driver.staleness import staleness
+    from search.experiment.plan import make_plan, scenarios
+    from search.store.contents import read_contents
 
-    manifest = read_manifest(path) if path.is_dir() else None
-    experiment, document = load_experiment(path, overrides)
+    stored = read_contents(path) if path.is_dir() else None
+    experiment, document = load(path, overrides)
     with document.blamed():
-        if manifest is None:
+        if stored is None:
             plan = make_plan(experiment)
-            return plan.bench, list(plan.metrics)
-        whole, bench = benches(experiment)  # the run's spaces and samplers may have been its author's own
-    if not overrides and whole.workload.fingerprint() != manifest["workload"]["hash"]:
+            return plan.scenario, list(plan.metrics)
+        whole, scenario = scenarios(experiment)  # the run's spaces and samplers may have been its author's own
+        if columns := newly_read(whole.workload, stored.manifest):
+            whole, scenario = scenarios(experiment, without=columns)
+    if not overrides and whole.workload.fingerprint() != stored.manifest["workload"]["hash"]:
         note(f"warning: the jobs or curves have changed since {path} was run, so its results will not be reproduced")
-    return bench, list(manifest["metrics"])
+    if reason := staleness(stored):
+        note(f"warning: the results of {path} will not be reproduced: {reason}")
+    return scenario, list(stored.manifest["metrics"])
 
 
 class Comparison:
     def __init__(
-        self, bench: Bench, chosen: list[Chosen], asked: list[str] | None, stored: list[str], keep_jobs: bool
+        self, scenario: Scenario, chosen: list[Chosen], asked: list[str] | None, stored: list[str], keep_jobs: bool
     ) -> None:
-        self._bench, self._labels, self._policies = bench, [one.label for one in chosen], []
+        self._scenario, self._labels, self._policies = scenario, [one.label for one in chosen], []
         for _, policy, document in chosen:
             with document.blamed():
-                self._policies.append(bench.policy(policy))
-        self._metrics = {name: bench.metric(name) for name in asked or stored} | ({} if asked else self._usual())
+                self._policies.append(scenario.policy(policy))
+        self._metrics = {name: scenario.metric(name) for name in asked or stored} | ({} if asked else self._usual())
         playouts = any(metric.quantity.needs_playouts for metric in self._metrics.values())
-        playouts |= keep_jobs and bench.family.always_predicts
-        self._schedules = [Schedule(bench, policy, playouts) for policy in self._policies]
+        playouts |= keep_jobs and scenario.family.always_predicts
+        self._schedules = [Schedule(scenario, policy, playouts) for policy in self._policies]
         self._values = [{name: schedule.metric(name) for name in self._metrics} for schedule in self._schedules]
 
     def _usual(self) -> dict[str, Metric]:
         metrics = {}
-        for name in self._bench.family.summary:
+        for name in self._scenario.family.summary:
             with suppress(InputError):  # this workload or cluster lacks what it measures
-                metrics[name] = self._bench.metric(name)
+                metrics[name] = self._scenario.metric(name)
         return metrics
 
     def jobs(self) -> pd.DataFrame:
@@ -72,7 +81,7 @@ class Comparison:
         return pd.concat(schedule.jobs.assign(policy=label) for label, schedule in zip(self._labels, self._schedules))
 
     def print(self, as_json: bool) -> None:
-        workload = self._bench.workload
+        workload = self._scenario.workload
         dropped = list_drops(workload.dropped)
         note(f"Replayed {len(workload):,} jobs" + (f"; dropped {dropped}" if dropped else ""))
         for notice in workload.notices:

@@ -8,8 +8,8 @@ from typer import Argument, Option, Typer
 from search.cli import options as shared
 from search.cli.options import reads_log
 from search.cli.output import note, print_json, print_table, progress_bar, say
-from simcore.durations import format_duration as show
-from simcore.errors import InputError
+from simcore.inputs.durations import format_duration as show
+from simcore.inputs.errors import InputError
 
 if TYPE_CHECKING:
     from search.cli.waits import Waits
@@ -256,7 +256,7 @@ def finish(
     from search.cli.inputs import read_cluster, read_policy
     from search.report.forecast_tables import playout_table
     from simcore import forecast
-    from simcore.families import size_key
+    from simcore.model.registry import size_key
 
     chosen, machine = read_policy(policy), read_cluster(cluster, gpus=gpus, nodes=nodes)
     if not machine:

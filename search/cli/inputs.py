@@ -1,18 +1,15 @@
 """From a command's arguments to a workload, a cluster and policies."""
 
-import math
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from search.cli.output import note
 from search.experiment.site_file import SiteFile, as_site
 from search.experiment.yamlfile import Document
-from simcore.batch.recorded import peak_in_use
-from simcore.batch.slurm_conf import load_slurm_conf
-from simcore.errors import InputError, at
-from simcore.families import all_families, family_of, parse_cluster, parse_policy, size_key
-from simcore.models import Policy
-from simcore.workload.read import read_workload
+from simcore.inputs.errors import InputError, at
+from simcore.model.registry import all_families, family_of, family_running, parse_cluster, parse_policy, size_key
+from simcore.model.settings import Policy
+from simcore.workload.readers.log import read_workload
 from simcore.workload.table import Workload
 
 
@@ -50,11 +47,12 @@ def read_policy(spec: str) -> Chosen:
     named |= {name: policy for family in all_families().values() for name, policy in family.baselines.items()}
     if spec in named or not (any(mark in spec for mark in "{./") or Path(spec).exists()):
         return Chosen(spec, named.get(spec, spec), Document("", "--policy"))
-    if ".conf" in Path(spec).suffixes and not spec.endswith((".yaml", ".json")):
-        conf = load_slurm_conf(Path(spec))
-        if conf.not_modelled:
-            note(f"warning: not modelled from {spec}: {'; '.join(conf.not_modelled)}")
-        return Chosen(spec, conf.policy, Document("", spec))
+    for family in all_families().values():
+        if family.configuration and family.configuration.recognises(Path(spec)):
+            conf = family.configuration.read(Path(spec))
+            if conf["not_modelled"]:
+                note(f"warning: not modelled from {spec}: {'; '.join(conf['not_modelled'])}")
+            return Chosen(spec, conf["policy"], Document("", spec))
     document = _document(spec, "--policy")
     policy = document.data
     if isinstance(policy, dict) and isinstance(policy.get("policy"), dict):  # the JSON of `pick`, or a site file
@@ -84,18 +82,6 @@ def read_cluster(spec: str | None, **sizes: int | None) -> dict[str, Any]:
 def cluster_for(policy: Any, workload: Workload, option: str = "--{} N") -> dict[str, Any]:
     """The cluster that the log itself states, for a policy given without one."""
     key = size_key(policy)
-    if workload.capacity is None or key == "machines":
+    if workload.capacity is None or not family_running(policy).sized_by_log:
         raise InputError(f"the log does not say how large its cluster is; give {option.format(key)}")
     return {key: workload.capacity}
-
-
-def guess_cluster(workload: Workload) -> tuple[dict[str, Any], str]:
-    """A cluster for `init` when none is given, and a comment on where it came from."""
-    if workload.capacity is not None:
-        return {"nodes": workload.capacity}, "as the log's header states"
-    if "wait" in workload and not workload.elastic:
-        return {"nodes": peak_in_use(workload)}, "the most that the log shows in use at once; check it"
-    demand = workload.load(1)
-    size = max(math.ceil(demand / 0.9) if math.isfinite(demand) else 1, int(workload["nodes"].max()))
-    key = "gpus" if workload.elastic else "nodes"
-    return {key: size}, "A GUESS that gives a load of about 0.9; put in the real size"

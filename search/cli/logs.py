@@ -9,8 +9,8 @@ from typer import Option
 
 from search.cli import options as shared
 from search.cli.output import note, print_json, print_table, refuse_to_overwrite, save_table, save_text, say
-from simcore.durations import format_duration
-from simcore.errors import InputError
+from simcore.inputs.durations import format_duration
+from simcore.inputs.errors import InputError
 
 
 @shared.reads_log
@@ -29,7 +29,7 @@ def inspect(
     Example: schedfront inspect jobs.csv --gpus 64
     """
     from search.cli.inputs import read_cluster, read_log
-    from simcore.families import parse_cluster
+    from simcore.model.registry import parse_cluster
     from simcore.workload.summary import summarise
 
     machine = read_cluster(cluster, gpus=gpus, nodes=nodes, machines=machines)
@@ -90,7 +90,7 @@ def simulate(
 
     Example: schedfront simulate jobs.csv --gpus 64 --policy fifo --policy srsf
     """
-    from search.cli.comparison import Comparison, bench_for
+    from search.cli.comparison import Comparison, scenario_for
     from search.cli.inputs import read_cluster, read_policy
 
     if jobs_out is not None and jobs_out.resolve() in (log.resolve(), Path(reading.get("curves", log)).resolve()):
@@ -98,10 +98,10 @@ def simulate(
     if jobs_out is not None and not jobs_out.name.endswith((".csv", ".csv.gz", ".parquet")):
         raise InputError(f"--jobs-out {jobs_out}: must end in .csv, .csv.gz or .parquet")
     chosen = [read_policy(spec) for spec in policies]
-    bench, stored_metrics = bench_for(
+    scenario, stored_metrics = scenario_for(
         log, reading, read_cluster(cluster, gpus=gpus, nodes=nodes, machines=machines), chosen[0]
     )
-    comparison = Comparison(bench, chosen, metrics, stored_metrics, keep_jobs=jobs_out is not None)
+    comparison = Comparison(scenario, chosen, metrics, stored_metrics, keep_jobs=jobs_out is not None)
     if jobs_out is not None:
         save_table(comparison.jobs(), jobs_out)
     comparison.print(json)
@@ -122,11 +122,12 @@ def init(
 
     Example: schedfront init jobs.csv --gpus 64 --out experiment.yaml
     """
-    from search.cli.inputs import guess_cluster, is_file, read_cluster, read_log, read_site
+    from search.cli.inputs import is_file, read_cluster, read_log, read_site
     from search.experiment.site_file import SiteFile
     from search.experiment.template import starter_experiment
-    from simcore.replay import Bench
-    from simcore.workload.sacct import SHARED_NODES
+    from simcore.model.registry import guess_cluster
+    from simcore.model.scenario import Scenario
+    from simcore.workload.readers.sacct import SHARED_NODES
 
     refuse_to_overwrite(out)
     workload = read_log(log, reading)
@@ -148,9 +149,9 @@ def init(
         recipe["curves"], notes["curves"] = "linear", "linear is ASSUMED; put the models' curve file here instead"
     if not machine:
         machine, notes["cluster"] = guess_cluster(workload)
-    bench = Bench(workload, machine)
-    text = starter_experiment(log.name.split(".")[0] or "experiment", recipe, notes, bench, site.policy, site_path)
-    for caveat in bench.workload.caveats():
+    scenario = Scenario(workload, machine)
+    text = starter_experiment(log.name.split(".")[0] or "experiment", recipe, notes, scenario, site.policy, site_path)
+    for caveat in scenario.workload.caveats():
         note(f"note: {caveat}")
     for key, comment in notes.items():
         note(f"note: {key}: {comment}")

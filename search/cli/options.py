@@ -8,7 +8,7 @@ from typing import Annotated, Any
 
 from typer import Argument, BadParameter, Option
 
-from simcore.errors import InputError, shown
+from simcore.inputs.errors import InputError, shown
 
 
 def whole(text: str) -> int:
@@ -85,6 +85,11 @@ def reads_log(command: Callable[..., None]) -> Callable[..., None]:
 
     own = [parameter for parameter in signature(command).parameters.values() if parameter.name != "reading"]
     added = [Parameter(name, Parameter.KEYWORD_ONLY, default=None, annotation=kind) for name, kind in _READING.items()]
-    with_options.__signature__ = Signature([*own, *added])  # type: ignore[attr-defined]
-    with_options.__annotations__ = {parameter.name: parameter.annotation for parameter in (*own, *added)}
-    return with_options
+    return with_parameters(with_options, [*own, *added])
+
+
+def with_parameters(command: Callable[..., None], parameters: list[Parameter]) -> Callable[..., None]:
+    """Make Typer see these as the command's."""
+    command.__signature__ = Signature(parameters)  # type: ignore[attr-defined]
+    command.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
+    return command

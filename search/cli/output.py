@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from search.plain import plain
-from simcore.errors import InputError, writing
+from simcore.inputs.errors import InputError, writing
 
 
 def print_json(data: Any) -> None:

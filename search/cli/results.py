@@ -8,10 +8,10 @@ from typer import Option
 
 from search.cli import options as shared
 from search.cli.output import note, print_json, print_table, say
-from simcore.errors import InputError, unknown
+from simcore.inputs.errors import InputError, unknown
 
 if TYPE_CHECKING:
-    from search.store.snapshot import Snapshot
+    from search.studies.results import Results
 
 
 def frontier(directory: shared.RunDirectory, json: shared.Json = False) -> None:
@@ -19,7 +19,7 @@ def frontier(directory: shared.RunDirectory, json: shared.Json = False) -> None:
 
     Example: schedfront frontier runs/first --json
     """
-    print_frontier(open_snapshot(directory), json)
+    print_frontier(open_results(directory), json)
 
 
 def coverage(
@@ -36,13 +36,13 @@ def coverage(
     from search.frontier.coverage import standings
     from search.report.findings import coverage_caveats
 
-    snapshot = open_snapshot(directory)
-    table = snapshot.coverage(reference)
+    results = open_results(directory)
+    table = results.coverage(reference)
     if json:
         print_json(table.to_dict("records"))
     else:
         print_table(standings(table))
-    for caveat in coverage_caveats(snapshot) if reference is None else ():
+    for caveat in coverage_caveats(results) if reference is None else ():
         note(f"note: {caveat}")
 
 
@@ -60,36 +60,36 @@ def pick(
     Example: schedfront pick runs/first --where 'pred_error.avg <= 5' --best jct.avg
     """
     from search.experiment.yaml_text import dump
-    from search.frontier.export import as_slurm_conf
     from search.report.findings import doubts
+    from search.studies.export import export_formats, exported
 
-    if format not in ("yaml", "slurm"):
-        raise InputError(f"--format: {unknown('format', format, ['yaml', 'slurm'])}")
-    snapshot = open_snapshot(directory)
-    row = snapshot.pick(where or [], best)
-    point = _point(row, snapshot)
+    if format != "yaml" and format not in export_formats():
+        raise InputError(f"--format: {unknown('format', format, ['yaml', *export_formats()])}")
+    results = open_results(directory)
+    row = results.pick(where or [], best)
+    point = _point(row, results)
     text = dump(point["policy"])
-    if format == "slurm":
-        text = point["slurm_conf"] = as_slurm_conf(point["policy"], snapshot.manifest)
+    if format != "yaml":
+        text = point[f"{format}_conf"] = exported(point["policy"], results.manifest, format)
     if json:
         print_json(point)
     else:
         print(text, end="")
-        _describe_pick(point, snapshot)
-    for doubt in doubts(snapshot, row):
+        _describe_pick(point, results)
+    for doubt in doubts(results, row):
         note(f"warning: {doubt}")
 
 
-def _describe_pick(point: dict[str, Any], snapshot: "Snapshot") -> None:
+def _describe_pick(point: dict[str, Any], results: "Results") -> None:
     def listing(values: Any) -> str:
-        return ", ".join(f"{name} {metric.show(values[name])}" for name, metric in snapshot.metrics.items())
+        return ", ".join(f"{name} {metric.show(values[name])}" for name, metric in results.metrics.items())
 
     note(f"From {point['search']}, seed {point['seed']}, trial {point['trial']}: {listing(point['metrics'])}")
-    if (label := snapshot.main_baseline) is not None:
-        note(f"Under {label}: {listing(snapshot.baselines.loc[label])}")
+    if (label := results.main_baseline) is not None:
+        note(f"Under {label}: {listing(results.baselines.loc[label])}")
     if "holdout" in point:
         note(f"On held-out jobs: {listing(point['holdout'])}")
-        if label is not None and (theirs := snapshot.held_out.get(snapshot.baselines.at[label, "policy"])):
+        if label is not None and (theirs := results.held_out.get(results.baselines.at[label, "policy"])):
             note(f"On those under {label}: {listing(theirs)}")
 
 
@@ -102,7 +102,7 @@ def report(
 
     Example: schedfront report runs/first --figures figures
     """
-    from search.results import Run
+    from search.api.stored import Run
 
     path = Run(directory).report(figures)
     if json:
@@ -111,44 +111,46 @@ def report(
         say(str(path))
 
 
-def open_snapshot(directory: Path) -> "Snapshot":
-    from search.store.snapshot import Snapshot
+def open_results(directory: Path) -> "Results":
+    from search.studies.results import Results
 
-    snapshot = Snapshot(directory)
-    if len(snapshot.evaluations) < snapshot.planned:
-        note(f"note: this run is unfinished: {len(snapshot.evaluations):,} of {snapshot.planned:,} evaluations")
-    return snapshot
+    results = Results.read(directory)
+    if len(results.evaluations) < results.planned:
+        note(f"note: this run is unfinished: {len(results.evaluations):,} of {results.planned:,} evaluations")
+    if results.staleness:
+        note(f"warning: {results.staleness}")
+    return results
 
 
-def _point(row: Any, snapshot: "Snapshot") -> dict[str, Any]:
+def _point(row: Any, results: "Results") -> dict[str, Any]:
     where = {name: row[name] for name in ("search", "seed", "trial")}
-    point = {**where, "policy": jsonlib.loads(row["policy"]), "metrics": {name: row[name] for name in snapshot.metrics}}
-    return point | ({"holdout": snapshot.held_out[row["policy"]]} if row["policy"] in snapshot.held_out else {})
+    point = {**where, "policy": jsonlib.loads(row["policy"]), "metrics": {name: row[name] for name in results.metrics}}
+    return point | ({"holdout": results.held_out[row["policy"]]} if row["policy"] in results.held_out else {})
 
 
-def print_frontier(snapshot: "Snapshot", as_json: bool, most: int | None = None) -> None:
+def print_frontier(results: "Results", as_json: bool, most: int | None = None) -> None:
     from search.frontier.picking import notable
     from search.report.findings import answer
-    from simcore.fidelity import disagreement
+    from simcore.metrics.fidelity import disagreement
 
-    rows = snapshot.frontier.to_dict("records")
+    rows = results.frontier.to_dict("records")
     if as_json:
-        print_json([_point(row, snapshot) for row in rows])
+        print_json([_point(row, results) for row in rows])
         return
-    roles = {row: label for label, row in notable(snapshot.frontier, snapshot.objectives).items()}
+    roles = {row: label for label, row in notable(results.frontier, results.objectives).items()}
     stride = 1 if most is None else -(-len(rows) // most) or 1
-    table = [["", *snapshot.metrics, "search", "seed", "trial"]]
+    table = [["", *results.metrics, "search", "seed", "trial"]]
     for index, row in enumerate(rows):
         if index % stride == 0 or index in roles:
-            values = (metric.show(row[name]) for name, metric in snapshot.metrics.items())
+            values = (metric.show(row[name]) for name, metric in results.metrics.items())
             table.append([roles.get(index, ""), *values, row["search"], str(row["seed"]), str(row["trial"])])
     shown = len(table) - 1
-    for label, row in snapshot.baselines.iterrows():
-        table.append([f"baseline {label}", *(metric.show(row[name]) for name, metric in snapshot.metrics.items())])
-    print_table(table, text_columns=(0, len(snapshot.metrics) + 1))
+    for label, row in results.baselines.iterrows():
+        table.append([f"baseline {label}", *(metric.show(row[name]) for name, metric in results.metrics.items())])
+    print_table(table, text_columns=(0, len(results.metrics) + 1))
     if shown < len(rows):
         say(f"({shown} of {len(rows)} frontier points; `schedfront frontier` lists them all)")
     print()
-    say(" ".join(answer(snapshot)))
-    if mismatch := disagreement(snapshot.fidelity):
-        note(f"warning: under {snapshot.main_baseline}, {mismatch}")
+    say(" ".join(answer(results)))
+    if mismatch := disagreement(results.fidelity):
+        note(f"warning: under {results.main_baseline}, {mismatch}")

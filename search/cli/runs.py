@@ -11,8 +11,8 @@ from typer import Argument, Option
 
 from search.cli import options as shared
 from search.cli.output import note, print_json, print_table, say
-from search.cli.results import open_snapshot, print_frontier
-from simcore.errors import InputError, unknown
+from search.cli.results import print_frontier
+from simcore.inputs.errors import InputError, unknown
 
 _ROWS_AFTER_A_RUN = 12
 
@@ -51,19 +51,20 @@ def run(
     for kind in (signal.SIGINT, signal.SIGTERM):
         signal.signal(kind, stop)
     try:
-        from search import driver
+        from search.api.running import carry_out
+        from search.execution.launch import Launch
         from search.experiment.source import parse_settings
+        from simcore.inputs.models import parse
 
         overrides = parse_settings(settings or [])
-        result = driver.run(
-            experiment, out, address=address, workers=workers, executor=executor, wait=wait, overrides=overrides
-        )
+        launch = parse(Launch, {"executor": executor, "address": address, "workers": workers, "wait": wait})
+        results = carry_out(experiment, out, launch, overrides, progress=True)
     except KeyboardInterrupt:
         note(f"Stopped. What was finished is stored. To resume: {shlex.join(['schedfront', *sys.argv[1:]])}")
         sys.stderr.flush()
         os._exit(128 + received[0])  # a thread may still be inside a kernel or the compiler
-    print_frontier(open_snapshot(result.path), json, _ROWS_AFTER_A_RUN)
-    (note if json else say)(f"Report: {result.path / 'report.html'}")
+    print_frontier(results, json, _ROWS_AFTER_A_RUN)
+    (note if json else say)(f"Report: {results.directory / 'report.html'}")
 
 
 def examples(

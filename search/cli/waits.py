@@ -7,10 +7,10 @@ from typing import Any
 
 from search.cli.inputs import cluster_for, read_cluster, read_log, read_policy
 from search.cli.output import note
-from simcore.errors import InputError, naming
 from simcore.forecast.forecaster import Forecaster
 from simcore.forecast.history import require_waits
-from simcore.replay import Schedule, simulate
+from simcore.inputs.errors import InputError, naming
+from simcore.model.schedule import Schedule, simulate
 from simcore.workload.table import Workload
 
 

@@ -1,11 +1,8 @@
 """What the search asks of whatever runs its evaluations."""
 
-from collections.abc import Callable
-from typing import Any, Protocol, TypeAlias
+from typing import Any, Protocol
 
-from search.execution.evaluator import Result
-
-Task: TypeAlias = Callable[[str], Result]
+from search.evaluation.protocol import Evaluator, Result
 
 
 class Executor(Protocol):
@@ -17,7 +14,7 @@ class Executor(Protocol):
     def slots(self) -> int:
         """How many chunks may be submitted and unfinished."""
 
-    def submit(self, task: Task, policies: list[str], ticket: Any) -> None: ...
+    def submit(self, evaluator: Evaluator, policies: list[str], ticket: Any) -> None: ...
 
     def collect(self, timeout: float) -> list[tuple[Any, list[Result]]]:
         """The ticket and results of each finished chunk, waiting up to `timeout` for the first."""

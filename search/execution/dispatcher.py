@@ -5,15 +5,15 @@ from collections import deque
 from collections.abc import Callable
 from typing import NamedTuple
 
-from search.execution.base import Executor, Task
-from search.execution.evaluator import Result
+from search.evaluation.protocol import Evaluator, Result
+from search.execution.base import Executor
 
 _CHUNK_SECONDS = 0.1  # long enough that sending a chunk costs a few percent of it
 _LARGEST_CHUNK = 256
 
 
 class _Request(NamedTuple):
-    task: Task
+    evaluator: Evaluator
     policy: str
     deliver: Callable[[Result], None]
     alone: bool
@@ -26,9 +26,11 @@ class Dispatcher:
         self._chunks = self._sent = 0
         self._recent_seconds: deque[float] = deque(maxlen=64)
 
-    def request(self, task: Task, policy: str, deliver: Callable[[Result], None], alone: bool = False) -> None:
+    def request(
+        self, evaluator: Evaluator, policy: str, deliver: Callable[[Result], None], alone: bool = False
+    ) -> None:
         """Ask for one evaluation. `alone` marks one that may take far longer than the rest."""
-        self._waiting.append(_Request(task, policy, deliver, alone))
+        self._waiting.append(_Request(evaluator=evaluator, policy=policy, deliver=deliver, alone=alone))
 
     def drain(self) -> None:
         """Run until every request is answered, including those made on delivery."""
@@ -49,12 +51,12 @@ class Dispatcher:
         while waiting and self._chunks < self._executor.slots:
             chunk, size = [waiting.popleft()], self._chunk_size()
             while len(chunk) < size and waiting and not (chunk[0].alone or waiting[0].alone):
-                if waiting[0].task is not chunk[0].task:
+                if waiting[0].evaluator is not chunk[0].evaluator:
                     break
                 chunk.append(waiting.popleft())
             self._chunks += 1
             self._sent += len(chunk)
-            self._executor.submit(chunk[0].task, [request.policy for request in chunk], chunk)
+            self._executor.submit(chunk[0].evaluator, [request.policy for request in chunk], chunk)
 
     def _chunk_size(self) -> int:
         if not self._recent_seconds:

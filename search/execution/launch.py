@@ -10,9 +10,9 @@ from search.execution.base import Executor
 from search.execution.ray_executor import RayExecutor
 from search.execution.ray_session import ray_session
 from search.execution.threads import ThreadExecutor
-from simcore.cores import usable_cores
-from simcore.errors import InputError
-from simcore.models import Count, Model, Seconds
+from simcore.inputs.errors import InputError
+from simcore.inputs.models import Count, Model, Seconds
+from simcore.kernel.cores import usable_cores
 
 _MOST_LOCAL_WORKERS = 1024
 

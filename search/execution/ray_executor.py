@@ -5,9 +5,9 @@ from collections.abc import Callable
 from typing import Any
 
 from search.errors import RunError
-from search.execution.base import Task
-from search.execution.evaluator import Result
-from search.execution.ray_worker import code_fingerprint
+from search.evaluation.protocol import Evaluator, Result
+from search.execution.ray_worker import KEPT, code_fingerprint
+from simcore.model.registry import ENTRIES
 
 _RETRIES = 10
 _CENSUS_EVERY = 2.0  # seconds
@@ -15,7 +15,7 @@ _CENSUS_EVERY = 2.0  # seconds
 
 def _remote_work() -> Callable[..., Any]:
     # Defined in a function so that it travels as code, and can answer from a machine that lacks schedfront.
-    def evaluate(boxed: list[Any], policies: list[str], fingerprint: str) -> Any:
+    def evaluate(boxed: list[Any], policies: list[str], families: tuple[str, ...], fingerprint: str) -> Any:
         import socket
 
         import ray
@@ -23,13 +23,15 @@ def _remote_work() -> Callable[..., Any]:
         try:
             from search.execution.ray_worker import code_fingerprint, fetch
 
-            fault = None if code_fingerprint() == fingerprint else "has a different schedfront from the driver's"
+            fault = (
+                None if code_fingerprint(families) == fingerprint else "has a different schedfront from the driver's"
+            )
         except ImportError as error:
             fault = f"cannot import schedfront ({error})"
         if fault is not None:
             return f"the worker on {socket.gethostname()} ({ray.util.get_node_ip_address()}) {fault}"
-        task = fetch(boxed[0])
-        return [tuple(task(policy)) for policy in policies]
+        evaluator = fetch(boxed[0])
+        return [tuple(evaluator(policy)) for policy in policies]
 
     return evaluate
 
@@ -39,8 +41,9 @@ class RayExecutor:
         self._ray, self._most_workers, self._patience, self._warn = ray, most_workers, patience, warn
         self._empty_since: float | None = None
         self._evaluate = ray.remote(num_cpus=1, max_retries=_RETRIES)(_remote_work())
-        self._stored: dict[Task, Any] = {}
+        self._stored: dict[Evaluator, Any] = {}
         self._tickets: dict[Any, Any] = {}
+        self._families = tuple(entry.module for entry in ENTRIES.values())
         self._count_cpus()
 
     def __enter__(self) -> "RayExecutor":
@@ -59,11 +62,14 @@ class RayExecutor:
         """Two for each worker, so that none waits for the driver, unless that would take CPUs not allowed."""
         return self.workers if self.workers < self._cpus else 2 * self.workers
 
-    def submit(self, task: Task, policies: list[str], ticket: Any) -> None:
-        if task not in self._stored:
-            self._stored[task] = self._ray.put(task)
+    def submit(self, evaluator: Evaluator, policies: list[str], ticket: Any) -> None:
+        if evaluator not in self._stored:
+            if len(self._stored) == KEPT:  # Ray frees the oldest once its chunks have ended
+                del self._stored[next(iter(self._stored))]
+            self._stored[evaluator] = self._ray.put(evaluator)
         # In a list, the reference is passed as it is, and the worker decides when to fetch it.
-        self._tickets[self._evaluate.remote([self._stored[task]], policies, code_fingerprint())] = ticket
+        boxed, families = [self._stored[evaluator]], self._families
+        self._tickets[self._evaluate.remote(boxed, policies, families, code_fingerprint(families))] = ticket
 
     def collect(self, timeout: float) -> list[tuple[Any, list[Result]]]:
         ready, waiting = self._ray.wait(list(self._tickets), timeout=timeout)
@@ -78,7 +84,7 @@ class RayExecutor:
             answer = self._ray.get(reference)
         except self._ray.exceptions.RayError as error:
             reason = str(error).strip().splitlines()[-1]
-            raise RunError(f"Ray could not finish an evaluation ({reason}); check the nodes, then run again") from None
+            raise RunError(f"Ray could not finish an evaluation ({reason}); check the nodes, then run again") from error
         if isinstance(answer, str):
             raise RunError(f"{answer}; install the same schedfront on every node, then run again")
         return [Result(*result) for result in answer]

@@ -16,8 +16,8 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
 
-from simcore.errors import InputError, shown
-from simcore.jit import cache_root
+from simcore.inputs.errors import InputError, shown
+from simcore.kernel.cache import cache_root
 
 _QUIET = {
     "RAY_USAGE_STATS_ENABLED": "0",

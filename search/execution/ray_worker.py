@@ -1,27 +1,38 @@
 """What runs in a Ray worker."""
 
 import hashlib
+import inspect
 from functools import cache, lru_cache
+from importlib import import_module
 from pathlib import Path
 from typing import Any
 
-import simcore
-from search.execution.base import Task
+from search.evaluation.protocol import Evaluator
+
+KEPT = 4  # evaluators, each of which may hold a workload
 
 
 @cache
-def code_fingerprint() -> str:
-    """A hash of the source that decides an evaluation's result."""
-    digest = hashlib.sha256()
-    for folder in (Path(simcore.__file__).parent, Path(__file__).parent):
-        for source in sorted(folder.rglob("*.py")):
-            digest.update(source.read_text("utf-8").encode())
-    return digest.hexdigest()[:12]
+def code_fingerprint(families: tuple[str, ...]) -> str:
+    """A hash of all that can decide a result: the product's source, and the folders of the `families` modules."""
+    product = Path(__file__).parents[2]
+    sources = {
+        path.relative_to(product).as_posix(): path
+        for package in ("simcore", "search")
+        for path in (product / package).rglob("*.py")
+    }
+    for module in families:
+        if not module.startswith("simcore."):
+            folder = Path(inspect.getfile(import_module(module))).parent
+            sources |= {f"{module}/{path.relative_to(folder).as_posix()}": path for path in folder.rglob("*.py")}
+    return hashlib.sha256(
+        repr(sorted((name, path.read_text("utf-8")) for name, path in sources.items())).encode()
+    ).hexdigest()[:12]
 
 
-@lru_cache(maxsize=4)
-def fetch(reference: Any) -> Task:
-    """A task from the object store, unpacked once by each worker."""
+@lru_cache(maxsize=KEPT)
+def fetch(reference: Any) -> Evaluator:
+    """An evaluator from the object store, unpacked once by each worker."""
     import ray
 
     return ray.get(reference)

@@ -4,8 +4,7 @@ import queue
 import threading
 from typing import Any
 
-from search.execution.base import Task
-from search.execution.evaluator import Result
+from search.evaluation.protocol import Evaluator, Result
 
 
 class ThreadExecutor:
@@ -27,8 +26,8 @@ class ThreadExecutor:
         for _ in range(self.workers):
             self._todo.put(None)
 
-    def submit(self, task: Task, policies: list[str], ticket: Any) -> None:
-        self._todo.put((task, policies, ticket))
+    def submit(self, evaluator: Evaluator, policies: list[str], ticket: Any) -> None:
+        self._todo.put((evaluator, policies, ticket))
 
     def collect(self, timeout: float) -> list[tuple[Any, list[Result]]]:
         try:
@@ -40,8 +39,8 @@ class ThreadExecutor:
         return [finished]
 
     def _work(self) -> None:
-        for task, policies, ticket in iter(self._todo.get, None):
+        for evaluator, policies, ticket in iter(self._todo.get, None):
             try:
-                self._done.put((ticket, [task(policy) for policy in policies if not self._closed]))
+                self._done.put((ticket, [evaluator(policy) for policy in policies if not self._closed]))
             except Exception as error:
                 self._done.put(error)

@@ -1,0 +1,1 @@
+"""From YAML to a plan, in which every mistake has been found."""

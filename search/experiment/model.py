@@ -5,12 +5,12 @@ from typing import Annotated, Any
 
 from pydantic import AfterValidator, BeforeValidator, Field
 
-from simcore.classes import JobClass
-from simcore.errors import InputError, shown
-from simcore.limits import UNLIMITED
-from simcore.models import Count, Model, Number, Seed
+from simcore.inputs.errors import InputError, shown
+from simcore.inputs.limits import UNLIMITED
+from simcore.inputs.models import Count, Model, Number, Seed
+from simcore.metrics.classes import JobClass
 from simcore.workload.generators import Load
-from simcore.workload.recipe import Recipe
+from simcore.workload.spec import WorkloadSpec
 
 MAX_BUDGET = 10_000_000
 MAX_OBJECTIVES = 6
@@ -50,7 +50,7 @@ class Validation(Model):
 
 class Experiment(Model):
     name: Label | None = None
-    workload: Recipe
+    workload: WorkloadSpec
     cluster: dict[str, Any]
     objectives: Annotated[Metrics, Field(min_length=1, max_length=MAX_OBJECTIVES)]
     constraints: tuple[str, ...] = ()

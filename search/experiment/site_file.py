@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 from search.experiment.model import labelled
 from search.experiment.yaml_text import inline
-from simcore.errors import InputError
+from simcore.inputs.errors import InputError
 
 SITE = "site"  # what its policy is called as a baseline
 

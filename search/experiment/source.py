@@ -10,29 +10,23 @@ from search.experiment.bundled import bundled_experiments
 from search.experiment.model import Experiment
 from search.experiment.site_file import as_site
 from search.experiment.yamlfile import Document
-from search.store.files import MANIFEST
-from search.store.manifest import read_manifest
-from simcore.errors import InputError, at, shown, unknown
-from simcore.models import parse
+from simcore.inputs.errors import InputError, at, shown, unknown
+from simcore.inputs.models import parse
 
 Source: TypeAlias = str | PathLike[str] | Mapping[str, Any]
 _PATH_KEYS = (("workload", "trace"), ("workload", "curves"), ("current",), ("cluster",))
 
 
-def is_run(source: Source) -> bool:
-    """A run directory stands for the experiment that it holds."""
-    return not isinstance(source, Mapping) and Path(source, MANIFEST).is_file()
-
-
-def load_experiment(source: Source, overrides: Mapping[str, Any]) -> tuple[Experiment, Document]:
+def load_experiment(
+    source: Source, overrides: Mapping[str, Any], label: str = "the experiment"
+) -> tuple[Experiment, Document]:
     """The experiment with absolute paths, and the document to blame for later errors.
 
-    Paths in a file are relative to it; those in a mapping or an override, to the working directory.
+    Paths in a file are relative to it; those in a mapping or an override, to the working directory. Messages call
+    a mapping `label`.
     """
-    if is_run(source):
-        document, data, name = Document("", str(source)), read_manifest(Path(str(source)))["experiment"], ""
-    elif isinstance(source, Mapping):
-        document, data, name = Document("", "the experiment"), copy.deepcopy(dict(source)), "experiment"
+    if isinstance(source, Mapping):
+        document, data, name = Document("", label), copy.deepcopy(dict(source)), "experiment"
     else:
         path = Path(source)
         if not path.is_file() and not path.suffix and len(path.parts) == 1:

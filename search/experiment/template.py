@@ -8,42 +8,31 @@ from search.experiment.site_file import SITE
 from search.experiment.yaml_text import inline
 from search.samplers.registry import SAMPLERS
 from search.spaces.registry import spaces_of
-from simcore.durations import format_duration
-from simcore.replay import Bench
+from simcore.inputs.durations import format_duration
+from simcore.model.registry import cluster_settings
+from simcore.model.scenario import Scenario
 
 
 def starter_experiment(
     name: str,
     recipe: Mapping[str, Any],
     notes: Mapping[str, str],
-    bench: Bench,
+    scenario: Scenario,
     site_policy: Any,
     site_path: str | None,
 ) -> str:
     """`notes` holds comments for keys of the workload, and for `cluster`, which `site_path` may stand in for."""
-    family, workload = bench.family, bench.workload
-    spaces, baseline, cost = spaces_of(family.name), next(iter(family.baselines)), family.objectives[-1]
+    family, workload = scenario.family, scenario.workload
+    starter, cost = family.starter(workload, site_policy is not None), family.objectives[-1]
+    spaces = sorted(spaces_of(family.name), key=lambda name: name != starter.space)
     baselines: Any = list(family.baselines)
-    site = []
-    if workload.format == "sacct" and "slurm" in spaces:
-        spaces, baseline = ["slurm", *(name for name in spaces if name != "slurm")], "slurm"
-        baselines = {"slurm": {"policy": "slurm"}, **labelled(baselines)}
-        site = [
-            "# Your own settings as the first baseline, and as the starting point of `pick --format slurm`:",
-            "# current: slurm.conf",
-            "",
-        ]
     if site_policy is not None:
-        baseline, baselines = SITE, [SITE, *family.baselines]
-        baselines = baselines if site_path else labelled(baselines) | {SITE: site_policy}
-    elif "wait" in workload and family.name == "batch":
-        site = [
-            "# A plain replay usually understates waits. Run `schedfront calibrate LOG --out site.yaml`, check",
-            "# that file, and write this one again with `schedfront init LOG --cluster site.yaml`.",
-            "",
-            *site,
-        ]
-    load = workload.load(bench.cluster.capacity)
+        baselines = [SITE, *baselines] if site_path else labelled([SITE, *baselines]) | {SITE: site_policy}
+    elif starter.baselines:
+        baselines = {name: {"policy": name} for name in starter.baselines} | labelled(baselines)
+    baseline = next(iter(baselines))
+    site = [line for comment in starter.comments for line in (*(f"# {text}" for text in comment.splitlines()), "")]
+    load = workload.load(scenario.cluster.capacity)
 
     def line(key: str, value: Any, indent: str = "") -> str:
         return f"{indent}{key}: {inline(value)}" + (f"  # {notes[key]}" if key in notes else "")
@@ -55,7 +44,7 @@ def starter_experiment(
         "workload:  # paths are relative to this file",
         *(line(key, value, "  ") for key, value in recipe.items()),
         "",
-        line("cluster", site_path or bench.cluster.model_dump(mode="json", exclude_defaults=True)),
+        line("cluster", site_path or cluster_settings(scenario.cluster, exclude_defaults=True)),
         *(site or [""]),
         "# Metrics. Those marked * take .avg, .max, .sum or a percentile such as .p99.",
         *(

@@ -11,9 +11,9 @@ from typing import Any, ClassVar
 
 import yaml
 
-from simcore.errors import InputError, KeyedError, naming, shown
-from simcore.models import MaybeThousands
-from simcore.workload.files import decode
+from simcore.inputs.errors import InputError, KeyedError, naming, shown
+from simcore.inputs.files import decode
+from simcore.inputs.models import MaybeThousands
 
 MAX_BYTES = 2**20
 MAX_VALUES = 200_000  # once aliases are expanded

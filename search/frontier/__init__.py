@@ -1,0 +1,1 @@
+"""Dominance, coverage, constraints and picking: pure functions of tables."""

@@ -25,13 +25,13 @@ def coverage_table(evaluations: pd.DataFrame, objectives: Objectives, reference:
     ideal, span = normaliser(target) if len(target) else (np.zeros(objectives.width), np.ones(objectives.width))
     points = (objectives.costs(evaluations[objectives.names].to_numpy(float)) - ideal) / span
     trials, feasible = evaluations["trial"].to_numpy(), evaluations["status"].eq("ok").to_numpy()
-    lanes = evaluations.groupby(["search", "seed"], sort=False).indices
+    replicates = evaluations.groupby(["search", "seed"], sort=False).indices
     target = (target - ideal) / span
     whole = moocore.hypervolume(target, ref=REFERENCE_POINT) if len(target) else 0.0
     if len(target) > _MOST_REFERENCE_POINTS:
         target = np.random.default_rng(0).choice(target, _MOST_REFERENCE_POINTS, replace=False)
-    dense, parts = min(_DENSE_ROWS // max(len(lanes), 1), 2048 if objectives.width < 4 else 256), []
-    for (search, seed), rows in sorted(lanes.items(), key=lambda lane: lane[1][0]):
+    dense, parts = min(_DENSE_ROWS // max(len(replicates), 1), 2048 if objectives.width < 4 else 256), []
+    for (search, seed), rows in sorted(replicates.items(), key=lambda replicate: replicate[1][0]):
         counts = _counts(int(trials[rows].max()) + 1, dense)
         found = rows[feasible[rows]]
         curve = _curve(points[found], trials[found], target, whole, counts)

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 import moocore
 import numpy as np
 
-from simcore.durations import format_duration
-from simcore.metrics import Metric
+from simcore.inputs.durations import format_duration
+from simcore.metrics.measures import Metric
 
 
 @dataclass(frozen=True)

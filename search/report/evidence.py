@@ -1,38 +1,36 @@
 """The report's account of whether gains hold: held-out results, noise, and constraints."""
 
-from search.experiment.constraints import parse_constraint
+from search.frontier.constraints import parse_constraint
 from search.frontier.picking import notable
-from search.frontier.validation import CONFIDENCE, Comparison, compare, noise, rows_of
 from search.report.wording import change, gain, listed
-from search.store.snapshot import Snapshot
+from search.studies.intervals import CONFIDENCE, Comparison, compare, noise, rows_of
+from search.studies.results import Results
 
 
 class Evidence:
     """The knee and extremes against the main baseline. Only these are tested, and intervals allow for their number."""
 
-    def __init__(self, snapshot: Snapshot) -> None:
-        self._snapshot, self._validation = snapshot, snapshot.validation
-        self._held_out = snapshot.manifest["periods"].get("held_out")
-        self.label = snapshot.main_baseline
-        frontier = snapshot.frontier
-        self.picks = {
-            label: frontier.at[row, "policy"] for label, row in notable(frontier, snapshot.objectives).items()
-        }
-        self.baselines = snapshot.baselines.loc[snapshot.baselines["status"] == "ok", "policy"].to_dict()
+    def __init__(self, results: Results) -> None:
+        self._results, self._validation = results, results.validation
+        self._held_out = results.manifest["periods"].get("held_out")
+        self.label = results.main_baseline
+        frontier = results.frontier
+        self.picks = {label: frontier.at[row, "policy"] for label, row in notable(frontier, results.objectives).items()}
+        self.baselines = results.baselines.loc[results.baselines["status"] == "ok", "policy"].to_dict()
 
     def _compare(self, policy: str, metric: str) -> Comparison | None:
         if self.label is None or self._held_out is None:
             return None
-        tests = len(self.picks) * len(self._snapshot.objectives.names)
+        tests = len(self.picks) * len(self._results.objectives.names)
         return compare(self._validation, policy, self.baselines[self.label], metric, self._held_out, tests)
 
     def sentences(self) -> list[str]:
         """Whether the knee's gains held."""
         if self.label is None or not self.picks:
             return []
-        knee, point = next(iter(self.picks.values())), self._snapshot.knee
-        baseline = self._snapshot.baselines.loc[self.label]
-        gains = [m for m in self._snapshot.objectives.metrics if gain(m, point[m.name], baseline[m.name]) > 0]
+        knee, point = next(iter(self.picks.values())), self._results.knee
+        baseline = self._results.baselines.loc[self.label]
+        gains = [m for m in self._results.objectives.metrics if gain(m, point[m.name], baseline[m.name]) > 0]
         if self._held_out is None:
             small = [
                 m.name
@@ -46,7 +44,7 @@ class Evidence:
             )
             return [*doubt, "This has not been tested on unseen jobs; `validation: {holdout: 0.3}` would do that."]
         clauses = []
-        for metric in self._snapshot.objectives.metrics:
+        for metric in self._results.objectives.metrics:
             found = self._compare(knee, metric.name)
             if found is None:
                 return ["The test on held-out jobs comes when the search ends."]
@@ -81,8 +79,8 @@ class Evidence:
         held = {label: rows_of(self._validation, text, "holdout").dropna() for label, text in self.baselines.items()}
         baselines = {label: rows.iloc[0] for label, rows in held.items() if len(rows)}
         ours, broken = rows_of(self._validation, policy, "holdout"), []
-        for text in self._snapshot.experiment["constraints"]:
-            limit = parse_constraint(text, self._snapshot.experiment["baselines"])
+        for text in self._results.experiment["constraints"]:
+            limit = parse_constraint(text, self._results.experiment["baselines"])
             if limit.baseline in (None, *baselines) and not limit.against(baselines).holds(ours[limit.metric]).all():
                 broken.append(text)
         return broken
@@ -101,7 +99,7 @@ class Evidence:
         ]
         reasons = []
         for label, policy in self.picks.items():
-            for metric in self._snapshot.objectives.metrics:
+            for metric in self._results.objectives.metrics:
                 if found := self._compare(policy, metric.name):
                     ends = " to ".join(map(metric.show, found.interval or ()))
                     interval = f"{ends} ({found.blocks} blocks)" if ends else "-"
@@ -115,7 +113,7 @@ class Evidence:
 
     def values_table(self, check: str) -> list[list[str]]:
         """Every stored metric for the picks and baselines: on the held-out jobs, or at each load."""
-        metrics = self._snapshot.metrics
+        metrics = self._results.metrics
         rows = [["policy", *["load"] * (check == "load"), *metrics]]
         for label, policy in [*self.picks.items(), *self.baselines.items()]:
             for row in rows_of(self._validation, policy, check).to_dict("records"):
@@ -124,7 +122,7 @@ class Evidence:
         return rows
 
     def noise_table(self) -> list[list[str]]:
-        names = self._snapshot.objectives.names
+        names = self._results.objectives.names
         jittered = {
             label: policy
             for label, policy in self._jittered().items()

@@ -5,35 +5,36 @@ from typing import Any
 
 import numpy as np
 
+from search.evaluation.protocol import CRASHED
 from search.report.evidence import Evidence
 from search.report.wording import change, gain, listed
-from search.store.snapshot import Snapshot
-from simcore.fidelity import disagreement
+from search.studies.results import Results
+from simcore.metrics.fidelity import disagreement
 
 
-def answer(snapshot: Snapshot) -> list[str]:
+def answer(results: Results) -> list[str]:
     """What can be gained, over which baseline, at what cost, and whether it held on unseen jobs."""
-    if snapshot.frontier.empty:
-        return [_no_frontier(snapshot)]
-    point, label = snapshot.knee, snapshot.main_baseline
-    subject = "the knee of the frontier" if len(snapshot.frontier) > 1 else "the one policy on the frontier"
+    if results.frontier.empty:
+        return [_no_frontier(results)]
+    point, label = results.knee, results.main_baseline
+    subject = "the knee of the frontier" if len(results.frontier) > 1 else "the one policy on the frontier"
     if label is None:
-        values = " and ".join(f"{m.name} {m.show(point[m.name])}" for m in snapshot.objectives.metrics)
+        values = " and ".join(f"{m.name} {m.show(point[m.name])}" for m in results.objectives.metrics)
         return [f"With no baseline to compare, {subject} has {values}."]
-    baseline = snapshot.baselines.loc[label]
-    gains, costs = (_moves(snapshot, point, baseline, sign) for sign in (1, -1))
+    baseline = results.baselines.loc[label]
+    gains, costs = (_moves(results, point, baseline, sign) for sign in (1, -1))
     if not gains:
         worse = f"; it takes {costs}" if costs else ""
         sentence = f"Against {label}, {subject} gains nothing{worse}."
     else:
         price = f"at the cost of taking {costs}" if costs else "at no cost in any objective"
         sentence = f"Against {label}, {subject} takes {gains}, {price}."
-    return [sentence, *_better_baselines(snapshot, point, label), *Evidence(snapshot).sentences()]
+    return [sentence, *_better_baselines(results, point, label), *Evidence(results).sentences()]
 
 
-def _moves(snapshot: Snapshot, point: Mapping[str, float], baseline: Mapping[str, float], sign: int) -> str:
+def _moves(results: Results, point: Mapping[str, float], baseline: Mapping[str, float], sign: int) -> str:
     moves = []
-    for metric in snapshot.objectives.metrics:
+    for metric in results.objectives.metrics:
         value, before = point[metric.name], baseline[metric.name]
         if gain(metric, value, before) == sign:
             relative = change(metric, value, before)
@@ -44,72 +45,74 @@ def _moves(snapshot: Snapshot, point: Mapping[str, float], baseline: Mapping[str
     return listed(moves)
 
 
-def _better_baselines(snapshot: Snapshot, point: Mapping[str, float], told: str) -> list[str]:
+def _better_baselines(results: Results, point: Mapping[str, float], told: str) -> list[str]:
     sentences = []
-    for label, baseline in snapshot.baselines[snapshot.baselines["status"] == "ok"].iterrows():
-        signs = {gain(metric, point[metric.name], baseline[metric.name]) for metric in snapshot.objectives.metrics}
+    for label, baseline in results.baselines[results.baselines["status"] == "ok"].iterrows():
+        signs = {gain(metric, point[metric.name], baseline[metric.name]) for metric in results.objectives.metrics}
         if label != told and 1 not in signs:
             sentences.append(f"The baseline {label} is at least as good as that in every objective.")
     return sentences
 
 
-def _no_frontier(snapshot: Snapshot) -> str:
-    statuses = snapshot.evaluations["status"]
+def _no_frontier(results: Results) -> str:
+    statuses = results.evaluations["status"]
     if statuses.empty:
         return "No evaluation has finished yet."
     if statuses.eq("failed").all():
         return f"All {len(statuses):,} evaluations failed, so there is no frontier."
-    limits = "; ".join(snapshot.experiment["constraints"])
+    limits = "; ".join(results.experiment["constraints"])
     return f"None of the {len(statuses):,} evaluations met the constraints ({limits}), so there is no frontier."
 
 
-def doubts(snapshot: Snapshot, point: Mapping[str, Any]) -> list[str]:
+def doubts(results: Results, point: Mapping[str, Any]) -> list[str]:
     """Reasons not to deploy one of the run's evaluations."""
-    label, metrics, found = snapshot.main_baseline, snapshot.objectives.metrics, list[str]()
+    label, metrics, found = results.main_baseline, results.objectives.metrics, list[str]()
     if label is None:
         return found
-    baseline = snapshot.baselines.loc[label]
+    baseline = results.baselines.loc[label]
     seen = {metric: gain(metric, point[metric.name], baseline[metric.name]) for metric in metrics}
     if max(seen.values()) <= 0:
         found.append(f"this policy is no better than {label} in any objective, so there is no reason to change")
-    ours, theirs = (snapshot.held_out.get(row["policy"]) for row in (point, baseline))
+    ours, theirs = (results.held_out.get(row["policy"]) for row in (point, baseline))
     if ours and theirs:
         lost = [m for m in metrics if seen[m] >= 0 and gain(m, ours[m.name], theirs[m.name]) < 0]
         if lost:
             moves = [f"{m.name} is {m.show(ours[m.name])} against {m.show(theirs[m.name])}" for m in lost]
             found.append(f"on held-out jobs it is worse than {label}, which the search did not show: {listed(moves)}")
-        found += [f"on held-out jobs it breaks {text}" for text in Evidence(snapshot).broken(point["policy"])]
-    elif "held_out" in snapshot.manifest["periods"]:
+        found += [f"on held-out jobs it breaks {text}" for text in Evidence(results).broken(point["policy"])]
+    elif "held_out" in results.manifest["periods"]:
         found.append("this policy has not been tested on the held-out jobs")
-    if mismatch := disagreement(snapshot.fidelity):
+    if mismatch := disagreement(results.fidelity):
         found.append(f"under {label}, {mismatch}")
     return found
 
 
-def coverage_caveats(snapshot: Snapshot) -> list[str]:
+def coverage_caveats(results: Results) -> list[str]:
     """What a reader must know before trusting the coverage figures."""
-    caveats, frontier = [], snapshot.frontier
+    caveats, frontier = [], results.frontier
     if frontier.empty:
         return ["With no feasible point, coverage and hypervolume are 0."]
-    if len(snapshot.experiment["searches"]) * len(snapshot.experiment["seeds"]) == 1:
+    if len(results.experiment["searches"]) * len(results.experiment["seeds"]) == 1:
         caveats.append("A lone search always reaches 100% of itself; add seeds or searches to learn what it misses.")
-    if len(frontier) == 1 and len(snapshot.objectives.names) > 1:
+    if len(frontier) == 1 and len(results.objectives.names) > 1:
         caveats.append("The frontier is one point: no policy tried trades one objective for another.")
-    feasible = snapshot.evaluations.loc[snapshot.evaluations["status"] == "ok", snapshot.objectives.names]
-    for name in snapshot.objectives.names:
+    feasible = results.evaluations.loc[results.evaluations["status"] == "ok", results.objectives.names]
+    for name in results.objectives.names:
         if len(feasible) > 1 and np.isclose(feasible[name].min(), feasible[name].max(), rtol=1e-9, atol=1e-9):
-            caveats.append(
-                f"{name} never varies: it is {snapshot.metrics[name].show(feasible[name].min())} throughout."
-            )
+            caveats.append(f"{name} never varies: it is {results.metrics[name].show(feasible[name].min())} throughout.")
     return caveats
 
 
-def tally(snapshot: Snapshot) -> str:
-    evaluations = snapshot.evaluations
+def tally(results: Results) -> str:
+    evaluations = results.evaluations
     statuses = evaluations["status"].value_counts()
-    counts = {name: statuses.get(name, 0) for name in ("infeasible", "failed")} | {
-        "repeats": evaluations["repeat"].sum()
+    crashed = evaluations["error"].dropna().str.startswith(CRASHED).sum()
+    counts = {
+        "infeasible": statuses.get("infeasible", 0),
+        "failed": statuses.get("failed", 0) - crashed,
+        "crashed": crashed,
+        "repeats": evaluations["repeat"].sum(),
     }
     details = ", ".join(f"{count:,} {name}" for name, count in counts.items() if count)
-    done = f"{len(evaluations):,}" + (f" of {snapshot.planned:,}" if len(evaluations) < snapshot.planned else "")
-    return f"{done} evaluations{f' ({details})' if details else ''}, {len(snapshot.frontier):,} on the frontier"
+    done = f"{len(evaluations):,}" + (f" of {results.planned:,}" if len(evaluations) < results.planned else "")
+    return f"{done} evaluations{f' ({details})' if details else ''}, {len(results.frontier):,} on the frontier"

@@ -4,7 +4,7 @@ from typing import Any
 
 import pandas as pd
 
-from simcore.durations import format_duration as show
+from simcore.inputs.durations import format_duration as show
 
 
 def ranking_table(answers: list[dict[str, Any]], quantile: float) -> list[list[str]]:

@@ -22,7 +22,9 @@ class Label(NamedTuple):
 
 def place_labels(plot: Plot) -> list[Label]:
     """Each label leans towards the middle, and takes the nearest free line above or below its point."""
-    labels = [Label(text, x, y, "center", rise, "#566274") for text, x, y, rise in plot.notes]
+    labels = [
+        Label(text=text, x=x, y=y, anchor="center", rise=rise, colour="#566274") for text, x, y, rise in plot.notes
+    ]
     taken: list[tuple[float, float, float]] = []
     for series in plot.series:
         for text, x, y in zip(series.labels, plot.x.place(series.x), plot.y.place(series.y)):
@@ -44,7 +46,9 @@ def place_labels(plot: Plot) -> list[Label]:
             )
             rise = next(free, rises[0])
             taken.append((left, left + width, up + rise))
-            labels.append(Label(text, x, y, "left" if leans_right else "right", rise, series.colour))
+            labels.append(
+                Label(text=text, x=x, y=y, anchor="left" if leans_right else "right", rise=rise, colour=series.colour)
+            )
     return labels
 
 

@@ -18,12 +18,12 @@ from search.report.evidence import Evidence
 from search.report.plots import Gallery
 from search.report.wording import change
 from search.store import files
-from search.store.snapshot import Snapshot
-from simcore.durations import format_duration
-from simcore.fidelity import as_table, disagreement
+from search.studies.results import Results
+from simcore.inputs.durations import format_duration
+from simcore.metrics.fidelity import as_table, disagreement
 
 
-def write_report(snapshot: Snapshot, figures: Path | None = None) -> Path:
+def write_report(results: Results, figures: Path | None = None) -> Path:
     environment = Environment(
         loader=PackageLoader("search.report"),
         autoescape=True,
@@ -32,31 +32,30 @@ def write_report(snapshot: Snapshot, figures: Path | None = None) -> Path:
         lstrip_blocks=True,
     )
     environment.filters |= {"duration": format_duration, "count": "{:,}".format}
-    coverage, evidence = snapshot.coverage(), Evidence(snapshot)
-    gallery = Gallery(snapshot, coverage)
+    coverage, evidence = results.coverage(), Evidence(results)
+    gallery = Gallery(results, coverage)
     sections = gallery.sections()
     plots = [plot for section in sections.values() for plot in section]
-    points: dict[Any, Any] = {
-        row: _point(snapshot, values) for row, values in gallery.frontier.to_dict("index").items()
-    }
-    picks = notable(snapshot.frontier, snapshot.objectives)
+    points: dict[Any, Any] = {row: _point(results, values) for row, values in gallery.frontier.to_dict("index").items()}
+    picks = notable(results.frontier, results.objectives)
     page = environment.get_template("report.html").render(
-        name=snapshot.experiment["name"],
-        answer=findings.answer(snapshot),
-        tally=findings.tally(snapshot),
-        caveats=findings.coverage_caveats(snapshot),
+        name=results.experiment["name"],
+        answer=findings.answer(results),
+        tally=findings.tally(results),
+        staleness=results.staleness,
+        caveats=findings.coverage_caveats(results),
         is_sampled=gallery.is_sampled,
         plots={name: [plot.name for plot in section] for name, section in sections.items()},
         picks={label: points[row] for label, row in picks.items()},
-        baselines=_baselines(snapshot),
+        baselines=_baselines(results),
         standings=standings(coverage),
         evidence=evidence,
-        fidelity=as_table(snapshot.fidelity),
-        mismatch=disagreement(snapshot.fidelity),
-        importance=_importance(snapshot),
-        manifest=snapshot.manifest,
-        experiment=dump(snapshot.experiment),
-        directory=shlex.quote(snapshot.directory.name),
+        fidelity=as_table(results.fidelity),
+        mismatch=disagreement(results.fidelity),
+        importance=_importance(results),
+        manifest=results.manifest,
+        experiment=dump(results.experiment),
+        directory=shlex.quote(results.directory.name),
         data=plain(
             {
                 "figures": {plot.name: web.figure(plot) for plot in plots},
@@ -66,33 +65,33 @@ def write_report(snapshot: Snapshot, figures: Path | None = None) -> Path:
         ),
         plotly=get_plotlyjs(),
     )
-    files.write_atomically(snapshot.directory / files.REPORT, page.encode())
+    files.write_atomically(results.directory / files.REPORT, page.encode())
     if figures is not None:
         from search.report.paper import write_figures  # Matplotlib is slow to import
 
         write_figures(plots, figures)
-    return snapshot.directory / files.REPORT
+    return results.directory / files.REPORT
 
 
-def _point(snapshot: Snapshot, row: dict[str, Any]) -> dict[str, Any]:
-    label, values = snapshot.main_baseline, []
-    for name, metric in snapshot.metrics.items():
-        relative = "" if label is None else change(metric, row[name], snapshot.baselines.at[label, name])
+def _point(results: Results, row: dict[str, Any]) -> dict[str, Any]:
+    label, values = results.main_baseline, []
+    for name, metric in results.metrics.items():
+        relative = "" if label is None else change(metric, row[name], results.baselines.at[label, name])
         values.append([name, metric.show(row[name]), relative and f"{relative} vs {label}"])
     source = f"{row['search']}, seed {row['seed']}, trial {row['trial']}"
     return {"source": source, "values": values, "policy": dump(json.loads(row["policy"]))}
 
 
-def _baselines(snapshot: Snapshot) -> list[list[str]]:
-    rows = [["baseline", *snapshot.metrics]]
-    for label, row in snapshot.baselines.iterrows():
+def _baselines(results: Results) -> list[list[str]]:
+    rows = [["baseline", *results.metrics]]
+    for label, row in results.baselines.iterrows():
         name = f"{label} (failed: {row['error']})" if row["status"] == "failed" else str(label)
-        rows.append([name, *(metric.show(row[metric.name]) for metric in snapshot.metrics.values())])
+        rows.append([name, *(metric.show(row[metric.name]) for metric in results.metrics.values())])
     return rows
 
 
-def _importance(snapshot: Snapshot) -> list[list[str]]:
-    table = importance(snapshot.evaluations, snapshot.objectives.names).head(12)
+def _importance(results: Results) -> list[list[str]]:
+    table = importance(results.evaluations, results.objectives.names).head(12)
     return [
         ["setting", *table.columns],
         *([str(name), *(f"{share:.0%}" for share in row)] for name, row in table.iterrows()),

@@ -11,7 +11,7 @@ from matplotlib.figure import Figure
 from search.report.labels import place_labels
 from search.report.shapes import Axis, Plot, Series, wrapped
 from search.store.files import write_atomically
-from simcore.errors import InputError
+from simcore.inputs.errors import InputError
 
 _STYLES: dict[str, dict[str, Any]] = {
     "cloud": {"marker": ".", "markersize": 2.5, "linestyle": "", "alpha": 0.5, "rasterized": True},

@@ -9,9 +9,9 @@ import pandas as pd
 from search.frontier.coverage import over_seeds
 from search.frontier.objectives import MetricInfo
 from search.frontier.picking import even_sample, notable
-from search.frontier.validation import rows_of
 from search.report.shapes import Axis, Plot, Series, axis_for
-from search.store.snapshot import Snapshot
+from search.studies.intervals import rows_of
+from search.studies.results import Results
 
 MOST_DOMINATED = 6_000
 MOST_FRONTIER = 1_200
@@ -25,16 +25,16 @@ _TRIAL = MetricInfo("trial", "", False, False)
 class Gallery:
     """Of very many points an even sample is drawn, which always has the knee and the extremes."""
 
-    def __init__(self, snapshot: Snapshot, coverage: pd.DataFrame) -> None:
-        self._snapshot, self._coverage, self._metrics = snapshot, coverage, snapshot.objectives.metrics
-        evaluations, frontier = snapshot.evaluations, snapshot.frontier
+    def __init__(self, results: Results, coverage: pd.DataFrame) -> None:
+        self._results, self._coverage, self._metrics = results, coverage, results.objectives.metrics
+        evaluations, frontier = results.evaluations, results.frontier
         cloud = evaluations[(evaluations["status"] != "failed") & ~evaluations["repeat"]]
         self._cloud = cloud.sample(MOST_DOMINATED, random_state=0) if len(cloud) > MOST_DOMINATED else cloud
-        rows = notable(frontier, snapshot.objectives)
+        rows = notable(frontier, results.objectives)
         self._picks = frontier.loc[list(rows.values())].assign(label=list(rows))
         even = even_sample(frontier, MOST_FRONTIER).index
         self.frontier = frontier.loc[np.union1d(even, self._picks.index).astype(int)]
-        baselines = snapshot.baselines[snapshot.baselines["status"] == "ok"]
+        baselines = results.baselines[results.baselines["status"] == "ok"]
         self._baselines = baselines.assign(label=baselines.index, trial=0)
         self.is_sampled = len(cloud) > MOST_DOMINATED or len(frontier) > len(self.frontier)
 
@@ -77,7 +77,7 @@ class Gallery:
         return Plot(name, axis_for(across, x), axis_for(up, y), [one for one in drawn if len(one.x)])
 
     def _held_out(self, across: MetricInfo, up: MetricInfo) -> list[Plot]:
-        validation, names = self._snapshot.validation, [across.name, up.name]
+        validation, names = self._results.validation, [across.name, up.name]
         held = (
             validation[validation["check"] == "holdout"]
             .dropna(subset=names)
@@ -98,7 +98,7 @@ class Gallery:
 
     def _parallel(self) -> Plot:
         """An axis for each objective, with better always lower."""
-        objectives, names = self._snapshot.objectives, self._snapshot.objectives.names
+        objectives, names = self._results.objectives, self._results.objectives.names
         values = pd.concat([self.frontier[names], self._baselines[names]]).to_numpy(float)
         costs = objectives.costs(values)
 
@@ -135,13 +135,13 @@ class Gallery:
         return Plot(indicator, Axis("evaluations", log=True), Axis(f"{indicator} of the best found (%)", 0.01), series)
 
     def _by_size(self) -> list[Plot]:
-        periods, plots = self._snapshot.manifest["periods"], list[Plot]()
+        periods, plots = self._results.manifest["periods"], list[Plot]()
         unit = "GPU time" if periods["size_column"] == "size" else periods["size_column"]
         sizes = Axis(f"job size ({unit})", categories=tuple(entry["label"] for entry in periods["size_classes"]))
-        for metric in [metric for metric in self._snapshot.metrics.values() if "." in metric.name][:4]:
+        for metric in [metric for metric in self._results.metrics.values() if "." in metric.name][:4]:
             series = []
             for row, colour, dash in self._named_lines():
-                found = rows_of(self._snapshot.validation, row["policy"], "size").dropna(subset=metric.name)
+                found = rows_of(self._results.validation, row["policy"], "size").dropna(subset=metric.name)
                 if len(found):
                     x, y = found["level"].to_numpy(), found[metric.name].to_numpy()
                     series.append(Series(row["label"], x, y, "profile", colour, dash=dash))

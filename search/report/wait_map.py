@@ -7,8 +7,8 @@ import pandas as pd
 from matplotlib.colors import LogNorm
 from matplotlib.figure import Figure
 
-from simcore.durations import format_duration
-from simcore.errors import writing
+from simcore.inputs.durations import format_duration
+from simcore.inputs.errors import writing
 
 
 def draw_wait_map(waits: pd.DataFrame, path: Path) -> None:

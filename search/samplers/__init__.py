@@ -1,0 +1,1 @@
+"""Proposing policies, by ask and tell."""

@@ -14,6 +14,18 @@ class Sampler(ABC):
     Batches are told in the order they were asked, and `ahead` further batches are asked before the
     first is told. Given the same seed and results, a sampler must make the same proposals: runs are
     resumed by replaying it. It never learns the budget or the number of workers.
+
+    Args:
+        space: Has `dimensions` and `decode`.
+        objectives: How many costs each policy has.
+        seed: For all its randomness.
+
+    Example:
+        >>> import search
+        >>> class Centre(search.Sampler):
+        ...     def ask(self):
+        ...         return [self.space.decode([0.5] * self.space.dimensions)] * self.batch_size
+        >>> search.register("centre", Centre)
     """
 
     batch_size: ClassVar[int] = 16
@@ -27,10 +39,11 @@ class Sampler(ABC):
         """Exactly `batch_size` policies, usually from `self.space.decode`."""
 
     def tell(self, costs: np.ndarray, violations: np.ndarray) -> None:  # noqa: B027
-        """The results of the oldest batch not yet told.
+        """Hear the results of the oldest batch not yet told.
 
-        `costs` has a row of values to minimise for each policy. A violation is 0 for a feasible policy,
-        positive for one that breaks a constraint, and infinite for one that failed, whose costs are NaN.
+        Args:
+            costs: A row of values to minimise for each policy; NaN for one that failed.
+            violations: 0 for a feasible policy, positive if it breaks a constraint, and infinite if it failed.
         """
 
     def describe(self) -> str:

@@ -3,10 +3,10 @@
 from pkgutil import resolve_name
 
 from search.samplers.base import Sampler
-from simcore.errors import InputError, unknown
+from simcore.inputs.errors import InputError, unknown
 
 SAMPLERS: dict[str, str | type[Sampler]] = {
-    "auto": "search.samplers.auto:Auto",
+    "auto": "search.samplers.auto.sampler:Auto",
     "random": "search.samplers.blind:Random",
     "sobol": "search.samplers.blind:Sobol",
     "optuna.tpe": "search.samplers.with_optuna:Tpe",
@@ -16,6 +16,7 @@ SAMPLERS: dict[str, str | type[Sampler]] = {
     "pymoo.spea2": "search.samplers.with_pymoo:Spea2",
     "pymoo.smsemoa": "search.samplers.with_pymoo:SmsEmoa",
 }
+BUILT_IN_SAMPLERS = frozenset(SAMPLERS)
 
 
 def sampler_named(name: str) -> type[Sampler]:

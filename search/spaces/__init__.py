@@ -1,0 +1,1 @@
+"""From the unit cube to a policy."""

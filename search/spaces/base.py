@@ -4,14 +4,11 @@ import math
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import Any, ClassVar
 
-from simcore.durations import parse_duration
-from simcore.errors import InputError, at, shown, unknown
+from simcore.inputs.durations import parse_duration
+from simcore.inputs.errors import InputError, at, shown, unknown
 from simcore.workload.table import Workload
-
-if TYPE_CHECKING:
-    from search.spaces.terrain import Terrain
 
 
 def rounded(value: float) -> float:
@@ -21,7 +18,19 @@ def rounded(value: float) -> float:
 
 @dataclass(frozen=True)
 class Range:
-    """Numbers from `low` to `high`, both included."""
+    """Numbers between two ends, both included.
+
+    Args:
+        low: The least.
+        high: The most.
+        log: Whether to search on a logarithmic scale.
+        integer: Whether only whole numbers will do.
+
+    Example:
+        >>> import search
+        >>> search.Range(60, 86400, log=True).high
+        86400
+    """
 
     low: float
     high: float
@@ -57,7 +66,16 @@ class Range:
 
 @dataclass(frozen=True)
 class Choice:
-    """One of a few values."""
+    """One of a few values.
+
+    Args:
+        options: The values. One that is listed twice is tried twice as often.
+
+    Example:
+        >>> import search
+        >>> search.Choice(["fcfs", "sjf"]).options
+        ['fcfs', 'sjf']
+    """
 
     options: tuple[Any, ...]
 
@@ -125,20 +143,35 @@ class Space(ABC):
 
     @abstractmethod
     def policy(self, values: Mapping[str, Any]) -> dict[str, Any]:
-        """The policy, as a plain mapping, for one value of each parameter."""
+        """The policy, as a plain mapping or a typed model. `decode` has an example.
+
+        Args:
+            values: One value of each parameter, by name.
+        """
 
     def defaults(self, params: Mapping[str, Any]) -> Mapping[str, Any]:
         """Parameters to pin or narrow unless the search's own `params` say otherwise."""
         return {}
 
-    def terrain(self) -> "Terrain":
-        """How `auto` moves about this space."""
-        from search.spaces.terrain import Cube
-
-        return Cube(self)
-
     def decode(self, point: Iterable[float]) -> dict[str, Any]:
-        """The policy at a point that has a number from 0 to 1 for each of the `dimensions`."""
+        """The policy at a point of the unit cube.
+
+        Args:
+            point: A number from 0 to 1 for each of the `dimensions`.
+
+        Example:
+            >>> import search
+            >>> class Depth(search.Space):
+            ...     family = "batch"
+            ...
+            ...     def parameters(self):
+            ...         return {"backfill_depth": search.Range(1, 100, integer=True)}
+            ...
+            ...     def policy(self, values):
+            ...         return {"policy": "easy", **values}
+            >>> Depth(workload=None, cluster=None).decode([1.0])
+            {'policy': 'easy', 'backfill_depth': 100}
+        """
         shares = [float(share) for share in point]
         if len(shares) != self.dimensions or not all(0 <= share <= 1 for share in shares):
             raise InputError(f"a point of this space is {self.dimensions} numbers from 0 to 1; got {shown(shares)}")

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from search.spaces.base import Choice, Parameter, Range, Space
-from simcore.errors import KeyedError
+from simcore.inputs.errors import KeyedError
 
 _LONGEST_WINDOW = 43_200  # minutes
 _AGE_WEIGHT = 10_000  # only ratios of weights matter

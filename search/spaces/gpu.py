@@ -8,8 +8,7 @@ from typing import Any
 import numpy as np
 
 from search.spaces.base import Parameter, Range, Space, rounded
-from search.spaces.terrain import Terrain
-from simcore.errors import InputError
+from simcore.inputs.errors import InputError
 
 HEURISTIC_QUEUES = 16
 RAW_QUEUES = 5
@@ -99,10 +98,9 @@ class WfqGeneral(WfqHeuristic):
             exponents.append(exponents[-1] - values["W"] - values[f"weight_shift_{shift}"])
         return self.wfq(sorted(thresholds), [math.exp(exponent - max(exponents)) for exponent in exponents], values)
 
-    def terrain(self) -> Terrain:
-        from search.spaces.queues import Queues
-
-        return Queues(self) if self.narrowed <= _CAPS.keys() else super().terrain()
+    @property
+    def has_free_queues(self) -> bool:
+        return self.narrowed <= _CAPS.keys()
 
 
 class WfqRaw(WfqSpace):

@@ -8,8 +8,8 @@ import numpy as np
 from search.plain import policy_text
 from search.spaces import batch, gpu, placement
 from search.spaces.base import Space
-from simcore.errors import KeyedError, at, unknown
-from simcore.replay import Bench
+from simcore.inputs.errors import KeyedError, at, unknown
+from simcore.model.scenario import Scenario
 
 # The first of each family is its default.
 SPACES: dict[str, type[Space]] = {
@@ -22,6 +22,7 @@ SPACES: dict[str, type[Space]] = {
     "slurm": batch.Slurm,
     "placement": placement.Placement,
 }
+BUILT_IN_SPACES = frozenset(SPACES)
 
 
 def spaces_of(family: str) -> list[str]:
@@ -29,18 +30,22 @@ def spaces_of(family: str) -> list[str]:
 
 
 def default_space(family: str) -> str:
-    return spaces_of(family)[0]
+    if not (fitting := spaces_of(family)):
+        raise KeyedError(("space",), f"no space is registered for the {family} family; see search.register")
+    return fitting[0]
 
 
-def make_space(name: str, bench: Bench, params: Mapping[str, Any], current: Mapping[str, Any] | None = None) -> Space:
+def make_space(
+    name: str, scenario: Scenario, params: Mapping[str, Any], current: Mapping[str, Any] | None = None
+) -> Space:
     """The named space, once its corners and a few points inside have given policies that can run."""
-    fitting = spaces_of(bench.family.name)
+    fitting = spaces_of(scenario.family.name)
     if name not in fitting:
         problem = f"{name} does not suit this cluster; choose from {', '.join(fitting)}"
         raise KeyedError(("space",), problem if name in SPACES else unknown("space", name, fitting))
-    space = SPACES[name](bench.workload, bench.cluster, params, current)
+    space = SPACES[name](scenario.workload, scenario.cluster, params, current)
     inside = np.random.default_rng(0).random((16, space.dimensions))
     with at("params" if params else "space"):
         for point in (np.zeros(space.dimensions), np.ones(space.dimensions), *inside, *inside.round()):
-            bench.policy(policy_text(space.decode(point)))
+            scenario.policy(policy_text(space.decode(point)))
     return space

@@ -1,0 +1,1 @@
+"""The run directory, and nothing but reading and writing it."""

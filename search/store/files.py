@@ -1,8 +1,7 @@
-"""The files of a run directory, and how they are written and read."""
+"""The files of a run directory, and how they are written."""
 
 import json
 import os
-from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -11,7 +10,6 @@ import pyarrow as pa
 import pyarrow.parquet
 
 from search.errors import RunError
-from simcore.errors import InputError
 
 MANIFEST = "manifest.json"
 EVALUATIONS = "evaluations"
@@ -19,24 +17,8 @@ BASELINES = "baselines.parquet"
 VALIDATION = "validation.parquet"
 FIDELITY = "fidelity.json"
 REPORT = "report.html"
+LOG = "run.log"
 LOCK = ".lock"
-
-_RESULT = [("policy", pa.string()), ("status", pa.string()), ("error", pa.string()), ("seconds", pa.float64())]
-
-
-def trial_schema(metrics: Sequence[str]) -> pa.Schema:
-    trial = [("search", pa.string()), ("seed", pa.int64()), ("trial", pa.int64())]
-    proposal = [("repeat", pa.bool_()), ("sampler_seconds", pa.float64())]
-    return pa.schema([*trial, *_RESULT, *proposal, *((name, pa.float64()) for name in metrics)])
-
-
-def baseline_schema(metrics: Sequence[str]) -> pa.Schema:
-    return pa.schema([("baseline", pa.string()), *_RESULT, *((name, pa.float64()) for name in metrics)])
-
-
-def validation_schema(metrics: Sequence[str]) -> pa.Schema:
-    check = [("policy", pa.string()), ("check", pa.string()), ("level", pa.float64()), ("block", pa.int64())]
-    return pa.schema([*check, *((name, pa.float64()) for name in ("settling_s", *metrics))])
 
 
 def write_atomically(path: Path, content: bytes) -> None:
@@ -66,32 +48,5 @@ def write_table(path: Path, table: pa.Table) -> None:
     write_atomically(path, buffer.getvalue().to_pybytes())
 
 
-def read_table(path: Path, schema: pa.Schema) -> pa.Table:
-    try:
-        file = pyarrow.parquet.ParquetFile(pa.BufferReader(path.read_bytes()), page_checksum_verification=True)
-        return file.read().select(schema.names).cast(schema)
-    except (pa.ArrowException, OSError, KeyError):
-        raise InputError(
-            f"{path}: is cut short or damaged; move it out of the run, and `schedfront run` will redo what it held"
-        ) from None
-
-
 def parts(directory: Path) -> list[Path]:
     return sorted((directory / EVALUATIONS).glob("part-*.parquet"))
-
-
-def read_trials(directory: Path, metrics: Sequence[str]) -> pa.Table:
-    schema = trial_schema(metrics)
-    return pa.concat_tables([schema.empty_table(), *(read_table(part, schema) for part in parts(directory))])
-
-
-def read_baselines(directory: Path, metrics: Sequence[str]) -> pa.Table:
-    return _read_if_there(directory / BASELINES, baseline_schema(metrics))
-
-
-def read_validation(directory: Path, metrics: Sequence[str]) -> pa.Table:
-    return _read_if_there(directory / VALIDATION, validation_schema(metrics))
-
-
-def _read_if_there(path: Path, schema: pa.Schema) -> pa.Table:
-    return read_table(path, schema) if path.exists() else schema.empty_table()

@@ -1,27 +1,24 @@
-"""What a run is: its experiment, its workload and the software that made it."""
+"""Reading a run's manifest, in any format that has been released."""
 
 import json
-import platform
-from collections.abc import Iterator
-from importlib.metadata import version
+from os import PathLike
 from pathlib import Path
 from typing import Any
 
 from search.store.files import MANIFEST
-from simcore.errors import InputError, shown
+from simcore.inputs.errors import InputError
+from simcore.model.registry import family_of
 
-FORMAT_VERSION = 1
-_LIBRARIES = ("schedfront", "numpy", "scipy", "numba", "optuna", "pymoo", "moocore", "ray")
-_KEYS = {"format_version", "experiment", "workload", "periods", "metrics", "samplers", "versions"}
-# Where files are kept may change; the workload's hash says whether their content has.
-_FREE_TO_CHANGE = {("name",), ("current",), ("budget",), ("seeds",), ("workload", "trace"), ("workload", "curves")}
+FORMAT_VERSION = 2
+_KEYS = {"format_version", "experiment", "workload", "periods", "metrics", "samplers", "versions", "model", "defaults"}
 
 
-def library_versions() -> dict[str, str]:
-    return {"python": platform.python_version(), **{name: version(name) for name in _LIBRARIES}}
+def is_run(path: object) -> bool:
+    return isinstance(path, str | PathLike) and Path(path, MANIFEST).is_file()
 
 
 def read_manifest(directory: Path) -> dict[str, Any]:
+    """As it was stored, with whatever later formats have added."""
     path = directory / MANIFEST
     try:
         manifest = json.loads(path.read_bytes())
@@ -37,38 +34,24 @@ def read_manifest(directory: Path) -> dict[str, Any]:
             f"{directory}: was written in format version {found}, and this schedfront reads up to {FORMAT_VERSION}; "
             "upgrade schedfront"
         )
+    try:
+        for upgrade in _UPGRADES[found - 1 :]:
+            manifest |= upgrade(manifest)
+    except (InputError, KeyError, TypeError):
+        found = 0
     if found < 1 or not manifest.keys() >= _KEYS:
         raise InputError(f"{path}: is damaged; restore it from a copy, or run again with another --out")
     return manifest
 
 
-def check_continues(directory: Path, stored: dict[str, Any], wanted: dict[str, Any]) -> None:
-    """Refuse unless `wanted` is the stored run, or that run with more budget, seeds or searches."""
-    for difference in _differences(stored, wanted):
-        raise InputError(f"{directory}: holds another experiment: {difference}. Undo that, or choose another --out")
+def _after_format_1(manifest: dict[str, Any]) -> dict[str, Any]:
+    """It named no model, and left the defaults of its day unsaid."""
+    family = family_of(manifest["experiment"]["cluster"]).name
+    defaults = json.loads(Path(__file__).with_name("defaults-1.json").read_bytes())
+    return {
+        "model": {"family": family, "revision": 1},
+        "defaults": {"experiment": defaults["experiment"], **defaults[family]},
+    }
 
 
-def _differences(stored: dict[str, Any], wanted: dict[str, Any]) -> Iterator[str]:
-    old, new = stored["experiment"], wanted["experiment"]
-    if old.get("current") and not new.get("current"):
-        yield f"current was {old['current']} and is now not set"
-    kept_searches = {label: search for label, search in new["searches"].items() if label in old["searches"]}
-    yield from _changes(old, {**new, "searches": kept_searches}, ())
-    if stored["workload"]["hash"] != wanted["workload"]["hash"]:
-        yield f"the workload's jobs or curves have changed since they were read from {old['workload'].get('trace')}"
-    for label in kept_searches:
-        if stored["samplers"][label].get("own_code") != wanted["samplers"][label].get("own_code"):
-            yield f"the space or sampler that you registered for {label} now proposes other policies"
-    if new["budget"] < old["budget"]:
-        yield f"budget was {old['budget']} and is now {new['budget']}, but it may only grow"
-    if missing := [seed for seed in old["seeds"] if seed not in new["seeds"]]:
-        yield f"seeds no longer has {missing}, but seeds may only be added"
-
-
-def _changes(old: Any, new: Any, path: tuple[str, ...]) -> Iterator[str]:
-    if isinstance(old, dict) and isinstance(new, dict):
-        for key in {**old, **new}:
-            yield from _changes(old.get(key), new.get(key), (*path, key))
-    elif old != new and path not in _FREE_TO_CHANGE:
-        before, after = ("not set" if value is None else shown(value) for value in (old, new))
-        yield f"{'.'.join(path)} was {before} and is now {after}"
+_UPGRADES = (_after_format_1,)  # each gives the keys that the next format added

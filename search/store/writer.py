@@ -3,17 +3,28 @@
 import time
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import pyarrow as pa
 from filelock import FileLock, Timeout
 
-from search.store import files
-from search.store.manifest import check_continues, read_manifest
-from simcore.errors import InputError
+from search.store import files, tables
+from search.store.contents import Checks, Contents, read_contents
+from search.store.manifest import is_run
+from search.store.tables import Trial
+from simcore.inputs.errors import InputError
 
 _FLUSH_EVERY = 1.0  # seconds
 _PART_ROWS = 20_000
+
+
+class _Part(NamedTuple):
+    """One value, replaced in one step, so that an interrupt cannot make a trial be written twice."""
+
+    number: int
+    earlier: pa.Table  # all the parts before
+    written: pa.Table
+    waiting: list[Trial]
 
 
 class RunWriter:
@@ -24,14 +35,13 @@ class RunWriter:
     """
 
     def __init__(self, directory: Path, manifest: dict[str, Any]) -> None:
-        self.directory, self._manifest = directory, manifest
-        self._metrics = list(manifest["metrics"])
-        self._schema = files.trial_schema(self._metrics)
+        """`manifest` is for a directory that holds no run yet."""
+        self.directory, self.manifest = directory, manifest
         self._lock = FileLock(directory / files.LOCK)
         self._flushed = time.monotonic()
 
     def __enter__(self) -> "RunWriter":
-        """Take the directory, and check that it is new or holds the same experiment. Nothing is stored yet."""
+        """Take the directory, and read what it holds. Nothing is stored until `begin`."""
         self._made_directory = not self.directory.exists()
         try:
             self.directory.mkdir(parents=True, exist_ok=True)
@@ -62,37 +72,41 @@ class RunWriter:
                     self.directory.rmdir()
 
     def _load(self) -> None:
-        if (self.directory / files.MANIFEST).exists():
-            stored = read_manifest(self.directory)
-            check_continues(self.directory, stored, self._manifest)
-            self._manifest = self._manifest | {"versions": stored["versions"]}
-        self.stored_versions: dict[str, str] = self._manifest["versions"]
-        self.stored_trials = files.read_trials(self.directory, self._metrics)
-        self.baselines = {
-            row["baseline"]: row for row in files.read_baselines(self.directory, self._metrics).to_pylist()
-        }
+        self.is_new = not is_run(self.directory)
+        self.stored = read_contents(self.directory, self.manifest if self.is_new else None)
+        self.manifest, self._metrics = self.stored.manifest, list(self.stored.manifest["metrics"])
+        self.baselines = {row["baseline"]: row for row in self.stored.baselines.to_pylist()}
         numbers = [int(digits) for part in files.parts(self.directory) if (digits := part.stem[5:]).isdigit()]
-        # One value, replaced in one step, so that an interrupt cannot make a row be written twice.
-        self._part: tuple[int, pa.Table, list[tuple[Any, ...]]] = (
-            max(numbers, default=-1) + 1,
-            self._schema.empty_table(),
-            [],
+        self._part = _Part(
+            number=max(numbers, default=-1) + 1, earlier=self.stored.trials, written=self.stored.trials[:0], waiting=[]
         )
 
     def begin(self) -> None:
-        files.write_json(self.directory / files.MANIFEST, self._manifest)
+        files.write_json(self.directory / files.MANIFEST, self.manifest)
         (self.directory / files.EVALUATIONS).mkdir(exist_ok=True)
         for leftover in (self.directory / files.EVALUATIONS).glob(".part-*.tmp"):
             leftover.unlink()
 
-    def add_trial(self, row: tuple[Any, ...]) -> None:
-        """`row` follows `files.trial_schema`."""
-        self._part[2].append(row)
+    def add_trial(self, trial: Trial) -> None:
+        self._part.waiting.append(trial)
 
     def add_baseline(self, row: dict[str, Any]) -> None:
         self.baselines[row["baseline"]] = row
-        table = pa.Table.from_pylist(list(self.baselines.values()), files.baseline_schema(self._metrics))
-        files.write_table(self.directory / files.BASELINES, table)
+        files.write_table(self.directory / files.BASELINES, self._baseline_table())
+
+    def _baseline_table(self) -> pa.Table:
+        return pa.Table.from_pylist(list(self.baselines.values()), tables.BASELINES.schema(self._metrics))
+
+    def set_checks(self, checks: Checks) -> None:
+        if checks.fidelity:
+            files.write_json(self.directory / files.FIDELITY, checks.fidelity)
+        files.write_table(self.directory / files.VALIDATION, checks.validation)
+
+    def contents(self) -> Contents:
+        """The trials and baselines that reading the directory again would give."""
+        self.flush()
+        trials = pa.concat_tables([self._part.earlier, self._part.written])
+        return self.stored._replace(manifest=self.manifest, trials=trials, baselines=self._baseline_table())
 
     def flush_if_due(self) -> bool:
         due = time.monotonic() - self._flushed >= _FLUSH_EVERY
@@ -101,12 +115,19 @@ class RunWriter:
         return due
 
     def flush(self) -> None:
-        number, written, rows = self._part
-        if rows:
-            fresh = pa.Table.from_arrays([list(column) for column in zip(*rows)], schema=self._schema)
-            table = pa.concat_tables([written, fresh]).combine_chunks()
-            files.write_table(self.directory / files.EVALUATIONS / f"part-{number:06d}.parquet", table)
-            self._part = (
-                (number + 1, self._schema.empty_table(), []) if len(table) >= _PART_ROWS else (number, table, [])
-            )
+        part = self._part
+        if part.waiting:
+            columns = dict(zip(Trial._fields, map(list, zip(*part.waiting))))
+            columns |= dict(zip(self._metrics, map(list, zip(*columns.pop("values")))))
+            table = pa.concat_tables([part.written, tables.TRIALS.of_columns(columns, self._metrics)]).combine_chunks()
+            files.write_table(self.directory / files.EVALUATIONS / f"part-{part.number:06d}.parquet", table)
+            if len(table) < _PART_ROWS:
+                self._part = part._replace(written=table, waiting=[])
+            else:
+                self._part = _Part(
+                    number=part.number + 1,
+                    earlier=pa.concat_tables([part.earlier, table]),
+                    written=table[:0],
+                    waiting=[],
+                )
         self._flushed = time.monotonic()

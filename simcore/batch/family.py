@@ -1,8 +1,13 @@
 """The `batch` family."""
 
-from simcore.batch.cluster import BatchCluster
+from dataclasses import asdict
+from typing import Any
+
+from simcore.batch.configuration.reading import SlurmConf, load_slurm_conf
+from simcore.batch.configuration.writing import write_slurm_conf
 from simcore.batch.metrics import QUANTITIES
-from simcore.batch.policies import (
+from simcore.batch.settings.cluster import BatchCluster
+from simcore.batch.settings.policies import (
     Bbsched,
     BinPacking,
     Conservative,
@@ -13,14 +18,39 @@ from simcore.batch.policies import (
     Slurm,
     Weighted,
 )
-from simcore.family import Family, Simulator, by_name
+from simcore.batch.snapshot import SNAPSHOTS
+from simcore.model.family import Configuration, Family, Simulator, Starter, by_name
+from simcore.slurmconf.syntax import is_conf
 from simcore.workload.table import Workload
+from simcore.workload.usage import peak_in_use, size_for_load
 
 
 def _simulator(workload: Workload, cluster: BatchCluster) -> Simulator:
     from simcore.batch.simulator import BatchSimulator  # imports Numba
 
     return BatchSimulator(workload, cluster)
+
+
+def _guess_cluster(workload: Workload) -> tuple[dict[str, Any], str]:
+    if workload.capacity is not None:
+        return {"nodes": workload.capacity}, "as the log's header states"
+    if "wait" in workload:
+        return {"nodes": peak_in_use(workload)}, "the most that the log shows in use at once; check it"
+    size, comment = size_for_load(workload)
+    return {"nodes": size}, comment
+
+
+def _starter(workload: Workload, has_site_file: bool) -> Starter:
+    comments = []
+    if "wait" in workload and not has_site_file:
+        comments.append(
+            "A plain replay usually understates waits. Run `schedfront calibrate LOG --out site.yaml`, check\n"
+            "that file, and write this one again with `schedfront init LOG --cluster site.yaml`."
+        )
+    if workload.format != "sacct":
+        return Starter(comments=tuple(comments))
+    current = "Your own settings as the first baseline, and as the starting point of `pick --format slurm`:"
+    return Starter("slurm", ("slurm",), (*comments, f"{current}\ncurrent: slurm.conf"))
 
 
 FAMILY = Family(
@@ -41,4 +71,15 @@ FAMILY = Family(
         *("cap_success", "peak_power", "makespan"),
     ),
     size_column="nodes",
+    sized_by_log=True,
+    queues_requests=True,
+    configuration=Configuration(
+        format="slurm",
+        recognises=is_conf,
+        read=lambda path: asdict(load_slurm_conf(path)),
+        write=lambda policy, current: write_slurm_conf(dict(policy), SlurmConf(**current) if current else None),
+    ),
+    snapshots=SNAPSHOTS,
+    guess_cluster=_guess_cluster,
+    starter=_starter,
 )

@@ -4,7 +4,7 @@ from functools import partial
 
 import numpy as np
 
-from simcore.metrics import COMMON, Quantity, Replay, Scope, jct, mean_in_use, per_job, share_of_run, wait
+from simcore.metrics.measures import COMMON, Quantity, Replay, Scope, jct, mean_in_use, per_job, share_of_run, wait
 
 
 def _bounded_slowdown(replay: Replay) -> np.ndarray:
@@ -58,7 +58,7 @@ def _power_error(replay: Replay) -> np.ndarray:
 
 def _wait_bounds(replay: Replay, scope: Scope, as_loss: bool) -> np.ndarray:
     """For the jobs that were given one: the 95% bound that QBETS would have quoted, or its pinball loss."""
-    from simcore.forecast import bounds  # imports Numba and SciPy
+    from simcore.metrics import bounds  # imports Numba and SciPy
 
     jobs = replay.workload
     upper = bounds.qbets(

@@ -1,6 +1,6 @@
 """Nodes, burst buffer, power and SSD classes as one integer vector, so that sums never drift.
 
-A *room* is such a vector of what is free, and a *holding* one of what a job has. On a machine with
+`free` is such a vector of what is free, and a `holding` one of what a job has. On a machine with
 nothing but nodes, the vector has one entry.
 """
 
@@ -8,15 +8,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from simcore.batch.cluster import BatchCluster
-from simcore.jit import record, records, step
+from simcore.batch.settings.cluster import BatchCluster
+from simcore.kernel.jit import record, records, step
 from simcore.workload.table import Workload
 
 NODES, BB, POWER, SSD = 0, 1, 2, 3  # from `SSD`: the nodes of each class, smallest first, then of each partition
 SCALE = 1e6  # integer units in a GB or a watt
 
 JOB = record(submit="f8", runtime="f8", request="f8", nodes="i8")
-# `ssd_class` is the smallest that suffices; `pool` is the place in a room of the job's partition, or 0.
+# `ssd_class` is the smallest that suffices; `pool` is the job's partition's place in the vector, or 0.
 EXTRAS = record(bb="i8", power="i8", ssd_gb="f8", ssd_class="i4", pool="i4")
 
 
@@ -44,7 +44,7 @@ def build_machine(workload: Workload, cluster: BatchCluster) -> Machine:
     sizes = np.array(list(classes), float)
     pools = {name: partition.nodes for name, partition in cluster.partitions.items() if partition.nodes}
     if not (bb or cap or classes or pools):
-        return Machine(jobs, np.empty(0, EXTRAS), np.array([cluster.capacity]), sizes)
+        return Machine(jobs=jobs, extras=np.empty(0, EXTRAS), capacity=np.array([cluster.capacity]), ssd_sizes=sizes)
     extras = records(
         EXTRAS,
         count,
@@ -62,55 +62,55 @@ def build_machine(workload: Workload, cluster: BatchCluster) -> Machine:
         *classes.values(),
         *pools.values(),
     ]
-    return Machine(jobs, extras, np.array(capacity), sizes)
+    return Machine(jobs=jobs, extras=extras, capacity=np.array(capacity), ssd_sizes=sizes)
 
 
 @step
-def fits(machine: Machine, room: np.ndarray, job: int, power: int) -> bool:
+def fits(machine: Machine, free: np.ndarray, job: int, power: int) -> bool:
     """A job that alone exceeds the power cap fits the empty machine, and nothing else."""
     nodes = machine.jobs[job].nodes
-    if nodes > room[NODES] or len(room) == 1:
-        return nodes <= room[NODES]
+    if nodes > free[NODES] or len(free) == 1:
+        return nodes <= free[NODES]
     extras = machine.extras[job]
     if (
-        extras.bb > room[BB]
-        or nodes > room[extras.pool]
-        or (power > room[POWER] and room[NODES] < machine.capacity[NODES])
+        extras.bb > free[BB]
+        or nodes > free[extras.pool]
+        or (power > free[POWER] and free[NODES] < machine.capacity[NODES])
     ):
         return False
     suitable = 0
     for kind in range(extras.ssd_class, len(machine.ssd_sizes)):
-        suitable += room[SSD + kind]
+        suitable += free[SSD + kind]
     return len(machine.ssd_sizes) == 0 or suitable >= nodes
 
 
 @step
-def claim(machine: Machine, room: np.ndarray, job: int, power: int, holding: np.ndarray) -> None:
-    """Write what a job that fits would take from `room`: the smallest sufficient SSDs first."""
+def claim(machine: Machine, free: np.ndarray, job: int, power: int, holding: np.ndarray) -> None:
+    """Write what a job that fits would take from `free`: the smallest sufficient SSDs first."""
     wanted = holding[NODES] = machine.jobs[job].nodes
-    if len(room) > 1:
+    if len(free) > 1:
         extras = machine.extras[job]
         holding[BB], holding[POWER] = extras.bb, power
         for kind in range(len(machine.ssd_sizes)):
-            holding[SSD + kind] = min(wanted, room[SSD + kind]) if kind >= extras.ssd_class else 0
+            holding[SSD + kind] = min(wanted, free[SSD + kind]) if kind >= extras.ssd_class else 0
             wanted -= holding[SSD + kind]
-        for pool in range(SSD + len(machine.ssd_sizes), len(room)):
+        for pool in range(SSD + len(machine.ssd_sizes), len(free)):
             holding[pool] = holding[NODES] if pool == extras.pool else 0
 
 
 @step
-def shift(room: np.ndarray, holding: np.ndarray, sign: int) -> None:
-    """Give a holding back to a room (1), or take it (-1)."""
-    room[NODES] += sign * holding[NODES]  # apart from the loop, which a machine of plain nodes then skips
-    for resource in range(1, len(room)):
-        room[resource] += sign * holding[resource]
+def shift(free: np.ndarray, holding: np.ndarray, sign: int) -> None:
+    """Give a holding back (1), or take it (-1)."""
+    free[NODES] += sign * holding[NODES]  # apart from the loop, which a machine of plain nodes then skips
+    for resource in range(1, len(free)):
+        free[resource] += sign * holding[resource]
 
 
 @step
-def within(holding: np.ndarray, room: np.ndarray) -> bool:
-    inside = holding[NODES] <= room[NODES]
-    for resource in range(1, len(room)):
-        inside &= holding[resource] <= room[resource]
+def within(holding: np.ndarray, free: np.ndarray) -> bool:
+    inside = holding[NODES] <= free[NODES]
+    for resource in range(1, len(free)):
+        inside &= holding[resource] <= free[resource]
     return inside
 
 

@@ -6,19 +6,19 @@ from typing import Any
 
 import numpy as np
 
-from simcore.batch.cluster import BatchCluster
-from simcore.batch.engine import replay_batch
-from simcore.batch.fair_tree import NO_TREE, build_tree
-from simcore.batch.learner import SAMPLES, Learner, draw_samples, make_learner
-from simcore.batch.policies import BatchPolicy, Constrained
-from simcore.batch.priority import make_priority
+from simcore.batch.engine.priority import make_priority
+from simcore.batch.engine.state import Setup
+from simcore.batch.passes import make_rule
+from simcore.batch.power.learner import SAMPLES, Learner, draw_samples, make_learner
+from simcore.batch.replay import Opening, replay_batch
 from simcore.batch.resources import SCALE, SSD, build_machine
-from simcore.batch.rules import make_rule
-from simcore.batch.site import Site
-from simcore.batch.site_tables import build_site
-from simcore.batch.state import Setup
-from simcore.errors import InputError, KeyedError, WorkLimitError
-from simcore.metrics import Replay
+from simcore.batch.rules.checks import SiteRules
+from simcore.batch.rules.fair_tree import NO_TREE, build_tree
+from simcore.batch.rules.tables import build_rules
+from simcore.batch.settings.cluster import BatchCluster
+from simcore.batch.settings.policies import BatchPolicy, Constrained
+from simcore.inputs.errors import InputError, KeyedError, WorkLimitError
+from simcore.metrics.measures import Replay
 from simcore.workload.table import Workload
 
 
@@ -64,8 +64,8 @@ class BatchSimulator:
     def __init__(self, workload: Workload, cluster: BatchCluster) -> None:
         self.workload, self._cluster = runnable(workload, cluster), cluster
         self._machine = build_machine(self.workload, cluster)
-        self._site = build_site(self.workload, cluster)
-        if cluster.downtime and isinstance(self._site, Site):
+        self._site = build_rules(self.workload, cluster)
+        if cluster.downtime and isinstance(self._site, SiteRules):
             begins, ends = self._site.downtime.T
             if not ((ends > 0) & (begins < (self.workload["submit"] + self.workload["runtime"]).max())).any():
                 self.workload = self.workload.with_notice("no downtime of the cluster falls in the period of the jobs")
@@ -84,10 +84,21 @@ class BatchSimulator:
         if factors and factors.weight_fairshare:
             tree = build_tree(self.workload, self._cluster, factors.half_life_s)
         setup = Setup(
-            machine, self._learner(policy), make_priority(policy, self.workload, self._cluster), self._site, tree
+            machine=machine,
+            learner=self._learner(policy),
+            priority=make_priority(policy, self.workload, self._cluster),
+            site=self._site,
+            tree=tree,
         )
         rule = make_rule(policy, self.workload, machine, self._site)
-        memory, predicted = replay_batch(rule, setup, playouts, max_events, getattr(policy, "seed", 0), now, running)
+        memory, predicted = replay_batch(
+            rule,
+            setup,
+            Opening(now, running),
+            playouts=playouts,
+            max_events=max_events,
+            seed=getattr(policy, "seed", 0),
+        )
         if memory.clocks["arrived"][0] < running:
             raise InputError("the running jobs do not fit the cluster together; check its size")
         if memory.clocks["events"][0] > max_events:

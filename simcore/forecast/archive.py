@@ -9,9 +9,9 @@ from typing import Any
 
 import numpy as np
 
-from simcore.errors import InputError, writing
 from simcore.forecast import boosting
 from simcore.forecast.history import History
+from simcore.inputs.errors import InputError, writing
 
 FORMAT_VERSION = 1
 _FACTS = {"now", "origin", "largest", "names", "offsets"}

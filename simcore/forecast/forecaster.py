@@ -8,18 +8,18 @@ import numpy as np
 import pandas as pd
 from pydantic import Field
 
-from simcore import limits
-from simcore.batch.recorded import peak_in_use
-from simcore.dates import DAY, HOUR, as_date
-from simcore.errors import InputError, shown, unknown
-from simcore.forecast import bounds
 from simcore.forecast.archive import read_archive, write_archive
 from simcore.forecast.history import History, Probability, history_of, moment
 from simcore.forecast.learned import MEDIAN, LearnedWaits
 from simcore.forecast.outlook import Outlook
-from simcore.models import Count, Model, Seconds, parse
-from simcore.replay import Schedule
+from simcore.inputs import limits
+from simcore.inputs.dates import DAY, HOUR, as_date
+from simcore.inputs.errors import InputError, shown, unknown
+from simcore.inputs.models import Count, Model, Seconds, parse
+from simcore.metrics import bounds
+from simcore.model.schedule import Schedule
 from simcore.workload.table import Workload
+from simcore.workload.usage import peak_in_use
 
 _MAP_TIMES = HOUR * np.array([1 / 6, 0.5, 1, 2, 4, 8, 12, 24, 48, 96, 168])
 
@@ -35,10 +35,20 @@ class _Question(Model):
 
 
 class Forecaster:
-    """Forecasts from a log's recorded waits, or a schedule's simulated ones, as they were known at one moment.
+    """Forecasts of waits, as they were known at one moment.
 
-    `at` is a date and time, or the time since the first job; by default, the last submission. Durations are
-    seconds or text such as "90m". Each answer is a plain mapping, with any caveats under `notices`.
+    Durations are seconds or text such as "90m". Each answer is a plain mapping, with any caveats under `notices`.
+
+    Args:
+        source: A log with recorded waits, or a schedule.
+        at: A date and time, or the time since the first job; by default, the last submission.
+
+    Example:
+        >>> import simcore
+        >>> jobs = simcore.build_workload({"synthetic": "hpc", "limit": 300}, {"nodes": 64})
+        >>> model = simcore.forecast.Forecaster(simcore.simulate(jobs, {"nodes": 64}, "easy"), at="1d")
+        >>> model.chance(4, "1h", within="2h")["at"]
+        86400.0
     """
 
     def __init__(self, source: Workload | Schedule, at: float | str | None = None) -> None:
@@ -59,7 +69,18 @@ class Forecaster:
             )
 
     def fit(self, quantile: float = 0.95) -> Self:
-        """Train the learned predictors now, rather than at the first question that needs them."""
+        """Train the learned predictors now, rather than at the first question that needs them.
+
+        Args:
+            quantile: The share of waits that a bound should cover.
+
+        Example:
+            >>> import simcore
+            >>> jobs = simcore.build_workload({"synthetic": "hpc", "limit": 300}, {"nodes": 64})
+            >>> model = simcore.forecast.Forecaster(simcore.simulate(jobs, {"nodes": 64}, "easy"))
+            >>> model.fit(0.9) is model
+            True
+        """
         self._learned.fit(parse(_Question, {"quantile": quantile}).quantile)
         return self
 
@@ -127,8 +148,26 @@ class Forecaster:
         user: str | None = None,
         queue: str | None = None,
     ) -> dict[str, Any]:
-        """The `expected` (median) wait; QBETS's `bound` on the quantile, with its `backtested_coverage`; and the
-        tighter `learned_bound`, which holds on average and carries no confidence level. What cannot be had is None.
+        """How long a job will wait. What cannot be had is None.
+
+        The answer has the `expected` (median) wait; QBETS's `bound` on the quantile, with its `backtested_coverage`;
+        and the tighter `learned_bound`, which holds on average and carries no confidence level.
+
+        Args:
+            nodes: The job's nodes.
+            time: Its requested time.
+            quantile: The share of waits that a bound should cover.
+            confidence: How sure the answer must be, if waits were independent.
+            user: Who submits it.
+            queue: Where it is submitted. Bounds then rest on that queue alone.
+
+        Example:
+            >>> import simcore
+            >>> jobs = simcore.build_workload({"synthetic": "hpc", "limit": 300}, {"nodes": 64})
+            >>> model = simcore.forecast.Forecaster(simcore.simulate(jobs, {"nodes": 64}, "easy"))
+            >>> answer = model.wait(4, "1h")
+            >>> answer["expected"] < answer["bound"]
+            True
         """
         asked, answer = self._ask(nodes=nodes, time=time, quantile=quantile, confidence=confidence)
         notices = answer["notices"]
@@ -163,7 +202,22 @@ class Forecaster:
     def chance(
         self, nodes: int, time: float | str, within: float | str, confidence: float = 0.95, *, queue: str | None = None
     ) -> dict[str, Any]:
-        """A lower bound on the `probability` of starting `within` that long."""
+        """A lower bound on the `probability` of starting by a deadline.
+
+        Args:
+            nodes: The job's nodes.
+            time: Its requested time.
+            within: The deadline, from now.
+            confidence: How sure the answer must be, if waits were independent.
+            queue: Where it is submitted. Bounds then rest on that queue alone.
+
+        Example:
+            >>> import simcore
+            >>> jobs = simcore.build_workload({"synthetic": "hpc", "limit": 300}, {"nodes": 64})
+            >>> model = simcore.forecast.Forecaster(simcore.simulate(jobs, {"nodes": 64}, "easy"))
+            >>> model.chance(4, "1h", within="7d")["probability"] > 0.9
+            True
+        """
         asked, answer = self._ask(nodes=nodes, time=time, within=within, confidence=confidence)
         outlook = self._outlook_in(queue)
         probability, known = outlook.chance(asked.nodes, asked.time, asked.within, asked.confidence)
@@ -189,9 +243,25 @@ class Forecaster:
         *,
         queue: str | None = None,
     ) -> dict[str, Any]:
-        """When to submit (`submit_in`) and what to `request`, to hold `nodes` for `time` from `start_in` from now.
+        """When to submit (`submit_in`) and what to `request`, so as to hold nodes at a set time.
 
         If no lead is likely enough, `attainable` is false and `probability` is the best on offer.
+
+        Args:
+            nodes: The job's nodes.
+            time: How long they are needed for.
+            start_in: How long from now they are needed.
+            probability: How likely they must be to be ready.
+            confidence: How sure the answer must be, if waits were independent.
+            queue: Where it is submitted. Bounds then rest on that queue alone.
+
+        Example:
+            >>> import simcore
+            >>> jobs = simcore.build_workload({"synthetic": "hpc", "limit": 300}, {"nodes": 64})
+            >>> model = simcore.forecast.Forecaster(simcore.simulate(jobs, {"nodes": 64}, "easy"))
+            >>> plan = model.reserve(4, "1h", start_in="24h", probability=0.5)
+            >>> plan["submit_in"] + plan["request"]  # it ends 25 hours from now
+            90000.0
         """
         asked, answer = self._ask(
             nodes=nodes, time=time, start_in=start_in, probability=probability, confidence=confidence
@@ -219,7 +289,19 @@ class Forecaster:
         }
 
     def map(self, *, user: str | None = None, queue: str | None = None) -> pd.DataFrame:
-        """The expected wait, with a row for each number of nodes and a column for each requested time."""
+        """The expected wait, with a row for each number of nodes and a column for each requested time.
+
+        Args:
+            user: Who submits the jobs.
+            queue: Where they are submitted.
+
+        Example:
+            >>> import simcore
+            >>> jobs = simcore.build_workload({"synthetic": "hpc", "limit": 300}, {"nodes": 64})
+            >>> model = simcore.forecast.Forecaster(simcore.simulate(jobs, {"nodes": 64}, "easy"))
+            >>> model.map().index.tolist()
+            [1, 2, 4, 8, 16, 32]
+        """
         history = self._history
         nodes = np.unique(np.geomspace(history.nodes.min(), history.nodes.max(), 10).round().astype(int))
         nodes = np.unique(np.clip(2 ** np.round(np.log2(nodes)), nodes[0], nodes[-1]).astype(int))
@@ -241,12 +323,34 @@ class Forecaster:
         return table
 
     def save(self, path: str | PathLike[str]) -> None:
-        """Write the history and whatever has been fitted, as a NumPy archive that holds no pickle."""
+        """Write the history and whatever has been fitted, as a NumPy archive that holds no pickle.
+
+        Args:
+            path: The file to write.
+
+        Example:
+            >>> import simcore
+            >>> jobs = simcore.build_workload({"synthetic": "hpc", "limit": 300}, {"nodes": 64})
+            >>> model = simcore.forecast.Forecaster(simcore.simulate(jobs, {"nodes": 64}, "easy"))
+            >>> model.save("model.npz")
+        """
         write_archive(path, self._history, self._facts | {"offsets": self._learned.offsets}, self._learned.models)
 
     @classmethod
     def load(cls, path: str | PathLike[str]) -> Self:
-        """Read what `save` wrote."""
+        """Read a saved forecaster.
+
+        Args:
+            path: A file that `save` wrote.
+
+        Example:
+            >>> import simcore
+            >>> jobs = simcore.build_workload({"synthetic": "hpc", "limit": 300}, {"nodes": 64})
+            >>> model = simcore.forecast.Forecaster(simcore.simulate(jobs, {"nodes": 64}, "easy"))
+            >>> model.save("model.npz")
+            >>> simcore.forecast.Forecaster.load("model.npz").chance(4, "1h", "2h") == model.chance(4, "1h", "2h")
+            True
+        """
         forecaster, (history, facts, models) = cls.__new__(cls), read_archive(path)
         forecaster._adopt(history, facts)
         forecaster._learned.models, forecaster._learned.offsets = models, facts["offsets"]
@@ -262,7 +366,19 @@ def rank(
 ) -> list[dict[str, Any]]:
     """Machines, by QBETS's bound on the job's wait. Those that can give none come last, with the reason.
 
-    Given one workload that has several queues, it ranks those.
+    Args:
+        machines: By name. Given one workload that has several queues, those are ranked.
+        nodes: The job's nodes.
+        time: Its requested time.
+        quantile: The share of waits that a bound should cover.
+        confidence: How sure the answer must be, if waits were independent.
+
+    Example:
+        >>> import simcore
+        >>> jobs = simcore.build_workload({"synthetic": "hpc", "limit": 300}, {"nodes": 64})
+        >>> machines = {f"{size} nodes": simcore.simulate(jobs, {"nodes": size}, "easy") for size in (64, 256)}
+        >>> [answer["name"] for answer in simcore.forecast.rank(machines, 4, "1h")]
+        ['256 nodes', '64 nodes']
     """
     question = {"nodes": nodes, "time": time, "quantile": quantile, "confidence": confidence}
     parse(_Question, question)

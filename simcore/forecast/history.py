@@ -5,12 +5,12 @@ from typing import Annotated, NamedTuple
 import numpy as np
 from pydantic import Field
 
-from simcore.dates import seconds_since_1970
-from simcore.durations import parse_duration
-from simcore.errors import InputError, shown
-from simcore.forecast import bounds
-from simcore.models import Number
-from simcore.replay import Schedule
+from simcore.inputs.dates import seconds_since_1970
+from simcore.inputs.durations import parse_duration
+from simcore.inputs.errors import InputError, shown
+from simcore.inputs.models import Number
+from simcore.metrics import bounds
+from simcore.model.schedule import Schedule
 from simcore.workload.table import Workload, as_workload
 
 Probability = Annotated[Number, Field(ge=0.001, le=0.9999)]
@@ -58,10 +58,15 @@ def history_of(source: Workload | Schedule) -> tuple[History, Workload]:
     require_waits(workload)
     known = workload.take(~np.isnan(workload["wait"]))
     start = known["submit"] + known["wait"]
-    columns = known["submit"], start, start + known["runtime"], known["nodes"], known["requested_time"]
-    return History(
-        *(np.array(c, float) for c in columns), *(known.codes(name).astype(np.int64) for name in ("user", "queue"))
-    ), known
+    columns = {
+        "submit": known["submit"],
+        "start": start,
+        "end": start + known["runtime"],
+        "nodes": known["nodes"],
+        "request": known["requested_time"],
+    }
+    numbers = {name: np.array(values, float) for name, values in columns.items()}
+    return History(**numbers, **{name: known.codes(name).astype(np.int64) for name in ("user", "queue")}), known
 
 
 def moment(when: float | str, origin: float | None) -> float:

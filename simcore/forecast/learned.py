@@ -4,11 +4,11 @@ from typing import Any
 
 import numpy as np
 
-from simcore.errors import InputError
 from simcore.forecast import boosting
 from simcore.forecast.history import History
 from simcore.forecast.queue_state import Moments
 from simcore.forecast.signals import Queries, own_jobs, signals
+from simcore.inputs.errors import InputError
 
 MEDIAN = 0.5
 _CALIBRATION_SHARE = 0.25
@@ -54,7 +54,13 @@ class LearnedWaits:
         """The features of jobs submitted now."""
         count = len(nodes)
         moments = Moments(np.full(count, self._now), np.full(count, len(self._history.submit)))
-        queries = Queries(moments, nodes.astype(float), times, np.full(count, user), np.full(count, queue))
+        queries = Queries(
+            moments=moments,
+            nodes=nodes.astype(float),
+            request=times,
+            user=np.full(count, user),
+            queue=np.full(count, queue),
+        )
         return signals(self._history, queries, self._origin)
 
     def expected(self, features: np.ndarray) -> np.ndarray:

@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from simcore.forecast.bounds import chance_within, classes, least_history, ranks, stream_bounds
 from simcore.forecast.history import History
+from simcore.metrics.bounds import chance_within, classes, least_history, ranks, stream_bounds
 
 _CHANGE_POINTS_AT = 0.95  # the quantile whose misses trim the history behind a chance
 _LEADS = 64

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from simcore.forecast.history import History
-from simcore.jit import kernel, step
+from simcore.kernel.jit import kernel, step
 
 BINS = 8
 # Waiting jobs: count, nodes, work, median wait, then histograms of nodes, work and wait.

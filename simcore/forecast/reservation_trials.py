@@ -6,11 +6,13 @@ from typing import Annotated, Any, NamedTuple
 import numpy as np
 from pydantic import Field
 
-from simcore.errors import InputError
 from simcore.forecast.history import History, Probability, history_of
 from simcore.forecast.outlook import Outlook
-from simcore.models import Count, Model, Seconds, parse
-from simcore.replay import Bench, ClusterLike, PolicyLike, Schedule
+from simcore.inputs.errors import InputError
+from simcore.inputs.models import Count, Model, Seconds, parse
+from simcore.model.scenario import Scenario
+from simcore.model.schedule import Schedule
+from simcore.model.settings import ClusterLike, PolicyLike
 from simcore.workload.table import Workload
 
 _MOST_SUBMISSIONS = 10
@@ -44,12 +46,29 @@ def backtest_reservations(
     """A row for each probability and strategy (`hold` or `resubmit`).
 
     Each trial wants the nodes and run time of a random job, at a random moment in the log's second half. It is
-    planned from the simulated waits known `start_in` before then, and its job is added to a replay of the log.
+    planned from the simulated waits known by then, and its job is added to a replay of the log.
+
+    Args:
+        workload: The log.
+        cluster: Sized by nodes.
+        policy: The scheduler to replay.
+        probabilities: How likely reservations must be to be ready.
+        confidence: How sure the answer must be, if waits were independent.
+        start_in: How long before it is needed each is planned.
+        trials: How many to try.
+        progress: Hears of the trials done and planned.
+
+    Example:
+        >>> import simcore
+        >>> jobs = simcore.build_workload({"synthetic": "hpc", "limit": 1000}, {"nodes": 64})
+        >>> rows = simcore.forecast.backtest_reservations(jobs, {"nodes": 64}, probabilities=[0.5], trials=5)
+        >>> [(row["strategy"], row["made"] + row["declined"]) for row in rows]
+        [('hold', 5), ('resubmit', 5)]
     """
     settings = parse(
         _Settings, {"probabilities": probabilities, "confidence": confidence, "start_in": start_in, "trials": trials}
     )
-    trial = _Trials(Bench(workload, cluster), policy, settings.confidence)
+    trial = _Trials(Scenario(workload, cluster), policy, settings.confidence)
     submit, rng, rows = trial.history.submit, np.random.default_rng(0), []
     first = submit[len(submit) // 2] + settings.start_in
     if len(submit) < _FEWEST_JOBS or first >= submit[-1]:
@@ -61,7 +80,7 @@ def backtest_reservations(
     }
     for number in range(settings.trials):
         like = int(rng.integers(len(submit)))
-        wish = _Wish(like, trial.bench.workload["runtime"][like], rng.uniform(first, submit[-1]))
+        wish = _Wish(like, trial.scenario.workload["runtime"][like], rng.uniform(first, submit[-1]))
         outlook = Outlook(trial.history, wish.deadline - settings.start_in)
         for probability in settings.probabilities:
             if starts := trial.starts(wish, outlook, probability):
@@ -83,11 +102,11 @@ def backtest_reservations(
 
 
 class _Trials:
-    def __init__(self, bench: Bench, policy: PolicyLike, confidence: float) -> None:
-        if bench.family.name != "batch":
+    def __init__(self, scenario: Scenario, policy: PolicyLike, confidence: float) -> None:
+        if not scenario.family.queues_requests:
             raise InputError("virtual reservations need a batch cluster, sized by nodes")
-        self.bench, self._policy, self._confidence = bench, bench.policy(policy), confidence
-        self.history: History = history_of(Schedule(bench, self._policy, False))[0]
+        self.scenario, self._policy, self._confidence = scenario, scenario.policy(policy), confidence
+        self.history: History = history_of(Schedule(scenario, self._policy, False))[0]
 
     def starts(self, wish: _Wish, outlook: Outlook, probability: float) -> list[float]:
         """When each submission starts, if an early one is cancelled while a later one is still likely enough."""
@@ -106,11 +125,11 @@ class _Trials:
 
     def _start(self, wish: _Wish, lead: float) -> float:
         """Jobs that arrive after the deadline cannot change whether it is met, so they are left out."""
-        workload, submit = self.bench.workload, self.history.submit
+        workload, submit = self.scenario.workload, self.history.submit
         place, end = submit.searchsorted([wish.deadline - lead, wish.deadline], side="right")
         jobs = workload.take(np.r_[:place, wish.like, place:end])
         changes = {"submit": wish.deadline - lead, "runtime": wish.time + lead, "requested_time": wish.time + lead}
         jobs = jobs.with_columns(
             **{name: np.where(np.arange(len(jobs)) == place, value, jobs[name]) for name, value in changes.items()}
         )
-        return float(self.bench.with_jobs(jobs).replay(self._policy, []).start[place])
+        return float(self.scenario.with_jobs(jobs).replay(self._policy, []).start[place])

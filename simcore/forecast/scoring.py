@@ -5,12 +5,13 @@ from typing import Any
 
 import numpy as np
 
-from simcore.errors import InputError
-from simcore.forecast import boosting, bounds, published
+from simcore.forecast import boosting, published
 from simcore.forecast.history import History, Probability, history_of
 from simcore.forecast.signals import last_wait, own_jobs, signals
-from simcore.models import Model, parse
-from simcore.replay import Schedule
+from simcore.inputs.errors import InputError
+from simcore.inputs.models import Model, parse
+from simcore.metrics import bounds
+from simcore.model.schedule import Schedule
 from simcore.workload.table import Workload
 
 TOLERANCES = (60, 300, 600, 1800, 3600, 7200, 21600, 43200, 86400)
@@ -60,7 +61,21 @@ def backtest(
     *,
     progress: Callable[[int, int], None] | None = None,
 ) -> dict[str, Any]:
-    """`bounds` and `estimates` by method. Without XGBoost the learned methods are left out, and `notices` says so."""
+    """`bounds` and `estimates` by method. Without XGBoost the learned methods are left out, and `notices` says so.
+
+    Args:
+        source: A log with recorded waits, or a schedule. Its second half is scored.
+        quantile: The share of waits that a bound should cover.
+        confidence: How sure the answer must be, if waits were independent.
+        progress: Hears of the steps done and planned.
+
+    Example:
+        >>> import simcore
+        >>> jobs = simcore.build_workload({"synthetic": "hpc", "limit": 300}, {"nodes": 64})
+        >>> scores = simcore.forecast.backtest(simcore.simulate(jobs, {"nodes": 64}, "easy"))
+        >>> scores["jobs"], scores["bounds"]["qbets"]["coverage"] > 0.8
+        (150, True)
+    """
     levels = parse(_Levels, {"quantile": quantile, "confidence": confidence})
     history, workload = history_of(source)
     half = len(history.submit) // 2

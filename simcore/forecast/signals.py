@@ -5,11 +5,11 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from simcore.dates import DAY
-from simcore.forecast.bounds import classes
 from simcore.forecast.history import History
 from simcore.forecast.queue_state import Moments, gather_present
-from simcore.jit import kernel
+from simcore.inputs.dates import DAY
+from simcore.kernel.jit import kernel
+from simcore.metrics.bounds import classes
 
 # Kinds of peer: any job, the same user, the same queue, a similar shape, and the same user and shape.
 _PEERS = 5
@@ -27,7 +27,13 @@ class Queries(NamedTuple):
 
 def own_jobs(history: History, rows: np.ndarray) -> Queries:
     """The history's own jobs, each seeing only those submitted before it."""
-    return Queries(Moments(history.submit[rows], rows), *(column[rows] for column in history[3:]))
+    return Queries(
+        moments=Moments(history.submit[rows], rows),
+        nodes=history.nodes[rows],
+        request=history.request[rows],
+        user=history.user[rows],
+        queue=history.queue[rows],
+    )
 
 
 def calendar(times: np.ndarray, origin: float) -> np.ndarray:
@@ -71,7 +77,14 @@ def signals(history: History, queries: Queries, origin: float) -> np.ndarray:
     order = np.argsort(times, kind="stable")
     peak = np.r_[0, np.maximum.accumulate(np.cumsum(changes[order]))][times[order].searchsorted(queries.moments.time)]
     spare = peak - facts[:, 0, 5]
-    columns = [*queries[1:3], queries.nodes * queries.request, queries.queue, spare, spare - queries.nodes]
+    columns = [
+        queries.nodes,
+        queries.request,
+        queries.nodes * queries.request,
+        queries.queue,
+        spare,
+        spare - queries.nodes,
+    ]
     for peer in range(_PEERS):
         columns += _recent(history, theirs[:, peer], queries, ours[:, peer])
     return np.column_stack([*columns, calendar(queries.moments.time, origin), facts.reshape(len(ours), -1)]).astype(

@@ -1,15 +1,26 @@
 """The `gpu` family."""
 
-from simcore.family import Family, Simulator, by_name
+from typing import Any
+
 from simcore.gpu.metrics import QUANTITIES
-from simcore.gpu.models import Afs, FairShare, Fifo, GpuCluster, Srsf, Themis, Wfq
+from simcore.gpu.settings import Afs, FairShare, Fifo, GpuCluster, Srsf, Themis, Wfq
+from simcore.gpu.snapshot import SNAPSHOTS
+from simcore.model.family import Family, Simulator, by_name
 from simcore.workload.table import Workload
+from simcore.workload.usage import size_for_load
 
 
 def _simulator(workload: Workload, cluster: GpuCluster) -> Simulator:
     from simcore.gpu.simulator import GpuSimulator  # imports Numba
 
     return GpuSimulator(workload, cluster)
+
+
+def _guess_cluster(workload: Workload) -> tuple[dict[str, Any], str] | None:
+    if workload.capacity is not None or not workload.elastic:
+        return None
+    size, comment = size_for_load(workload)
+    return {"gpus": size}, comment
 
 
 FAMILY = Family(
@@ -27,4 +38,7 @@ FAMILY = Family(
     size_column="size",
     job_columns=("predicted_end",),
     always_predicts=True,
+    sized_by_log=True,
+    snapshots=SNAPSHOTS,
+    guess_cluster=_guess_cluster,
 )

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from simcore.metrics import COMMON, Quantity, Replay, jct, per_job
+from simcore.metrics.measures import COMMON, Quantity, Replay, jct, per_job
 
 
 def _pred_error(replay: Replay) -> np.ndarray:

@@ -3,13 +3,13 @@
 from collections.abc import Hashable
 from typing import Any
 
-from simcore.errors import KeyedError, WorkLimitError
-from simcore.gpu.models import Fifo, GpuCluster, Themis, Wfq
-from simcore.gpu.problem import build_problem
-from simcore.gpu.reallocating import replay_reallocating
-from simcore.gpu.wfq import replay_wfq
-from simcore.gpu.wfq_rules import RuleBook
-from simcore.metrics import Replay
+from simcore.gpu.allocation.problem import build_problem
+from simcore.gpu.baselines.engine import replay_reallocating
+from simcore.gpu.settings import Fifo, GpuCluster, Themis, Wfq
+from simcore.gpu.wfq.engine import replay_wfq
+from simcore.gpu.wfq.rules import RuleBook
+from simcore.inputs.errors import KeyedError, WorkLimitError
+from simcore.metrics.measures import Replay
 from simcore.workload.table import Workload
 
 

@@ -2,8 +2,9 @@
 
 import numpy as np
 
-from simcore.jit import NONE, kernel, routine, step
-from simcore.placement.graph import Graph
+from simcore.kernel.jit import NONE, kernel, routine, step
+from simcore.placement.flow.graph import Graph
+from simcore.placement.flow.race import solve_in_turns
 from simcore.placement.network import (
     GREEDY,
     Network,
@@ -15,7 +16,6 @@ from simcore.placement.network import (
     reprice_task,
     take_destination,
 )
-from simcore.placement.race import solve_in_turns
 from simcore.placement.world import Cell, World, fetch_time, start_task, stop_task
 
 WHOLE, BEFORE_SOLVING, AFTER_SOLVING = 0, 1, 2

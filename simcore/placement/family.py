@@ -1,8 +1,8 @@
 """The `placement` family."""
 
-from simcore.family import Family, Simulator, by_name
+from simcore.model.family import Family, Simulator, by_name
 from simcore.placement.metrics import QUANTITIES
-from simcore.placement.models import Greedy, LoadSpreading, NetworkAware, PlacementCluster, Quincy
+from simcore.placement.settings import Greedy, LoadSpreading, NetworkAware, PlacementCluster, Quincy
 from simcore.workload.table import Workload
 
 

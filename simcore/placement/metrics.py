@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from simcore.metrics import COMMON, Quantity, Replay, Scope, per_job, share_of_run
+from simcore.metrics.measures import COMMON, Quantity, Replay, Scope, per_job, share_of_run
 
 
 def _utilization(replay: Replay, scope: Scope) -> float:

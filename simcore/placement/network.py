@@ -11,8 +11,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from simcore.jit import NONE, routine, step
-from simcore.placement.graph import (
+from simcore.kernel.jit import NONE, routine, step
+from simcore.placement.flow.graph import (
     Graph,
     add_nodes,
     empty_graph,
@@ -61,7 +61,14 @@ def new_network(cell: Cell, costs: Costs) -> Network:
     fans = 2 * np.cumsum([cell.machines * exits, *widths])
     nodes = 0 if costs.kind == GREEDY else len(cell.replicas) + len(cell.jobs)
     graph = empty_graph(1 + cell.machines + len(widths) + nodes, int(fans[-1]) // 2 + nodes * ARCS_A_NODE)
-    return Network(costs, graph, exits, fans, np.empty(len(widths), np.int64), np.empty(nodes, np.int64))
+    return Network(
+        costs=costs,
+        graph=graph,
+        exits=exits,
+        fans=fans,
+        cursors=np.empty(len(widths), np.int64),
+        free=np.empty(nodes, np.int64),
+    )
 
 
 @step
@@ -91,9 +98,9 @@ def price_machine(cell: Cell, world: World, network: Network, machine: int) -> N
     if network.costs.kind == NETWORK_AWARE:
         used = world.machines[machine].bandwidth
         for kind in range(len(REQUESTS)):
-            room, cost = max(link(cell) - used, 0) // REQUESTS[kind], used + REQUESTS[kind]
+            spare, cost = max(link(cell) - used, 0) // REQUESTS[kind], used + REQUESTS[kind]
             _link(
-                network.graph, network.fans[kind] + 2 * machine, first_aggregator(cell) + kind, 1 + machine, room, cost
+                network.graph, network.fans[kind] + 2 * machine, first_aggregator(cell) + kind, 1 + machine, spare, cost
             )
 
 

@@ -5,13 +5,13 @@ from typing import Any
 
 import numpy as np
 
-from simcore.errors import WorkLimitError
-from simcore.metrics import Replay
+from simcore.inputs.errors import WorkLimitError
+from simcore.metrics.measures import Replay
 from simcore.placement import network
 from simcore.placement.engine import WHOLE, advance
-from simcore.placement.graph import empty_graph
-from simcore.placement.models import PlacementCluster, Quincy
-from simcore.placement.race import SOLVERS
+from simcore.placement.flow.graph import empty_graph
+from simcore.placement.flow.race import SOLVERS
+from simcore.placement.settings import PlacementCluster, Quincy
 from simcore.placement.world import Cell, build_cell, new_world
 from simcore.workload.table import Workload
 
@@ -25,12 +25,12 @@ class Rounds:
         costs = network.Costs(_KINDS.get(policy.policy, network.QUINCY))
         if isinstance(policy, Quincy):
             costs = network.Costs(
-                costs.kind,
-                policy.locality_threshold,
-                policy.rack_cost,
-                policy.core_cost,
-                policy.wait_cost,
-                policy.preemption,
+                kind=costs.kind,
+                threshold=policy.locality_threshold,
+                rack=policy.rack_cost,
+                core=policy.core_cost,
+                wait=policy.wait_cost,
+                preemption=policy.preemption,
             )
         self._cell, self.solver = cell, SOLVERS[getattr(policy, "solver", "race")]
         self.world, self.network = new_world(cell, runs, max_events), network.new_network(cell, costs)

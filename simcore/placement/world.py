@@ -4,10 +4,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from simcore import limits
-from simcore.errors import InputError
-from simcore.jit import NONE, record, records, step
-from simcore.placement.models import PlacementCluster
+from simcore.inputs import limits
+from simcore.inputs.errors import InputError
+from simcore.kernel.jit import NONE, record, records, step
+from simcore.placement.settings import PlacementCluster
 from simcore.workload.table import Workload
 
 LINK_A_SLOT = 3  # a machine's bandwidth for each slot, in the units of a request
@@ -53,7 +53,7 @@ class World(NamedTuple):
     tasks: np.ndarray
     machines: np.ndarray
     live: np.ndarray  # the tasks that have arrived and not ended, in order
-    runs: np.ndarray  # every spell of a task on a machine
+    runs: np.ndarray  # every run of a task on a machine
 
 
 def build_cell(workload: Workload, cluster: PlacementCluster) -> Cell:
@@ -84,7 +84,15 @@ def build_cell(workload: Workload, cluster: PlacementCluster) -> Cell:
     )
     requests = np.repeat(streams[2].integers(len(REQUESTS), size=len(counts)), counts)
     return Cell(
-        jobs, replicas, requests, machines, cluster.slots, rack, inputs.block_gb, cluster.rack_gb_s, cluster.core_gb_s
+        jobs=jobs,
+        replicas=replicas,
+        request_of=requests,
+        machines=machines,
+        slots=cluster.slots,
+        rack_size=rack,
+        block_gb=inputs.block_gb,
+        rack_speed=cluster.rack_gb_s,
+        core_speed=cluster.core_gb_s,
     )
 
 
@@ -94,12 +102,12 @@ def new_world(cell: Cell, runs: int, max_events: int) -> World:
     )
     tallies = records(TALLY, len(cell.jobs), start=np.inf, unfinished=cell.jobs["tasks"])
     return World(
-        records(CLOCK, 1, max_events=max_events),
-        tallies,
-        tasks,
-        records(MACHINE, cell.machines),
-        np.empty(len(tasks), np.int64),
-        np.empty(runs, RUN),
+        clock=records(CLOCK, 1, max_events=max_events),
+        tallies=tallies,
+        tasks=tasks,
+        machines=records(MACHINE, cell.machines),
+        live=np.empty(len(tasks), np.int64),
+        runs=np.empty(runs, RUN),
     )
 
 

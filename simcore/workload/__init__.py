@@ -1,0 +1,1 @@
+"""The job table, its transforms and its generators."""

@@ -6,8 +6,8 @@ from typing import Literal
 import numpy as np
 import pandas as pd
 
-from simcore import limits
-from simcore.errors import InputError, shown, unknown
+from simcore.inputs import limits
+from simcore.inputs.errors import InputError, shown, unknown
 from simcore.workload.curves import LINEAR, Curves
 from simcore.workload.table import ESTIMATED_REQUESTS, Workload, no_job_left
 

@@ -6,13 +6,13 @@ import numpy as np
 import pandas as pd
 from pydantic import Field, model_validator
 
-from simcore.errors import KeyedError
-from simcore.models import Fraction, Model, Positive
+from simcore.inputs.errors import KeyedError
+from simcore.inputs.models import Fraction, Model, Positive
 from simcore.workload.table import Workload
 
-Scenario: TypeAlias = Literal["S1", "S2", "S3", "S4"]
+BurstBuffer: TypeAlias = Literal["S1", "S2", "S3", "S4"]
 # The share of jobs that ask for burst buffer, and the least that they ask for (Fan et al., HPDC 2019).
-_SCENARIOS = {"S1": (0.5, 5e3), "S2": (0.75, 5e3), "S3": (0.5, 20e3), "S4": (0.75, 20e3)}
+_MIXES = {"S1": (0.5, 5e3), "S2": (0.75, 5e3), "S3": (0.5, 20e3), "S4": (0.75, 20e3)}
 _MOST_BB_GB = 285e3
 _MIRA_RANGE_KW = (36.48, 160.60)  # a rack (Wallace et al., SC 2016)
 
@@ -40,12 +40,12 @@ class PowerDemand(_Switch):
     racks: Annotated[Positive, Field(le=1e5)] = 48.0
 
 
-def with_burst_buffer(workload: Workload, scenario: Scenario, rng: np.random.Generator) -> Workload:
-    """Requests are log-uniform from the scenario's least to 285 TB."""
-    share, least = _SCENARIOS[scenario]
+def with_burst_buffer(workload: Workload, mix: BurstBuffer, rng: np.random.Generator) -> Workload:
+    """Requests are log-uniform from the mix's least to 285 TB."""
+    share, least = _MIXES[mix]
     asks, size = rng.random((len(workload), 2)).T
     workload = workload.with_columns(bb_gb=np.where(asks < share, np.round(least * (_MOST_BB_GB / least) ** size), 0.0))
-    return workload.with_notice(f"burst-buffer requests are synthetic ({scenario})")
+    return workload.with_notice(f"burst-buffer requests are synthetic ({mix})")
 
 
 def with_ssd(workload: Workload, demand: SsdDemand, rng: np.random.Generator) -> Workload:

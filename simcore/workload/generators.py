@@ -8,10 +8,10 @@ import numpy as np
 import pandas as pd
 from pydantic import AfterValidator, Field, model_validator
 
-from simcore import limits
-from simcore.dates import DAY
-from simcore.errors import InputError
-from simcore.models import Count, Model, Number, Seed
+from simcore.inputs import limits
+from simcore.inputs.dates import DAY
+from simcore.inputs.errors import InputError
+from simcore.inputs.models import Count, Model, Number, Seed
 from simcore.workload.clean import RawLog, clean
 from simcore.workload.curves import Curves
 from simcore.workload.table import Workload

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from simcore.dates import as_date
+from simcore.inputs.dates import as_date
 from simcore.workload.table import Workload
 
 

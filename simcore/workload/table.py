@@ -1,14 +1,14 @@
 """The job table that every family replays."""
 
 import hashlib
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from simcore.errors import InputError
+from simcore.inputs.errors import InputError
 from simcore.workload.curves import LINEAR, Curves
 
 TEXT_COLUMNS = ("model", "user", "group", "queue", "qos")
@@ -130,6 +130,10 @@ class Workload:
         first = float(self["submit"][0])
         origin = None if self.origin is None else self.origin + first
         return replace(self.with_columns(submit=self["submit"] - first), origin=origin)
+
+    def without_columns(self, names: Collection[str]) -> "Workload":
+        labels = {name: values for name, values in self.labels.items() if name not in names}
+        return replace(self, columns={name: self[name] for name in self.columns if name not in names}, labels=labels)
 
     def fingerprint(self) -> str:
         """A hash of everything in the table that can change a result."""

@@ -4,8 +4,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from simcore.durations import format_duration
-from simcore.errors import InputError
+from simcore.inputs.durations import format_duration
+from simcore.inputs.errors import InputError
 from simcore.workload.table import Workload
 
 

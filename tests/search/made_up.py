@@ -2,10 +2,11 @@
 
 import numpy as np
 
-from search.driver import manifest_for
+from search.driver.manifest import manifest_for
 from search.experiment.plan import make_plan
 from search.experiment.source import load_experiment
 from search.plain import policy_text
+from search.store.tables import Trial
 from search.store.writer import RunWriter
 
 OBJECTIVES = ["jct.avg", "pred_error.avg", "wait.max", "slowdown.avg"]
@@ -36,7 +37,18 @@ def made_up_run(directory, budget, seeds=1, objectives=2):
                     "relax_step": knobs[6],
                 }
                 writer.add_trial(
-                    ("default", seed, trial, policy_text(policy), "ok", None, knobs[0], False, knobs[1], *row)
+                    Trial(
+                        search="default",
+                        seed=seed,
+                        trial=trial,
+                        policy=policy_text(policy),
+                        status="ok",
+                        error=None,
+                        seconds=knobs[0],
+                        repeat=False,
+                        sampler_seconds=knobs[1],
+                        values=row,
+                    )
                 )
                 if trial % 10_000 == 9_999:
                     writer.flush()

@@ -14,7 +14,7 @@ import psutil
 
 import search
 from simcore import InputError
-from simcore.jit import cache_root
+from simcore.kernel.cache import cache_root
 from tests.support import AS_ROOT, COMMAND, isolated
 
 HOSTS = ["192.0.2.11", "192.0.2.12", "192.0.2.13"]

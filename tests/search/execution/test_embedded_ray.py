@@ -13,7 +13,7 @@ import psutil
 import pytest
 
 import search
-from simcore.jit import cache_root
+from simcore.kernel.cache import cache_root
 from tests.support import COMMAND, isolated, outcomes, run_on_threads, write_experiment
 
 # Without a mark in its environment, a process could only be recognised by name.

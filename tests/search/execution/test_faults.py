@@ -176,7 +176,7 @@ def test_a_cluster_that_cannot_do_the_work_says_why(network, job, tmp_path):
     assert "wants its token" in refusal(RAY_AUTH_TOKEN="wrong")
     for package in ("search", "simcore"):
         shutil.copytree(ROOT / package, tmp_path / "other" / package, ignore=shutil.ignore_patterns("__pycache__"))
-    with (tmp_path / "other/simcore/limits.py").open("a") as source:
+    with (tmp_path / "other/simcore/batch/engine/state.py").open("a") as source:
         source.write("# another version\n")
     network.node(1, cpus=1, PYTHONPATH=str(tmp_path / "other"))
     assert f"({HOSTS[1]}) has a different schedfront" in refusal()

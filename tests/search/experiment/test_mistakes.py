@@ -5,9 +5,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from search.execution.launch import Launch
-from search.experiment.constraints import parse_constraint
 from search.experiment.plan import make_plan
 from search.experiment.source import load_experiment
+from search.frontier.constraints import parse_constraint
 from simcore import InputError
 from tests.support import schedfront
 

@@ -29,11 +29,11 @@ def area(points):
 
 def test_indicators_equal_their_definitions():
     rng = np.random.default_rng(0)
-    lanes = [
+    replicates = [
         table(rng.random((40, 2)) * [1000, 1], seed=seed, status=rng.choice(["ok", "ok", "infeasible"], 40))
         for seed in range(3)
     ]
-    evaluations = pd.concat(lanes, ignore_index=True)
+    evaluations = pd.concat(replicates, ignore_index=True)
     evaluations[["x", "y"]] = np.c_[np.log1p(evaluations["a"]), -evaluations["b"]]
     feasible = evaluations[evaluations["status"] == "ok"]
     costs = feasible[["x", "y"]].to_numpy()
@@ -68,9 +68,9 @@ def test_nothing_feasible():
 
 def test_seeds_that_never_get_there_stay_in_the_median():
     quick, slow, never = [(0, 1), (1, 0), (5, 5)], [(5, 5), (0, 1), (1, 0)], [(5, 5)] * 3
-    lanes = {"good": (quick, slow, never), "poor": (quick, never, never)}
+    replicates = {"good": (quick, slow, never), "poor": (quick, never, never)}
     evaluations = pd.concat(
-        table(points, search, seed) for search in lanes for seed, points in enumerate(lanes[search])
+        table(points, search, seed) for search in replicates for seed, points in enumerate(replicates[search])
     )
     assert evaluations_to_reach(covered(evaluations))[0.9].to_dict() == {"good": 3, "poor": np.inf}
 

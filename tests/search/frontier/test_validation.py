@@ -6,8 +6,8 @@ from scipy import stats
 import simcore
 from search.frontier.importance import importance
 from search.frontier.objectives import MetricInfo
-from search.frontier.validation import compare, paired_interval
 from search.plain import policy_text
+from search.studies.intervals import compare, paired_interval
 from tests.support import experiment, outcomes, run_on_threads
 
 WAIT = MetricInfo("m", "s", True, False)

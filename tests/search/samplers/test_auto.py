@@ -3,8 +3,8 @@ import pytest
 from scipy.spatial.distance import cdist
 
 import simcore
-from search.samplers.surrogate import Surrogate
-from simcore.replay import Bench
+from search.samplers.auto.surrogate import Surrogate
+from simcore.model.scenario import Scenario
 from tests.support import experiment, run_on_threads
 
 
@@ -23,8 +23,8 @@ def test_the_surrogate_equals_the_textbook_formula():
 
 def test_it_starts_with_fifo_and_never_tries_an_equivalent_policy(tmp_path):
     evaluations, settings = run_on_threads(tmp_path, budget=200).evaluations(), experiment()
-    bench = Bench(simcore.build_workload(settings["workload"], settings["cluster"]), settings["cluster"])
-    signatures = [bench.simulator.signature(bench.policy(policy)) for policy in ["fifo", *evaluations["policy"]]]
+    scenario = Scenario(simcore.build_workload(settings["workload"], settings["cluster"]), settings["cluster"])
+    signatures = [scenario.simulator.signature(scenario.policy(policy)) for policy in ["fifo", *evaluations["policy"]]]
     assert signatures[0] == signatures[1]
     assert len(set(signatures)) == 200
 

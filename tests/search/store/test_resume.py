@@ -1,9 +1,11 @@
+from pathlib import Path
+
 import pandas as pd
 import pyarrow.parquet
 import pytest
 
 import search
-from search.execution.evaluator import Evaluator
+from search.evaluation.replay import ReplayEvaluator
 from search.samplers.registry import SAMPLERS
 from search.store import writer
 from simcore import InputError
@@ -31,8 +33,8 @@ def test_a_run_with_holes_resumes_and_extends_to_the_undisturbed_one(tmp_path, m
     whole = outcomes(run_on_threads(tmp_path / "whole", budget=75, **settings))
     run_on_threads(tmp_path / "run", budget=53, **settings)
     rewrite_parts(tmp_path / "run", lambda rows: rows[~rows["trial"].isin([41, 49, 50])])
-    evaluated, evaluate = [], Evaluator.__call__
-    monkeypatch.setattr(Evaluator, "__call__", lambda self, policy: evaluated.append(policy) or evaluate(self, policy))
+    evaluated, measure = [], ReplayEvaluator._measure  # validators have their own
+    monkeypatch.setattr(ReplayEvaluator, "_measure", lambda *given: evaluated.append(given) or measure(*given))
     pd.testing.assert_frame_equal(outcomes(run_on_threads(tmp_path / "run", budget=75, **settings)), whole)
     assert 0 < len(evaluated) <= 25
 
@@ -119,3 +121,21 @@ def test_a_newer_format_is_refused(tmp_path):
     (tmp_path / "manifest.json").write_text('{"format_version": 99}')
     with pytest.raises(InputError, match=r"format version 99.*upgrade schedfront"):
         search.open_run(tmp_path)
+
+
+def test_a_run_reads_each_file_of_its_store_once_and_ends_with_what_is_on_disk(tmp_path, monkeypatch):
+    out = run_on_threads(tmp_path / "run", budget=20, validation={"holdout": 0.3}).path
+    stored, read, reader = sorted(out.rglob("*.parquet")), [], Path.read_bytes
+    with monkeypatch.context() as patch:
+        patch.setattr(Path, "read_bytes", lambda path: read.append(path) or reader(path))
+        result = schedfront("run", out, "--executor", "threads", "--set", "budget=40", "--json")
+    assert sorted(path for path in read if path.suffix == ".parquet") == stored
+    assert result.out == schedfront("frontier", out, "--json").out
+    assert (out / "report.html").read_text() == search.open_run(out).report().read_text()
+
+
+def test_a_part_without_one_of_the_first_columns_is_damaged(tmp_path):
+    part = run_on_threads(tmp_path, budget=4).path / "evaluations/part-000000.parquet"
+    pd.read_parquet(part).drop(columns="status").to_parquet(part)
+    with pytest.raises(InputError, match="damaged"):
+        search.open_run(tmp_path).evaluations()

@@ -29,8 +29,8 @@ class Job:
     held: Counter = field(default_factory=Counter)
 
 
-def plus(room, held, sign=1):
-    return {name: room[name] + sign * held.get(name, 0) for name in room}
+def plus(available, held, sign=1):
+    return {name: available[name] + sign * held.get(name, 0) for name in available}
 
 
 def pareto(values):
@@ -81,26 +81,30 @@ class Cluster:
             spread = known_squares + squares + known * (known_mean - joint) ** 2 + count * (mean - joint) ** 2
             self.profiles[key] = (known + count, joint, spread)
 
-    def take(self, job, room):
+    def take(self, job, available):
         """What the job would hold, or None if it does not fit."""
         held = Counter(nodes=job.nodes, bb=job.bb, power=self.believed(job))
-        alone = room["nodes"] == self.total["nodes"]
-        if job.nodes > room["nodes"] or job.bb > room["bb"] or (held["power"] > room["power"] and not alone):
+        alone = available["nodes"] == self.total["nodes"]
+        if (
+            job.nodes > available["nodes"]
+            or job.bb > available["bb"]
+            or (held["power"] > available["power"] and not alone)
+        ):
             return None
         wanted = job.nodes
         for size in self.ssd:
-            held[size] = min(wanted, room[size]) if size >= job.ssd else 0
+            held[size] = min(wanted, available[size]) if size >= job.ssd else 0
             wanted -= held[size]
         return None if self.ssd and wanted else held
 
-    def room(self, time=None):
+    def available(self, time=None):
         """What is free now, or will be at `time` by requested ends and reservations."""
-        room = self.total
+        available = self.total
         for job in self.running + self.queue:
             begin = job.slot if job.start is None else job.start
             if begin is not None and (time is None or begin <= time < begin + job.request):
-                room = plus(room, job.held, -1)
-        return room
+                available = plus(available, job.held, -1)
+        return available
 
     def start(self, job, held):
         job.start, job.held = self.now, held
@@ -135,16 +139,16 @@ class Cluster:
 
     def subsets(self, window):
         """Every subset that fits, those nearest the head first, with its four utilisations."""
-        free, all_ssd = self.room(), sum(size * count for size, count in self.ssd.items()) or 1
+        free, all_ssd = self.available(), sum(size * count for size, count in self.ssd.items()) or 1
         for flags in itertools.product([True, False], repeat=len(window)):
-            jobs, room = list(itertools.compress(window, flags)), free
+            jobs, available = list(itertools.compress(window, flags)), free
             for job in jobs:
-                if (held := self.take(job, room)) is None:
+                if (held := self.take(job, available)) is None:
                     break
-                room = plus(room, held, -1)
+                available = plus(available, held, -1)
             else:
                 asked = sum(job.ssd * job.nodes for job in jobs) if self.ssd else 0
-                waste = sum(size * (free[size] - room[size]) for size in self.ssd) - asked
+                waste = sum(size * (free[size] - available[size]) for size in self.ssd) - asked
                 nodes, bb = (
                     sum(job.nodes for job in jobs) / self.total["nodes"],
                     sum(job.bb for job in jobs) / self.total["bb"],
@@ -153,13 +157,13 @@ class Cluster:
 
     def pack(self, window):
         def alignment(job):
-            room = self.room()
-            bb = job.bb * room["bb"] / self.total["bb"] ** 2 if self.total["bb"] < math.inf else 0
-            return round(job.nodes * room["nodes"] / self.total["nodes"] ** 2 + bb, 12)
+            available = self.available()
+            bb = job.bb * available["bb"] / self.total["bb"] ** 2 if self.total["bb"] < math.inf else 0
+            return round(job.nodes * available["nodes"] / self.total["nodes"] ** 2 + bb, 12)
 
-        while fitting := [job for job in window if job.start is None and self.take(job, self.room())]:
+        while fitting := [job for job in window if job.start is None and self.take(job, self.available())]:
             best = max(fitting, key=alignment)
-            self.start(best, self.take(best, self.room()))
+            self.start(best, self.take(best, self.available()))
 
     def select(self):
         policy, window = self.policy, self.queue[: self.policy["window"]]
@@ -174,21 +178,21 @@ class Cluster:
                 weight = policy.get("node_weight", policy.get("maximize") != "bb")
                 best = np.argmax([round(weight * nodes + (1 - weight) * bb, 10) for nodes, bb, _, _ in values])
             for job in subsets[best]:
-                self.start(job, self.take(job, self.room()))
+                self.start(job, self.take(job, self.available()))
         for position, job in enumerate(window):
             job.passed_over += job.start is None and any(later.start is not None for later in window[position:])
         self.order()
 
     def backfill(self):
-        head, dues = self.queue[0], sorted(job.start + job.request for job in self.running)
-        shadow = next(due for due in dues if self.take(head, self.room(due)))
-        extra = plus(self.room(shadow), self.take(head, self.room(shadow)), -1)
+        head, planned_ends = self.queue[0], sorted(job.start + job.request for job in self.running)
+        shadow = next(due for due in planned_ends if self.take(head, self.available(due)))
+        extra = plus(self.available(shadow), self.take(head, self.available(shadow)), -1)
         self.promises.append((head, shadow))
         rest = self.queue[1:]
         if self.policy.get("backfill_order") == "sjf":
             rest.sort(key=lambda job: job.request)
         for job in rest[: self.policy.get("backfill_depth")]:
-            if held := self.take(job, self.room()):
+            if held := self.take(job, self.available()):
                 if self.now + job.request <= shadow:
                     self.start(job, held)
                 elif all(held[name] <= extra[name] for name in extra):
@@ -202,10 +206,10 @@ class Cluster:
         ]
         edges = {edge for begin, length in planned if begin is not None for edge in (begin, begin + length)}
         times = sorted({self.now} | {edge for edge in edges if edge > self.now})
-        rooms = [self.room(time) for time in times]
+        availability = [self.available(time) for time in times]
         for begin in times:
-            during = [room for time, room in zip(times, rooms) if begin <= time < begin + job.request]
-            if held := self.take(job, {name: min(room[name] for room in during) for name in self.total}):
+            during = [available for time, available in zip(times, availability) if begin <= time < begin + job.request]
+            if held := self.take(job, {name: min(available[name] for available in during) for name in self.total}):
                 job.slot, job.held = begin, held
                 return
 
@@ -224,7 +228,7 @@ class Cluster:
         self.order()
         if "window" in self.policy and not any(map(self.is_starved, self.queue)):
             self.select()
-        while self.queue and (held := self.take(self.queue[0], self.room())):
+        while self.queue and (held := self.take(self.queue[0], self.available())):
             self.start(self.queue[0], held)
         if self.queue and self.policy["policy"] != "fcfs" and self.policy.get("backfill") != "none":
             self.backfill()

@@ -17,12 +17,12 @@ class SiteCluster(Cluster):
         self.site, self.started, self.timer = cluster, [], math.inf
         self.total |= {name: partition["nodes"] for name, partition in cluster.get("partitions", {}).items()}
 
-    def take(self, job, room):
-        held = super().take(job, room)
-        if held is None or job.partition not in room:
+    def take(self, job, available):
+        held = super().take(job, available)
+        if held is None or job.partition not in available:
             return held
         held[job.partition] = job.nodes
-        return held if job.nodes <= room[job.partition] else None
+        return held if job.nodes <= available[job.partition] else None
 
     def start(self, job, held):
         super().start(job, held)
@@ -102,7 +102,7 @@ class SiteCluster(Cluster):
         heads = {}  # by partition: the job, its shadow time and the extra
 
         def try_start(job):
-            held = self.may_start(job) and self.take(job, self.room())
+            held = self.may_start(job) and self.take(job, self.available())
             outlasted = [head for head in heads.values() if self.now + job.request > head[1]]
             if not held or any(held[name] > head[2][name] for head in outlasted for name in self.total):
                 return False
@@ -117,9 +117,9 @@ class SiteCluster(Cluster):
                 shadow = min(
                     due
                     for due in (other.start + other.request for other in self.running)
-                    if self.take(job, self.room(due))
+                    if self.take(job, self.available(due))
                 )
-                heads[key] = [job, shadow, plus(self.room(shadow), self.take(job, self.room(shadow)), -1)]
+                heads[key] = [job, shadow, plus(self.available(shadow), self.take(job, self.available(shadow)), -1)]
         rest = [job for job in self.queue if self.may_start(job) and all(job is not head[0] for head in heads.values())]
         if self.policy.get("backfill_order") == "sjf":
             rest.sort(key=lambda job: job.request)
@@ -127,8 +127,8 @@ class SiteCluster(Cluster):
             try_start(job)
 
     def earliest(self, job, bookings):
-        def room(time):
-            free = self.room(time)
+        def available(time):
+            free = self.available(time)
             for begin, end, held in bookings:
                 free = plus(free, held, -1) if begin <= time < end else free
             return free
@@ -138,9 +138,12 @@ class SiteCluster(Cluster):
         ]
         edges = {edge for begin, length in planned if begin is not None for edge in (begin, begin + length)}
         edges |= {edge for booking in bookings for edge in booking[:2]}
-        rooms = {time: room(time) for time in sorted({self.now, *edges}) if time >= self.now}
-        for begin in sorted({*rooms, *self.openings()}):
-            during = [room(begin), *(free for time, free in rooms.items() if begin <= time < begin + job.request)]
+        availability = {time: available(time) for time in sorted({self.now, *edges}) if time >= self.now}
+        for begin in sorted({*availability, *self.openings()}):
+            during = [
+                available(begin),
+                *(free for time, free in availability.items() if begin <= time < begin + job.request),
+            ]
             held = self.take(job, {name: min(free[name] for free in during) for name in self.total})
             if held and self.calendar_allows(job, begin):
                 return begin, held
@@ -153,12 +156,12 @@ class SiteCluster(Cluster):
 
     def slurm(self, is_timer):
         policy, blocked, self.timer = self.policy, set(), math.inf
-        if not any(self.may_start(job) and self.take(job, self.room()) for job in self.queue):
+        if not any(self.may_start(job) and self.take(job, self.available()) for job in self.queue):
             return
         key = lambda job: job.partition if job.partition in self.total else None  # noqa: E731
         looked_at = (job for job in list(self.queue) if key(job) not in blocked and self.may_start(job))
         for job in itertools.islice(looked_at, policy["default_queue_depth"]):
-            if held := self.take(job, self.room()):
+            if held := self.take(job, self.available()):
                 self.start(job, held)
             else:
                 blocked.add(key(job))

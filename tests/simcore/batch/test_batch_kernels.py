@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 
 import simcore
-from simcore.batch.learner import draw_samples
-from simcore.limits import UNLIMITED
-from simcore.replay import Bench
+from simcore.batch.power.learner import draw_samples
+from simcore.inputs.limits import UNLIMITED
+from simcore.model.scenario import Scenario
 from tests.simcore.batch import naive
 from tests.simcore.batch.cases import POLICIES, RESOURCES, SELECTORS, random_case, random_policy, starts, twins
 
@@ -26,8 +26,8 @@ def test_predicted_starts_equal_the_twins_and_change_nothing(name):
     for seed in range(8):
         rng = np.random.default_rng(seed)
         table, cluster = random_case(rng, RESOURCES[seed % 5], count=14)
-        policy, bench = random_policy(rng, name, cluster), Bench(simcore.read_workload(table), cluster)
-        replay = bench.simulator.replay(bench.policy(policy), True, UNLIMITED)
+        policy, scenario = random_policy(rng, name, cluster), Scenario(simcore.read_workload(table), cluster)
+        replay = scenario.simulator.replay(scenario.policy(policy), True, UNLIMITED)
         expected = naive.simulate(twins(table), cluster, policy, predict=True)[:2]
         assert (replay.start.tolist(), replay.extra["predicted_start"].tolist()) == expected, (seed, policy)
 
@@ -38,8 +38,8 @@ def test_learned_power_equals_the_twins(name):
         rng = np.random.default_rng(seed)
         table, cluster = random_case(rng, "power", ties=seed % 2 == 0)
         policy = random_policy(rng, name, cluster) | {"power_knowledge": "learned", "margin": rng.uniform(0.8, 1.2)}
-        bench, jobs = Bench(simcore.read_workload(table), cluster), twins(table)
-        for job, samples in zip(jobs, draw_samples(bench.workload, bench.cluster)):
+        scenario, jobs = Scenario(simcore.read_workload(table), cluster), twins(table)
+        for job, samples in zip(jobs, draw_samples(scenario.workload, scenario.cluster)):
             job.samples = samples.tolist()[:3]
         assert starts(table, cluster, policy) == naive.simulate(jobs, cluster, policy)[0], (seed, policy)
 

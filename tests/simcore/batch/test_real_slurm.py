@@ -10,9 +10,9 @@ import pytest
 
 import simcore
 from simcore.batch import BatchCluster, Slurm
-from simcore.batch.priority import make_priority
-from simcore.batch.slurm_conf import read_slurm_conf
-from simcore.batch.slurm_export import write_slurm_conf
+from simcore.batch.configuration.reading import read_slurm_conf
+from simcore.batch.configuration.writing import write_slurm_conf
+from simcore.batch.engine.priority import make_priority
 from tests.search.execution.cluster import Network, finished, wait_until
 
 pytestmark = pytest.mark.skipif(

@@ -6,8 +6,8 @@ import pytest
 
 import simcore
 from simcore.batch import BatchCluster, Bbsched
-from simcore.batch.probe import pareto_set
 from simcore.batch.resources import build_machine
+from simcore.batch.selection.probe import pareto_set
 from tests.simcore.batch import naive
 from tests.simcore.batch.cases import RESOURCES, random_case, starts, twins
 

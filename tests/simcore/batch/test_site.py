@@ -5,8 +5,8 @@ import pandas as pd
 import pytest
 
 import simcore
-from simcore.batch.calibration import calibrate
-from simcore.fidelity import disagreement
+from simcore.calibration.descent import calibrate
+from simcore.metrics.fidelity import disagreement
 from tests.simcore.batch import naive_site
 from tests.simcore.batch.cases import SELECTORS, random_case, random_policy, starts, twins
 

@@ -7,9 +7,9 @@ import search
 import simcore
 from search.spaces.registry import make_space
 from simcore.batch import Slurm
-from simcore.batch.slurm_conf import read_slurm_conf
-from simcore.batch.slurm_export import write_slurm_conf
-from simcore.replay import Bench
+from simcore.batch.configuration.reading import read_slurm_conf
+from simcore.batch.configuration.writing import write_slurm_conf
+from simcore.model.scenario import Scenario
 from tests.support import sacct_log, schedfront
 
 SITE = """\
@@ -70,8 +70,8 @@ def test_bad_values_are_named(text, message):
 
 def test_every_export_imports_back_to_the_same_policy():
     site = read_slurm_conf(SITE)
-    bench = Bench(simcore.build_workload({"synthetic": "hpc"}, {"nodes": 64}), {"nodes": 64})
-    space = make_space("slurm", bench, {}, site.policy)
+    scenario = Scenario(simcore.build_workload({"synthetic": "hpc"}, {"nodes": 64}), {"nodes": 64})
+    space = make_space("slurm", scenario, {}, site.policy)
     others = [{"policy": "slurm"}, {"policy": "slurm", "backfill": False, "priority": "multifactor"}]
     for policy in [*others, *map(space.decode, np.random.default_rng(0).random((100, space.dimensions)))]:
         assert Slurm(**read_slurm_conf(write_slurm_conf(policy, site)).policy) == Slurm(**policy)

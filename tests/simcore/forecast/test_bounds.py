@@ -4,9 +4,10 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from simcore.forecast import bounds, queue_state
+from simcore.forecast import queue_state
 from simcore.forecast.history import History
 from simcore.forecast.signals import _FACTS, own_jobs, signals
+from simcore.metrics import bounds
 
 
 @pytest.mark.parametrize(

@@ -5,9 +5,9 @@ import pandas as pd
 import pytest
 
 import simcore
-from simcore.gpu.wfq_rules import RuleBook
-from simcore.limits import UNLIMITED
-from simcore.replay import Bench
+from simcore.gpu.wfq.rules import RuleBook
+from simcore.inputs.limits import UNLIMITED
+from simcore.model.scenario import Scenario
 from tests.simcore.gpu import naive
 
 
@@ -61,14 +61,14 @@ def assert_twins_agree(seed, name, restart=0.0, estimates=False, ties=False):
     rng = np.random.default_rng(seed)
     workload, jobs = random_case(rng, ties, estimates)
     gpus, policy = int(rng.integers(1, 17)), random_policy(rng, name)
-    bench = Bench(workload, {"gpus": gpus, "restart_s": restart})
-    replay = bench.simulator.replay(bench.policy(policy), True, UNLIMITED)
+    scenario = Scenario(workload, {"gpus": gpus, "restart_s": restart})
+    replay = scenario.simulator.replay(scenario.policy(policy), True, UNLIMITED)
     found = replay.start, replay.end, replay.extra["predicted_end"], replay.extra["preemptions"]
     for what, values, expected in zip(
         ("start", "end", "predicted", "preemptions"), found, naive.simulate(jobs, gpus, restart, policy)
     ):
         np.testing.assert_allclose(values, expected, rtol=1e-7, atol=1e-4, err_msg=f"{what}, seed {seed}, {policy}")
-    unpredicted = bench.simulator.replay(bench.policy(policy), False, UNLIMITED)
+    unpredicted = scenario.simulator.replay(scenario.policy(policy), False, UNLIMITED)
     np.testing.assert_array_equal(unpredicted.end, replay.end)
 
 
@@ -89,8 +89,8 @@ def test_cap_levels_are_the_distinct_ones_that_relaxing_reaches():
     for seed in range(40):
         rng = np.random.default_rng(seed)
         workload, jobs = random_case(rng, ties=False, estimates=False)
-        bench = Bench(workload, {"gpus": 16})
-        policy, problem = bench.policy(random_policy(rng, "wfq")), bench.simulator._problem
+        scenario = Scenario(workload, {"gpus": 16})
+        policy, problem = scenario.policy(random_policy(rng, "wfq")), scenario.simulator._problem
         level, expected = policy.min_efficiency, []
         while not expected or expected[-1] != tuple(job.max_gpus for job in jobs):
             expected.append(tuple(naive.efficiency_cap(job, level) for job in jobs))

@@ -5,9 +5,9 @@ import pytest
 from ortools.graph.python.min_cost_flow import SimpleMinCostFlow
 
 import simcore
-from simcore.placement import race
-from simcore.placement.flow import change
-from simcore.placement.graph import empty_graph
+from simcore.placement.flow import race
+from simcore.placement.flow.graph import empty_graph
+from simcore.placement.flow.solve import change
 
 
 def oracle(tails, heads, capacities, costs, supplies):

@@ -5,12 +5,12 @@ import pytest
 from scipy.optimize import linear_sum_assignment
 
 import simcore
-from simcore.limits import UNLIMITED
+from simcore.inputs.limits import UNLIMITED
+from simcore.model.scenario import Scenario
 from simcore.placement.engine import AFTER_SOLVING, BEFORE_SOLVING
-from simcore.placement.race import solve_on_threads
+from simcore.placement.flow.race import solve_on_threads
 from simcore.placement.simulator import Rounds
 from simcore.placement.world import LINK_A_SLOT, REQUESTS
-from simcore.replay import Bench
 from tests.simcore.placement.test_flow import oracle
 
 CLUSTER = {"machines": 10, "slots": 2, "machines_per_rack": 4}
@@ -22,9 +22,9 @@ POLICIES = {
 }
 
 
-def bench_for(seed, jobs=25, **cluster):
+def scenario_for(seed, jobs=25, **cluster):
     cluster = CLUSTER | {"inputs": {"seed": seed}} | cluster
-    return Bench(
+    return Scenario(
         simcore.build_workload({"synthetic": {"kind": "tasks", "jobs": jobs, "load": 0.8, "seed": seed}}, cluster),
         cluster,
     )
@@ -74,8 +74,8 @@ def live_graph(graph):
 @pytest.mark.parametrize("solver", ["relaxation", "cost_scaling"])
 @pytest.mark.parametrize("name", POLICIES)
 def test_every_round_is_optimal_and_is_applied(name, solver):
-    bench = bench_for(1, jobs=14)
-    cell, policy = bench.simulator.cell, bench.policy(POLICIES[name] | {"solver": solver})
+    scenario = scenario_for(1, jobs=14)
+    cell, policy = scenario.simulator.cell, scenario.policy(POLICIES[name] | {"solver": solver})
     rounds = Rounds(cell, policy, UNLIMITED)
     world, graph = rounds.world, rounds.network.graph
     while world.tallies["unfinished"].any():
@@ -103,8 +103,8 @@ def test_every_round_is_optimal_and_is_applied(name, solver):
 
 def test_greedy_equals_its_twin():
     for seed in range(4):
-        bench = bench_for(seed)
-        cell, replay = bench.simulator.cell, bench.replay(bench.policy("greedy"), [])
+        scenario = scenario_for(seed)
+        cell, replay = scenario.simulator.cell, scenario.replay(scenario.policy("greedy"), [])
         runs, now = [], 0.0
         for task, job in enumerate(np.repeat(cell.jobs, cell.jobs["tasks"])):
             now = max(now, job["submit"], *sorted(end for _, end, _, _ in runs)[-20:-19])
@@ -115,8 +115,8 @@ def test_greedy_equals_its_twin():
             runs.append((now, now + time + job["runtime"], task, machine))
         assert np.sort(replay.extra["runs"], order="task").tolist() == runs
         near, far = np.array([remote(cell, task, machine) for _, _, task, machine in runs]).T
-        assert bench.measure(replay, bench.metric("cross_rack_gb")) == far.sum()
-        assert bench.measure(replay, bench.metric("locality")) == pytest.approx(1 - (near + far).mean() / 4)
+        assert scenario.measure(replay, scenario.metric("cross_rack_gb")) == far.sum()
+        assert scenario.measure(replay, scenario.metric("locality")) == pytest.approx(1 - (near + far).mean() / 4)
 
 
 @pytest.mark.parametrize("solver", ["race", "cost_scaling"])
@@ -124,8 +124,8 @@ def test_greedy_equals_its_twin():
 def test_no_slot_is_overfilled_every_task_ends_and_a_replay_repeats(name, solver):
     for seed, cluster in enumerate([{}, {"machines": 1}, {"machines": 9, "slots": 5}]):
         first, again = (
-            bench.replay(bench.policy(POLICIES[name] | {"solver": solver}), [])
-            for bench in (bench_for(seed, **cluster), bench_for(seed, **cluster))
+            scenario.replay(scenario.policy(POLICIES[name] | {"solver": solver}), [])
+            for scenario in (scenario_for(seed, **cluster), scenario_for(seed, **cluster))
         )
         runs, jobs = first.extra["runs"], first.workload
         assert runs.tolist() == again.extra["runs"].tolist()

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 import simcore
 from simcore.workload.clean import clean
-from simcore.workload.sacct import SHARED_NODES, read_sacct
+from simcore.workload.readers.sacct import SHARED_NODES, read_sacct
 
 JOB = {
     "JobID": "1",

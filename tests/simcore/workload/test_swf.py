@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 
 import simcore
 from simcore.workload.clean import clean
-from simcore.workload.swf import read_swf
+from simcore.workload.readers.swf import read_swf
 
 ROWS = [
     "2 160 -1 30.5 3 -1 -1 -1 -1 -1 0 -1 -1 -1 -1 -1 -1 -1",

@@ -5,8 +5,7 @@ import pandas as pd
 import pytest
 
 import simcore
-from simcore import limits
-from simcore.workload import files
+from simcore.inputs import files, limits
 
 CLEAN = "job_id,submit,runtime,nodes,user\n7,100,1234.5,2,Zoë\n8,160.25,30,1,Al\n"
 

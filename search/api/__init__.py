@@ -1,0 +1,1 @@
+"""`run` and `open_run`."""

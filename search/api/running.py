@@ -1,0 +1,155 @@
+"""Running an experiment, in one direction: plan, evaluate, store, read."""
+
+import logging
+import re
+import threading
+from collections.abc import Callable, Iterator, Mapping
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from search.api.stored import Run
+from search.driver.continuation import continued
+from search.driver.events import Listener, Notice, Stage, to_all
+from search.driver.loop import SearchLoop
+from search.driver.manifest import manifest_for
+from search.driver.progress import RunProgress
+from search.driver.run_log import RunLog
+from search.errors import RunError
+from search.evaluation.replay import ReplayEvaluator
+from search.execution.launch import Launch
+from search.experiment.model import Experiment
+from search.experiment.plan import Plan, make_plan
+from search.experiment.source import Source, load_experiment
+from search.experiment.yamlfile import Document
+from search.report.page import write_report
+from search.store import files
+from search.store.manifest import is_run, read_manifest
+from search.store.writer import RunWriter
+from search.studies.results import Results
+from search.studies.validation import is_validated, validate
+from simcore.inputs.models import parse
+
+_FEW_JOBS = 30
+
+
+def run(
+    experiment: Source,
+    out: str | PathLike[str] | None = None,
+    *,
+    address: str | None = None,
+    workers: int | None = None,
+    executor: str = "ray",
+    wait: float | str = 45.0,
+    overrides: Mapping[str, Any] | None = None,
+    progress: bool = True,
+) -> Run:
+    """Run an experiment, or resume it if `out` already holds it.
+
+    Args:
+        experiment: A YAML file, a mapping, a bundled experiment's name, or a run directory to resume.
+        out: The run directory; `runs/NAME` by default.
+        address: A Ray cluster. Without it Ray is started privately, unless the caller has already connected.
+        workers: How many evaluations run at once; by default, one for each core.
+        executor: "ray", or "threads" to use no Ray.
+        wait: How long a cluster may have no workers before that is an error.
+        overrides: Maps dotted keys, such as `workload.limit`, to new values.
+        progress: Whether to show a progress bar and notes. Warnings are always shown.
+
+    Example:
+        >>> import search
+        >>> small = {"workload.limit": 100, "budget": 8, "seeds": [0], "searches": {"default": {}}}
+        >>> run = search.run("quickstart", "runs/first", executor="threads", overrides=small, progress=False)
+        >>> len(run.evaluations())
+        8
+    """
+    launch = parse(Launch, {"executor": executor, "address": address, "workers": workers, "wait": wait})
+    return Run(carry_out(experiment, out, launch, overrides or {}, progress).directory)
+
+
+def load(source: Source, overrides: Mapping[str, Any]) -> tuple[Experiment, Document]:
+    """A run directory stands for the experiment that it holds."""
+    if is_run(source):
+        return load_experiment(read_manifest(Path(str(source)))["experiment"], overrides, str(source))
+    return load_experiment(source, overrides)
+
+
+def carry_out(
+    source: Source, out: str | PathLike[str] | None, launch: Launch, overrides: Mapping[str, Any], progress: bool
+) -> Results:
+    experiment, document = load(source, overrides)
+    with document.blamed():
+        plan = make_plan(experiment)
+    out = str(source) if out is None and is_run(source) else out
+    directory = Path(out) if out is not None else Path("runs", re.sub(r"[^\w-]+", "-", str(experiment.name))[:80])
+    manifest = manifest_for(plan)
+    with RunWriter(directory, manifest) as writer, RunLog(directory) as log:
+        bar = RunProgress(plan.objectives, plan.total, visible=progress)
+        tell = to_all(bar, log)
+        if not writer.is_new:
+            plan, writer.manifest = continued(plan, manifest, writer.stored, tell)
+        log.write(
+            logging.INFO, f"{plan.total:,} evaluations of {manifest['model']} with {manifest['versions']}, on {launch}"
+        )
+
+        def begin() -> None:
+            writer.begin()
+            log.open()
+
+        with bar:
+            for notice in _caveats(plan):
+                tell(notice)
+            results = _evaluate(plan, launch, writer, begin, tell)
+            tell(Stage("searched"))
+        _require_a_success(results)
+        write_report(results)
+    return results
+
+
+def _caveats(plan: Plan) -> Iterator[Notice]:
+    yield from map(Notice, plan.whole.workload.caveats())
+    if (jobs := len(plan.scenario.workload)) < _FEW_JOBS:
+        yield Notice(f"the search sees only {jobs} of the jobs, too few for its results to mean much", is_warning=True)
+    if plan.current and (ignored := plan.current["not_modelled"]):
+        yield Notice(f"not modelled from {plan.experiment.current}: {'; '.join(ignored)}", is_warning=True)
+
+
+def _evaluate(plan: Plan, launch: Launch, writer: RunWriter, begin: Callable[[], None], tell: Listener) -> Results:
+    """`begin` is called once there are workers, so that a launch which fails stores nothing."""
+    evaluator = ReplayEvaluator(plan.scenario, list(plan.metrics), plan.experiment.max_events)
+    loop = SearchLoop(plan, evaluator, writer, tell)
+    results = None if loop.has_work else Results(writer.contents())
+    if results is not None and is_validated(plan, results):
+        begin()
+        return results
+    if launch.executor == "ray" and launch.address is None:
+        _compile_meanwhile(plan, evaluator)
+    with launch.start(lambda text: tell(Notice(text, is_warning=True))) as executor:
+        begin()
+        tell(Stage("searching"))
+        dispatcher = loop.dispatcher(executor)
+        loop.run(dispatcher)
+        tell(Stage("validating"))
+        results = results or Results(writer.contents())
+        checks = validate(plan, results, dispatcher, tell)
+        writer.set_checks(checks)
+    results.set_checks(checks)
+    return results
+
+
+def _compile_meanwhile(plan: Plan, evaluator: ReplayEvaluator) -> None:
+    """Fill the kernel cache while Ray starts. A worker that needs the same kernel waits for it."""
+    space = next(iter(plan.spaces.values()))
+    policy = space.decode(np.full(space.dimensions, 0.5).tolist())
+    threading.Thread(target=evaluator.compile, args=(policy,), daemon=True).start()
+
+
+def _require_a_success(results: Results) -> None:
+    if results.evaluations["status"].eq("failed").all():
+        reason = results.evaluations["error"].mode().iloc[0]
+        raise RunError(
+            f"every evaluation failed, the commonest reason being: {reason}. Mend that, and use another --out; "
+            f"{results.directory / files.LOG} has the details"
+        )

@@ -1,0 +1,44 @@
+"""`--verbose`, which every command takes."""
+
+import logging
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager, nullcontext
+from functools import wraps
+from inspect import Parameter, signature
+from typing import Annotated, Any
+
+from typer import Option
+
+from search.cli.options import with_parameters
+from search.cli.output import note
+
+Verbose = Annotated[bool, Option("--verbose", "-v", help="Say what is being done, on standard error.")]
+
+
+class _Narrator(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        if record.levelno != logging.WARNING:  # those are printed anyway
+            for line in f"[{record.relativeCreated / 1000:.1f} s] {record.getMessage()}".splitlines():
+                note(line)
+
+
+@contextmanager
+def narrating() -> Iterator[None]:
+    narrator = _Narrator()
+    with ExitStack() as undo:
+        for logger in map(logging.getLogger, ("search", "simcore")):
+            undo.callback(logger.setLevel, logger.level)
+            undo.callback(logger.removeHandler, narrator)
+            logger.setLevel(logging.DEBUG)
+            logger.addHandler(narrator)
+        yield
+
+
+def can_be_verbose(command: Callable[..., None]) -> Callable[..., None]:
+    @wraps(command)
+    def with_option(verbose: bool, **arguments: Any) -> None:
+        with narrating() if verbose else nullcontext():
+            command(**arguments)
+
+    added = Parameter("verbose", Parameter.KEYWORD_ONLY, default=False, annotation=Verbose)
+    return with_parameters(with_option, [*signature(command).parameters.values(), added])

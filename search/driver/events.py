@@ -1,0 +1,49 @@
+"""What a run tells its listeners, always from the driver's own thread."""
+
+from collections.abc import Callable
+from typing import NamedTuple, TypeAlias
+
+import numpy as np
+
+from search.evaluation.protocol import Result
+from search.store.tables import Trial
+
+
+class Stage(NamedTuple):
+    name: str
+
+
+class Resumed(NamedTuple):
+    done: int
+    feasible: np.ndarray  # a row of objective values for each stored trial that is feasible
+
+
+class Evaluated(NamedTuple):
+    trial: Trial
+
+
+class Failed(NamedTuple):
+    what: str  # such as "the baseline easy"
+    policy: str
+    result: Result
+
+
+class Notice(NamedTuple):
+    text: str
+    is_warning: bool = False
+
+
+class Tick(NamedTuple):
+    """Some time has passed."""
+
+
+Event: TypeAlias = Stage | Resumed | Evaluated | Failed | Notice | Tick
+Listener: TypeAlias = Callable[[Event], None]
+
+
+def to_all(*listeners: Listener) -> Listener:
+    def tell(event: Event) -> None:
+        for listener in listeners:
+            listener(event)
+
+    return tell

@@ -1,0 +1,143 @@
+"""The search loop: baselines, then every search and seed side by side, into the store."""
+
+import math
+from collections import defaultdict
+from collections.abc import Iterable
+from functools import partial
+from typing import Any
+
+import pyarrow.compute
+
+from search.driver.events import Evaluated, Failed, Listener, Notice, Resumed, Tick
+from search.driver.manifest import library_versions
+from search.driver.replicate import Context, Replicate
+from search.evaluation.protocol import Evaluator, Result
+from search.execution.base import Executor
+from search.execution.dispatcher import Dispatcher
+from search.experiment.plan import Plan
+from search.plain import policy_text
+from search.store.tables import Trial
+from search.store.writer import RunWriter
+from simcore.inputs.errors import InputError
+
+_SLOW_SAMPLER_SECONDS = 20.0
+
+
+class SearchLoop:
+    def __init__(self, plan: Plan, evaluator: Evaluator, writer: RunWriter, tell: Listener) -> None:
+        self._plan, self._evaluator, self._writer, self._tell = plan, evaluator, writer, tell
+        self._metrics = list(plan.metrics)
+        self._replicates: list[Replicate] = []
+        self._warned: set[Any] = set()
+        self._evaluation_seconds: dict[str, float] = defaultdict(float)
+        trials = writer.stored.trials
+        feasible = trials.filter(pyarrow.compute.field("status") == "ok").select(plan.objectives.names)
+        tell(Resumed(len(trials), feasible.to_pandas().to_numpy(float)))
+        counts = trials.group_by(["search", "seed"]).aggregate([([], "count_all")]).to_pylist()
+        stored = {(row["search"], row["seed"]): row["count_all"] for row in counts}
+        experiment = plan.experiment
+        replicates = [(search, seed) for seed in experiment.seeds for search in experiment.searches]
+        self._unfinished = [replicate for replicate in replicates if stored.get(replicate, 0) < experiment.budget]
+
+    @property
+    def has_work(self) -> bool:
+        return bool(self._unfinished or self._plan.baselines.keys() - self._writer.baselines.keys())
+
+    def dispatcher(self, executor: Executor) -> Dispatcher:
+        return Dispatcher(executor, self._on_progress)
+
+    def run(self, dispatcher: Dispatcher) -> None:
+        plan = self._plan
+        # Only the baselines that constraints refer to must be known before the search starts.
+        needed = {constraint.baseline for constraint in plan.constraints}
+        self._request_baselines(dispatcher, needed)
+        dispatcher.drain()
+        constraints = [constraint.against(self._writer.baselines) for constraint in plan.constraints]
+        request = partial(dispatcher.request, self._evaluator)
+        context = Context(
+            plan.experiment.budget,
+            self._metrics,
+            plan.objectives,
+            constraints,
+            request,
+            self._record,
+            self._same_policy,
+        )
+        self._request_baselines(dispatcher, plan.baselines)
+        for search, seed in self._unfinished:
+            self._replicates.append(
+                Replicate(search, seed, plan.sampler(search, seed), context, self._stored(search, seed))
+            )
+            self._replicates[-1].advance()
+        dispatcher.drain()
+        self._writer.flush()
+        self._warn_of_replicates()
+
+    def _request_baselines(self, dispatcher: Dispatcher, labels: Iterable[str | None]) -> None:
+        for label, policy in self._plan.baselines.items():
+            if label in labels and label not in self._writer.baselines:
+                text = policy_text(policy)
+                dispatcher.request(self._evaluator, text, partial(self._record_baseline, label, text), alone=True)
+
+    def _record_baseline(self, label: str, policy: str, result: Result) -> None:
+        if result.values is None:
+            self._tell(Failed(f"the baseline {label}", policy, result))
+            self._warn(f"the baseline {label} failed: {result.error}")
+        outcome = {"status": "ok" if result.values else "failed", "error": result.error, "seconds": result.seconds}
+        values = dict(zip(self._metrics, result.values or [math.nan] * len(self._metrics)))
+        self._writer.add_baseline({"baseline": label, "policy": policy, **outcome, **values})
+
+    def _record(self, trial: Trial, result: Result) -> None:
+        self._writer.add_trial(trial)
+        self._evaluation_seconds[trial.search] += trial.seconds
+        self._tell(Evaluated(trial))
+        if result.values is None and not trial.repeat:
+            self._tell(Failed(f"{trial.search}, seed {trial.seed}, trial {trial.trial}", trial.policy, result))
+
+    def _same_policy(self, one: str, other: str) -> bool:
+        """A typed policy is written with all its keys, so its text grows when a later version adds one."""
+        try:
+            return self._plan.scenario.policy(one).to_dict() == self._plan.scenario.policy(other).to_dict()
+        except InputError:
+            return False
+
+    def _warn(self, text: str) -> None:
+        self._tell(Notice(text, is_warning=True))
+
+    def _stored(self, search: str, seed: int) -> dict[int, tuple[str, Result]]:
+        field = pyarrow.compute.field
+        table = self._writer.stored.trials.filter((field("search") == search) & (field("seed") == seed))
+        columns = (
+            table[name].to_pylist() for name in ("trial", "policy", "status", "error", "seconds", *self._metrics)
+        )
+        return {
+            trial: (policy, Result(None if status == "failed" else tuple(values), error, seconds))
+            for trial, policy, status, error, seconds, *values in zip(*columns)
+        }
+
+    def _on_progress(self) -> None:
+        if self._writer.flush_if_due():
+            self._warn_of_replicates()
+        self._tell(Tick())
+
+    def _warn_of_replicates(self) -> None:
+        for replicate in self._replicates:
+            search, seed = replicate.search, replicate.seed
+            slow = max(_SLOW_SAMPLER_SECONDS, self._evaluation_seconds[search])
+            if replicate.sampler_seconds > slow and search not in self._warned:
+                self._warned.add(search)
+                self._warn(
+                    f"the sampler of {search} has taken longer than its evaluations, and more workers will not "
+                    "help; auto and the pymoo samplers cost far less"
+                )
+            if replicate.diverged_at is not None and replicate not in self._warned:
+                self._warned.add(replicate)
+                then, now = self._writer.manifest["versions"], library_versions()
+                changes = ", ".join(
+                    f"{name} {then.get(name)} to {now[name]}" for name in now if then.get(name) != now[name]
+                )
+                self._warn(
+                    f"{search}, seed {seed}, diverged from the store at trial {replicate.diverged_at} "
+                    f"({changes or 'no library version changed'}); stored trials are kept, but later ones will differ "
+                    "from those of an undisturbed run"
+                )

@@ -1,0 +1,43 @@
+"""The one way in which anything is evaluated: a policy in, as JSON text, and metrics out."""
+
+import time
+import traceback
+from collections.abc import Callable, Mapping
+from typing import Any, NamedTuple, Protocol, TypeAlias
+
+from simcore.inputs.errors import InputError
+
+CRASHED = "crashed: "  # how the error of a crash begins
+
+Values: TypeAlias = tuple[float, ...]
+
+
+class Result(NamedTuple):
+    """Values come in the order of the evaluator's metrics."""
+
+    values: Values | None  # None if the evaluation failed
+    error: str | None = None
+    seconds: float = 0.0
+    groups: Mapping[Any, Values] | None = None  # the same metrics for groups of jobs, if the evaluator has any
+    traceback: str | None = None  # only of a crash
+
+
+class Evaluator(Protocol):
+    """Pure: the same policy gives the same values on any worker, so work may safely be done twice."""
+
+    def __call__(self, policy: str) -> Result:
+        """Raises only if the machine is at fault. What goes wrong for this policy alone is in the result."""
+
+
+def attempt(measure: Callable[[], Result]) -> Result:
+    """A result, timed. An input error is a refusal of the policy, and anything unforeseen is a crash."""
+    began = time.perf_counter()
+    try:
+        result = measure()
+    except InputError as refusal:
+        result = Result(None, str(refusal))
+    except (MemoryError, OSError):
+        raise  # another machine, or a later try, may succeed, so this must not be stored
+    except Exception as bug:
+        result = Result(None, f"{CRASHED}{type(bug).__name__}: {bug}", traceback=traceback.format_exc())
+    return result._replace(seconds=time.perf_counter() - began)

@@ -1,0 +1,71 @@
+"""The further replays that test a frontier: on held-out jobs, with jitter, at other loads, and by job size."""
+
+from collections.abc import Sequence
+from itertools import pairwise
+from typing import Literal, NamedTuple
+
+import numpy as np
+
+from search.evaluation.periods import BLOCK_COUNTS, block_edges
+from search.evaluation.protocol import Result, Values
+from search.evaluation.replay import ReplayEvaluator
+from simcore.metrics.classes import size_classes
+from simcore.metrics.fidelity import fidelity
+from simcore.metrics.measures import Replay, jct
+from simcore.model.scenario import Scenario
+from simcore.workload.transforms import at_load, with_jitter
+
+JITTER_SECONDS = 60.0
+SPREAD = ("avg", "p50", "p95")
+
+
+class Check(NamedTuple):
+    kind: Literal["size", "jitter", "holdout", "blocks", "load"]  # `blocks` is `holdout` with its blocks
+    level: float = 0.0  # the seed of the jitter, or the load
+
+
+class Validator(ReplayEvaluator):
+    """Its first value is the 95th percentile of completion times. Groups are by level and block."""
+
+    def __init__(self, whole: Scenario, seen: int, check: Check, metrics: Sequence[str], max_events: int) -> None:
+        super().__init__(whole, metrics, max_events)
+        self._seen, self._check = seen, check
+
+    def _replayed(self) -> Scenario:
+        whole, (kind, level) = self._scenario, self._check
+        if kind == "size":
+            workload = whole.workload.take(slice(self._seen))
+        elif kind == "jitter":
+            workload = with_jitter(whole.workload, JITTER_SECONDS, np.random.default_rng(int(level)))
+        elif kind == "load":
+            workload = at_load(whole.workload, level, whole.cluster.capacity)
+        else:
+            return whole
+        return whole.with_jobs(workload)
+
+    def _measure(self, scenario: Scenario, replay: Replay) -> Result:
+        def values(among: np.ndarray) -> Values:
+            settling = float(np.percentile(jct(replay)[among], 95)) if among.any() else np.nan
+            return settling, *(scenario.measure(replay, metric, among) for metric in self._metrics)
+
+        jobs = len(scenario.workload)
+        position, groups = np.arange(jobs), {}
+        if self._check.kind == "size":
+            classes = size_classes(scenario.workload, scenario.family.size_column).values()
+            groups = {(index, -1): values(members) for index, members in enumerate(classes)}
+        for count in BLOCK_COUNTS if self._check.kind == "blocks" else ():
+            for block, (first, end) in enumerate(pairwise(block_edges(self._seen, jobs, count))):
+                groups[count, block] = values((first <= position) & (position < end))
+        # The whole log is replayed and only the later jobs are scored, so that they meet the real backlog.
+        return Result(values(position >= (self._seen if self._seen < jobs else 0)), groups=groups)
+
+
+class FidelityCheck(ReplayEvaluator):
+    """For each group, by label: its jobs, then the `SPREAD` of their recorded waits, then of the replayed."""
+
+    def _measure(self, scenario: Scenario, replay: Replay) -> Result:
+        groups = {
+            row["group"]: (row["jobs"], *(row[which][name] for which in ("recorded", "replayed") for name in SPREAD))
+            for row in fidelity(replay, scenario.family.size_column)
+        }
+        return Result(groups.get("all"), groups=groups)

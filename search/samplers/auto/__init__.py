@@ -1,0 +1,1 @@
+"""The default sampler, its surrogate and its neighbourhoods."""

@@ -1,0 +1,49 @@
+"""A run directory, read whole."""
+
+import json
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import pyarrow as pa
+
+from search.store import files, tables
+from search.store.manifest import read_manifest
+from simcore.inputs.errors import InputError
+from simcore.metrics.fidelity import Fidelity
+
+
+class Checks(NamedTuple):
+    """What validating a frontier gives."""
+
+    validation: pa.Table
+    fidelity: Fidelity  # the main baseline's replayed waits beside the recorded ones; empty if the log has none
+
+
+class Contents(NamedTuple):
+    directory: Path
+    manifest: dict[str, Any]
+    trials: pa.Table
+    baselines: pa.Table
+    checks: Checks
+
+
+def read_contents(directory: Path, manifest: dict[str, Any] | None = None) -> Contents:
+    """`manifest` stands in for one that is yet to be written."""
+    manifest = manifest or read_manifest(directory)
+    metrics = list(manifest["metrics"])
+    parts = [tables.TRIALS.read(part, metrics) for part in files.parts(directory)]
+    return Contents(
+        directory=directory,
+        manifest=manifest,
+        trials=pa.concat_tables([tables.TRIALS.schema(metrics).empty_table(), *parts]),
+        baselines=tables.BASELINES.read(directory / files.BASELINES, metrics),
+        checks=Checks(tables.VALIDATION.read(directory / files.VALIDATION, metrics), _fidelity(directory)),
+    )
+
+
+def _fidelity(directory: Path) -> Fidelity:
+    path = directory / files.FIDELITY
+    try:
+        return json.loads(path.read_bytes()) if path.exists() else []
+    except ValueError:
+        raise InputError(f"{path}: is damaged; remove it and {files.VALIDATION}, and run again") from None

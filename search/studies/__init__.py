@@ -1,0 +1,1 @@
+"""What is made of a stored run: its frontier, and whether its gains hold."""

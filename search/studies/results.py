@@ -1,0 +1,102 @@
+"""What a stored run found."""
+
+from collections.abc import Sequence
+from functools import cached_property
+from os import PathLike
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+
+from search.driver.staleness import staleness
+from search.frontier import picking
+from search.frontier.constraints import parse_constraint
+from search.frontier.coverage import coverage_table
+from search.frontier.objectives import MetricInfo, Objectives
+from search.store.contents import Checks, Contents, read_contents
+from search.studies.reference import read_reference
+from simcore.inputs.errors import InputError, shown
+
+
+class Results:
+    """A run's contents at one moment, as tables, with its frontier."""
+
+    def __init__(self, contents: Contents) -> None:
+        self._contents, self.directory, self.manifest = contents, contents.directory, contents.manifest
+        self.experiment: dict[str, Any] = self.manifest["experiment"]
+        self.metrics = {name: MetricInfo(**info) for name, info in self.manifest["metrics"].items()}
+        self.objectives = Objectives([self.metrics[name] for name in self.experiment["objectives"]])
+        trials = contents.trials.to_pandas()
+        position = pd.Categorical(trials["search"], categories=list(self.experiment["searches"])).codes
+        order = np.lexsort((trials["trial"], trials["seed"], position))
+        self.evaluations: pd.DataFrame = trials.iloc[order].reset_index(drop=True)
+        baselines = contents.baselines.to_pandas().set_index("baseline")
+        self.baselines: pd.DataFrame = baselines.loc[[x for x in self.experiment["baselines"] if x in baselines.index]]
+        self.frontier = picking.frontier_of(self.evaluations, self.objectives)
+        self.set_checks(contents.checks)
+
+    @classmethod
+    def read(cls, directory: Path) -> Self:
+        return cls(read_contents(directory))
+
+    def set_checks(self, checks: Checks) -> None:
+        self.validation: pd.DataFrame = checks.validation.to_pandas()
+        self.fidelity = checks.fidelity
+        rows = self.validation[self.validation["check"] == "holdout"].drop_duplicates("policy")
+        # The metrics on the held-out jobs of each policy that has been validated.
+        self.held_out: dict[str, dict[str, float]] = rows.set_index("policy")[list(self.metrics)].to_dict("index")
+
+    @property
+    def planned(self) -> int:
+        """How many evaluations the finished run has."""
+        return self.experiment["budget"] * len(self.experiment["seeds"]) * len(self.experiment["searches"])
+
+    @property
+    def main_baseline(self) -> str | None:
+        """The label of the baseline that gains are told against: the first that was evaluated."""
+        return next(iter(self.baselines.index[self.baselines["status"] == "ok"]), None)
+
+    @property
+    def knee(self) -> pd.Series:
+        return self.frontier.loc[picking.knee(self.frontier, self.objectives)]
+
+    @cached_property
+    def staleness(self) -> str | None:
+        """A warning, if this version would not give the stored values."""
+        reason = staleness(self._contents)
+        return reason and f"this run's values are out of date: {reason}"
+
+    def coverage(self, reference: str | PathLike[str] | pd.DataFrame | None = None) -> pd.DataFrame:
+        names = self.objectives.names
+        points = self.frontier[names].to_numpy(float) if reference is None else read_reference(reference, names)
+        return coverage_table(self.evaluations, self.objectives, points)
+
+    def pick(self, where: Sequence[str], best: str | None) -> pd.Series:
+        """The knee, or the best by one metric, on the frontier of the evaluations that meet `where`."""
+        candidates = self.evaluations[self.evaluations["status"] == "ok"]
+        if candidates.empty:
+            raise InputError(f"{self.directory}: no evaluation is feasible; loosen the constraints or raise the budget")
+        for text in where:
+            constraint = parse_constraint(text, list(self.baselines.index))
+            metric = self._metric(constraint.metric)
+            constraint.check_unit(metric.unit)
+            values = candidates[metric.name]
+            candidates = candidates[constraint.against(self.baselines.to_dict("index")).holds(values)]
+            if candidates.empty:
+                found = f"{metric.name} runs from {values.min():.6g} to {values.max():.6g} among those left"
+                raise InputError(f"no feasible policy meets {text!r}: {found}; loosen it")
+        if best is None:
+            frontier = picking.frontier_of(candidates, self.objectives)
+            return frontier.loc[picking.knee(frontier, self.objectives)]
+        widened = Objectives(list(dict.fromkeys([*self.objectives.metrics, self._metric(best)])))
+        frontier = picking.frontier_of(candidates, widened)
+        return frontier.loc[picking.best_by(frontier, self._metric(best), self.objectives)]
+
+    def _metric(self, name: str) -> MetricInfo:
+        if name not in self.metrics:
+            raise InputError(
+                f"unknown metric {shown(name)} for this run, which stored {', '.join(self.metrics)}; "
+                "to have another, list it under `metrics` and run with another --out"
+            )
+        return self.metrics[name]

@@ -1,0 +1,101 @@
+"""After the search: the replays that test its frontier."""
+
+import math
+from collections.abc import Iterator
+from functools import partial
+from typing import Any, NamedTuple
+
+import pyarrow as pa
+
+from search.driver.events import Failed, Listener
+from search.evaluation.protocol import Result
+from search.evaluation.validator import SPREAD, Check, FidelityCheck, Validator
+from search.execution.dispatcher import Dispatcher
+from search.experiment.plan import Plan
+from search.frontier.picking import even_sample, notable
+from search.store import tables
+from search.store.contents import Checks
+from search.studies.results import Results
+from simcore.metrics.fidelity import Fidelity
+
+JITTERS = 5
+MOST_POLICIES = 2_000  # of a larger frontier, an even sample is validated
+
+
+class _Request(NamedTuple):
+    policy: str
+    check: Check
+
+    @property
+    def stored_as(self) -> str:
+        return "holdout" if self.check.kind == "blocks" else self.check.kind
+
+
+def _requests(plan: Plan, results: Results) -> list[_Request]:
+    frontier, validation = results.frontier["policy"], plan.experiment.validation
+    picks = [frontier[row] for row in notable(results.frontier, results.objectives).values()]
+    baselines = results.baselines.loc[results.baselines["status"] == "ok", "policy"].tolist()
+    sample = even_sample(results.frontier, MOST_POLICIES)["policy"]
+    few, everyone = (list(dict.fromkeys(policies)) for policies in (picks + baselines, [*picks, *baselines, *sample]))
+    wanted = [_Request(policy, Check("size")) for policy in few]
+    jittered = dict.fromkeys(picks[:1] + baselines[:1])
+    wanted += [_Request(policy, Check("jitter", seed)) for policy in jittered for seed in range(JITTERS)]
+    if validation.holdout is not None:
+        wanted += [_Request(policy, Check("blocks" if policy in few else "holdout")) for policy in everyone]
+    return wanted + [_Request(policy, Check("load", load)) for load in validation.loads for policy in everyone]
+
+
+def is_validated(plan: Plan, results: Results) -> bool:
+    stored = set(zip(results.validation["policy"], results.validation["check"]))
+    return all((request.policy, request.stored_as) in stored for request in _requests(plan, results))
+
+
+def validate(plan: Plan, results: Results, dispatcher: Dispatcher, tell: Listener) -> Checks:
+    wanted, metrics, max_events = _requests(plan, results), list(plan.metrics), plan.experiment.max_events
+    answers: dict[_Request | None, Result] = {}
+
+    def deliver(request: _Request | None, policy: str, result: Result) -> None:
+        answers[request] = result
+        if result.error is not None:
+            tell(Failed(f"the {request.check.kind if request else 'fidelity'} check", policy, result))
+
+    for check in dict.fromkeys(request.check for request in wanted):
+        validator = Validator(plan.whole, len(plan.scenario.workload), check, metrics, max_events)
+        for request in (request for request in wanted if request.check == check):
+            dispatcher.request(
+                validator,
+                request.policy,
+                partial(deliver, request, request.policy),
+                alone=check.kind not in ("holdout", "load"),
+            )
+    if results.main_baseline is not None and "wait" in plan.whole.workload:
+        policy = results.baselines.at[results.main_baseline, "policy"]
+        dispatcher.request(
+            FidelityCheck(plan.whole, [], max_events), policy, partial(deliver, None, policy), alone=True
+        )
+    dispatcher.drain()
+    rows = [row for request in wanted for row in _rows(request, answers[request], ["settling_s", *metrics])]
+    return Checks(pa.Table.from_pylist(rows, tables.VALIDATION.schema(metrics)), _fidelity(answers.get(None)))
+
+
+def _rows(request: _Request, result: Result, names: list[str]) -> Iterator[dict[str, Any]]:
+    """A replay that failed still has a row, so that it is not asked for again."""
+    if request.check.kind != "size" or result.values is None:
+        values = dict(zip(names, result.values or [math.nan] * len(names)))
+        yield {"policy": request.policy, "check": request.stored_as, "level": request.check.level, "block": -1} | values
+    for (level, block), group in (result.groups or {}).items():
+        yield {"policy": request.policy, "check": request.check.kind, "level": level, "block": block} | dict(
+            zip(names, group)
+        )
+
+
+def _fidelity(result: Result | None) -> Fidelity:
+    return [
+        {
+            "group": label,
+            "jobs": jobs,
+            "recorded": dict(zip(SPREAD, waits)),
+            "replayed": dict(zip(SPREAD, waits[len(SPREAD) :])),
+        }
+        for label, (jobs, *waits) in (result.groups or {} if result else {}).items()
+    ]

@@ -1,0 +1,1 @@
+"""The policies that serve the queue in order and fill the gaps."""

@@ -1,0 +1,1 @@
+"""Between `slurm.conf` and the `slurm` policy."""

@@ -1,0 +1,1 @@
+"""What every policy works on: the queue, the running jobs, and what will be free."""

@@ -1,0 +1,141 @@
+"""The order of the queue. Each job has a key: the least goes first, and ties go by arrival."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from simcore.batch.engine.state import STARVED, Setup, State
+from simcore.batch.rules.checks import has_tiers, tier_of
+from simcore.batch.settings.cluster import BatchCluster
+from simcore.batch.settings.policies import BatchPolicy, Multifactor
+from simcore.kernel.jit import Record, step
+from simcore.workload.table import Workload
+
+FIXED, WFP, SCORE, MULTIFACTOR = 0, 1, 2, 3
+OVERDUE = -1e300
+
+
+class Priority(NamedTuple):
+    kind: int
+    base: np.ndarray  # by job: the part of its key that does not change; empty for arrival order
+    wait_weight: float = 0.0
+    horizon: float = np.inf  # the wait beyond which a job goes to the front, or at which its age factor is 1
+    fairshare_weight: float = 0.0
+
+
+def _steady_factors(factors: Multifactor, workload: Workload, cluster: BatchCluster) -> np.ndarray:
+    """The weighted size, partition and QOS factors."""
+    share = workload["nodes"] / cluster.capacity
+    if factors.small_relative_to_time:
+        share = share / np.ceil(workload["requested_time"] / 60)
+    total = factors.weight_size * (1 - share if factors.favor_small else share)
+    partitions = {name: partition.priority for name, partition in cluster.partitions.items()}
+    for weight, column, levels, usual in (
+        (factors.weight_partition, "queue", partitions, 1),
+        (factors.weight_qos, "qos", cluster.qos, 0),
+    ):
+        by_code = np.array([*(levels.get(name, usual) for name in workload.labels.get(column, ())), usual])
+        total = total + weight * by_code[workload.codes(column)] / max([1, *levels.values()])
+    return total
+
+
+def make_priority(policy: BatchPolicy, workload: Workload, cluster: BatchCluster) -> Priority:
+    request, nodes = workload["requested_time"], workload["nodes"]
+    if score := policy.score:
+        base = -score.nodes * np.log(nodes) - score.requested_time * np.log(request)
+        return Priority(
+            kind=SCORE,
+            base=base,
+            wait_weight=score.wait,
+            horizon=np.inf if score.front_after_s is None else score.front_after_s,
+        )
+    if factors := policy.multifactor:
+        base = _steady_factors(factors, workload, cluster)
+        return Priority(
+            kind=MULTIFACTOR,
+            base=base,
+            wait_weight=float(factors.weight_age),
+            horizon=factors.max_age_s or 1e-9,
+            fairshare_weight=float(factors.weight_fairshare),
+        )
+    if policy.priority == "sjf":
+        return Priority(FIXED, request.copy())
+    if policy.priority == "saf":
+        return Priority(FIXED, request * nodes)
+    return Priority(WFP if policy.priority == "wfp" else FIXED, np.empty(0))
+
+
+@step
+def in_arrival_order(priority: Priority) -> bool:
+    return priority.kind == FIXED and len(priority.base) == 0
+
+
+@step
+def enqueue(setup: Setup, state: State, job: int) -> None:
+    """Add a job at the tail. `place_newcomers` or `reorder` finds its place."""
+    entry, fixed = state.queue[state.clock.last], setup.priority.base
+    entry.job, entry.nodes, entry.request = job, setup.machine.jobs[job].nodes, setup.machine.jobs[job].request
+    entry.key = fixed[job] if len(fixed) else 0.0
+    state.clock.last += 1
+
+
+@step
+def _goes_after(setup: Setup, entry: Record, key: float, job: int) -> bool:
+    """Starved jobs lead, then higher tiers, then lower keys."""
+    if key != STARVED and entry.key != STARVED and tier_of(setup.site, entry.job) != tier_of(setup.site, job):
+        return tier_of(setup.site, entry.job) < tier_of(setup.site, job)
+    return entry.key > key or (entry.key == key and entry.job > job)
+
+
+@step
+def sort_queue(setup: Setup, state: State, begin: int, end: int) -> None:
+    """Insertion sort of the positions from `begin` to `end`; two jobs seldom swap more than once."""
+    queue = state.queue
+    for index in range(begin, end):
+        key, request, job, nodes = queue[index].key, queue[index].request, queue[index].job, queue[index].nodes
+        at = index
+        while at > state.clock.first and _goes_after(setup, queue[at - 1], key, job):
+            queue[at] = queue[at - 1]
+            at -= 1
+        if at < index:
+            queue[at].key, queue[at].request, queue[at].job, queue[at].nodes = key, request, job, nodes
+
+
+@step
+def place_newcomers(setup: Setup, state: State) -> None:
+    """Keep a queue whose keys never change in order."""
+    if setup.priority.kind == FIXED and (len(setup.priority.base) or has_tiers(setup.site)):
+        sort_queue(setup, state, state.clock.last - state.clock.fresh, state.clock.last)
+
+
+@step
+def _multifactor(setup: Setup, state: State, job: int, wait: float) -> float:
+    """Slurm's integer priority."""
+    priority = setup.priority
+    total = priority.base[job] + priority.wait_weight * min(wait / priority.horizon, 1.0)
+    if len(state.associations):
+        total += priority.fairshare_weight * state.associations[setup.tree.association_of[job]].factor
+    return min(max(np.floor(total), 1.0), 2.0**32 - 1)
+
+
+@step
+def reorder(setup: Setup, state: State, end: int) -> None:
+    """Bring keys that change with time up to date, as far as position `end`, and sort by them."""
+    priority, clock = setup.priority, state.clock
+    if priority.kind == FIXED:
+        return
+    for at in range(clock.first, end):
+        entry = state.queue[at]
+        if entry.key == STARVED:
+            continue
+        wait = clock.now - setup.machine.jobs[entry.job].submit
+        if priority.kind == WFP:
+            ratio = wait / entry.request
+            entry.key = max(-ratio * ratio * ratio * entry.nodes, OVERDUE)
+        elif priority.kind == MULTIFACTOR:
+            entry.key = -_multifactor(setup, state, entry.job, wait)
+        elif wait > priority.horizon:
+            entry.key = OVERDUE
+        else:
+            entry.key = priority.base[entry.job] - priority.wait_weight * np.log(1 + wait)
+    sort_queue(setup, state, clock.first + 1, end)

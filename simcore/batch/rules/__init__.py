@@ -1,0 +1,1 @@
+"""A site's limits, tiers, calendar and fair-share, as kernels look them up."""

@@ -1,0 +1,104 @@
+"""From the rules written in a cluster to the tables that kernels look them up in."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from simcore.batch.rules.checks import NoRules, SiteRules
+from simcore.batch.settings.cluster import BatchCluster
+from simcore.batch.settings.rules import Rule
+from simcore.inputs.dates import HOUR, MONDAY, WEEK_HOURS, seconds_since_1970
+from simcore.inputs.errors import KeyedError, at
+from simcore.inputs.limits import UNLIMITED
+from simcore.kernel.jit import NONE
+from simcore.workload.table import Workload
+
+
+class _Calendars(NamedTuple):
+    calendar_of: np.ndarray
+    until_open: np.ndarray
+    until_opening: np.ndarray
+
+
+def build_rules(workload: Workload, cluster: BatchCluster) -> SiteRules | NoRules:
+    if not (cluster.partitions or cluster.tiers or cluster.limits or cluster.start_hours or cluster.downtime):
+        return NoRules()
+    partition_of, tiers = np.full(len(workload), len(cluster.partitions)), np.zeros(len(workload))
+    for number, (name, partition) in enumerate(cluster.partitions.items()):
+        members = workload.among("queue", (name,))
+        partition_of[members], tiers[members] = number, partition.tier
+    for tier, members in zip(cluster.tiers, _members(workload, "tiers", cluster.tiers)):
+        tiers[members] += tier.tier
+    limits = np.array([[limit.jobs or UNLIMITED, limit.nodes or UNLIMITED] for limit in cluster.limits], np.int64)
+    week_offset = 0.0 if workload.origin is None else (workload.origin - MONDAY) % (WEEK_HOURS * HOUR)
+    calendars = _calendars(workload, cluster)
+    return SiteRules(
+        partitions=len(cluster.partitions) + 1,
+        partition_of=partition_of,
+        tiers=tiers,
+        counters=_counters(workload, cluster),
+        limits=limits.reshape(-1, 2),
+        calendar_of=calendars.calendar_of,
+        until_open=calendars.until_open,
+        until_opening=calendars.until_opening,
+        week_offset=week_offset,
+        downtime=_downtime(workload, cluster),
+        drain=cluster.drain,
+    )
+
+
+def _members(workload: Workload, key: str, rules: tuple[Rule, ...]) -> list[np.ndarray]:
+    members = []
+    for index, rule in enumerate(rules):
+        with at(key, index, "of"):
+            members.append(rule.of.members(workload, strict=False))
+    return members
+
+
+def _counters(workload: Workload, cluster: BatchCluster) -> np.ndarray:
+    counters, used = np.empty((len(workload), len(cluster.limits)), np.int32), 0
+    for index, (limit, members) in enumerate(zip(cluster.limits, _members(workload, "limits", cluster.limits))):
+        if limit.per != "all" and limit.per not in workload:
+            raise KeyedError(("limits", index, "per"), f"the log has no {limit.per} column")
+        owner = np.zeros(len(workload), np.int32) if limit.per == "all" else workload[limit.per]
+        counters[:, index] = np.where(members & (owner >= 0), used + owner, NONE)
+        used += max(int(owner.max()), 0) + 1
+    return counters
+
+
+def _hours_until(marked: Any) -> np.ndarray:
+    hours = np.flatnonzero(np.tile(marked, 2))
+    return hours[hours.searchsorted(np.arange(WEEK_HOURS))] - np.arange(WEEK_HOURS)
+
+
+def _calendars(workload: Workload, cluster: BatchCluster) -> _Calendars:
+    """A job under several rules may start only in the hours that they share."""
+    membership = np.zeros(len(workload), np.int64)
+    for bit, members in enumerate(_members(workload, "start_hours", cluster.start_hours)):
+        membership |= members.astype(np.int64) << bit
+    kinds, calendar_of = np.unique(membership, return_inverse=True)
+    is_open = np.ones((len(kinds), WEEK_HOURS), bool)
+    for bit, rule in enumerate(cluster.start_hours):
+        is_open[(kinds >> bit) & 1 == 1] &= rule.open_hours()
+    if not is_open.any(axis=1).all():
+        raise KeyedError(("start_hours",), "some jobs are left with no hour in which to start")
+    opens_next = (np.roll(is_open, -1, axis=1) & ~is_open).any(axis=0)
+    until_opening = _hours_until(opens_next) + 1 if opens_next.any() else np.zeros(WEEK_HOURS, np.int64)
+    return _Calendars(calendar_of, np.array([_hours_until(hours) for hours in is_open]), until_opening)
+
+
+def _downtime(workload: Workload, cluster: BatchCluster) -> np.ndarray:
+    def seconds(moment: float | str) -> float:
+        if not isinstance(moment, str):
+            return moment
+        if workload.origin is None:
+            raise KeyedError(("downtime",), "the log has no dates; give times since its first arrival, such as 12d")
+        return seconds_since_1970(moment) - workload.origin
+
+    outages: list[list[float]] = []
+    for begin, end in sorted((seconds(begin), seconds(end)) for begin, end in cluster.downtime):
+        if outages and begin <= outages[-1][1]:
+            outages[-1][1] = max(outages[-1][1], end)
+        else:
+            outages.append([begin, end])
+    return np.array([*outages, [np.inf, np.inf]])

@@ -1,0 +1,1 @@
+"""The batch cluster, its rules and its policies, as users write them."""

@@ -1,0 +1,162 @@
+"""The batch policies."""
+
+from collections.abc import Mapping
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import AfterValidator, Field, model_validator
+
+from simcore.inputs import limits
+from simcore.inputs.errors import InputError, KeyedError
+from simcore.inputs.models import Count, Fraction, Integer, Model, Number, Positive, Seconds, Seed
+from simcore.model.settings import Policy
+
+Weight = Annotated[Number, Field(ge=-1e6, le=1e6)]
+Many = Annotated[Count, Field(le=10**9)]
+
+
+class Score(Model):
+    """Weights on the logarithms of a job's wait, nodes and requested time. The highest sum goes first."""
+
+    wait: Weight = 1.0
+    nodes: Weight = 0.0
+    requested_time: Weight = -1.0
+    front_after_s: Seconds | None = None
+
+
+def _whole_minutes(seconds: float) -> float:
+    if seconds % 60:
+        raise InputError("Slurm counts this in whole minutes; round it")
+    return seconds
+
+
+Minutes = Annotated[Seconds, Field(le=3e8), AfterValidator(_whole_minutes)]
+SlurmWeight = Annotated[Integer, Field(ge=0, lt=2**32)]
+
+
+class Multifactor(Model):
+    """Slurm's PriorityWeightAge and the rest, with Slurm's defaults."""
+
+    weight_age: SlurmWeight = 0
+    weight_size: SlurmWeight = 0
+    weight_fairshare: SlurmWeight = 0
+    weight_partition: SlurmWeight = 0
+    weight_qos: SlurmWeight = 0
+    max_age_s: Minutes = 7 * 86400.0
+    half_life_s: Minutes = 7 * 86400.0
+    favor_small: bool = False
+    small_relative_to_time: bool = False
+
+
+class BatchPolicy(Policy):
+    priority: Literal["fcfs", "sjf", "saf", "wfp", "score", "multifactor"] = "fcfs"
+    score: Score | None = None
+    multifactor: Multifactor | None = None
+    power_knowledge: Literal["exact", "learned"] = "exact"
+    margin: Annotated[Positive, Field(le=100)] = 1.0
+    alpha: Annotated[Number, Field(gt=0, lt=1)] = 0.05
+
+    @model_validator(mode="before")
+    @classmethod
+    def _settings_apply(cls, data: Any) -> Any:
+        if isinstance(data, Mapping):
+            for name in ("score", "multifactor"):
+                if data.get(name) is not None and data.get("priority") != name:
+                    raise KeyedError((name,), f"has no effect without priority: {name}; add that")
+                if data.get(name) is None and data.get("priority") == name:
+                    return {**data, name: {}}
+        return data
+
+    def to_dict(self) -> dict[str, Any]:
+        return {"policy": self.policy, **self.model_dump(mode="json", exclude_defaults=True)}
+
+
+class Fcfs(BatchPolicy):
+    """Start jobs from the head of the queue while they fit."""
+
+    policy: Literal["fcfs"] = "fcfs"
+
+
+class Conservative(BatchPolicy):
+    """Every waiting job holds a reservation, which can only move earlier."""
+
+    policy: Literal["conservative"] = "conservative"
+
+
+class Slurm(BatchPolicy):
+    """Slurm's main and backfill schedulers. Keys are those of SchedulerParameters, so `bf_window` is in minutes."""
+
+    policy: Literal["slurm"] = "slurm"
+    backfill: bool = True
+    bf_interval: Annotated[Count, Field(le=10_800)] = 30
+    bf_max_job_test: Annotated[Count, Field(le=1_000_000)] = 500
+    bf_max_job_user: Annotated[Integer, Field(ge=0)] = 0
+    bf_resolution: Annotated[Count, Field(le=3600)] = 60
+    bf_window: Annotated[Count, Field(le=43_200)] = 1440
+    default_queue_depth: Many = 100
+
+    @model_validator(mode="after")
+    def _user_within_test(self) -> Self:
+        if self.bf_max_job_user > self.bf_max_job_test:
+            raise KeyedError(("bf_max_job_user",), f"may be at most bf_max_job_test ({self.bf_max_job_test})")
+        return self
+
+
+class Backfilling(BatchPolicy):
+    backfill_order: Literal["queue", "sjf"] = "queue"
+    backfill_depth: Many | None = None
+
+
+class Easy(Backfilling):
+    """Start later jobs too, if they do not delay the head of the queue."""
+
+    policy: Literal["easy"] = "easy"
+
+
+class Selector(Backfilling):
+    """Starts a subset of the first `window` jobs, then serves the rest of the queue."""
+
+    backfill: Literal["easy", "none"] = "easy"
+    window: Annotated[Count, Field(le=limits.WINDOW)] = 20
+    starvation_limit: Many = 50
+
+
+class Optimiser(Selector):
+    solver: Literal["auto", "exact", "genetic"] = "auto"
+    population: Annotated[Count, Field(ge=2, le=1000)] = 20
+    generations: Annotated[Count, Field(le=100_000)] = 500
+    mutation_rate: Fraction = 0.05
+    seed: Seed = 0
+
+
+class Bbsched(Optimiser):
+    """Chooses from the Pareto set of nodes and burst buffer (and local SSD) used."""
+
+    policy: Literal["bbsched"] = "bbsched"
+    decision_factor: Annotated[Number, Field(ge=0)] = 2.0
+
+
+class Weighted(Optimiser):
+    """Maximises a weighted sum of node and burst-buffer utilisation."""
+
+    policy: Literal["weighted"] = "weighted"
+    node_weight: Fraction = 0.5
+
+
+class Constrained(Optimiser):
+    """Maximises one resource; the others only limit."""
+
+    policy: Literal["constrained"] = "constrained"
+    maximize: Literal["nodes", "bb"] = "nodes"
+
+
+class PowerAware(Optimiser):
+    """Starts the most nodes that the power budget allows."""
+
+    policy: Literal["power_aware"] = "power_aware"
+    power_knowledge: Literal["exact", "learned"] = "learned"
+
+
+class BinPacking(Selector):
+    """Repeatedly starts the job whose demand best lines up with what is free."""
+
+    policy: Literal["bin_packing"] = "bin_packing"

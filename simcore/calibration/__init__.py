@@ -1,0 +1,1 @@
+"""Guessing a site's rules from its log."""

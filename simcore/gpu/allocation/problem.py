@@ -1,0 +1,109 @@
+"""What every GPU kernel is given, and the rules about speed and preemption that they share."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from simcore.gpu.settings import GpuCluster
+from simcore.kernel.jit import Record, record, records, step
+from simcore.workload.table import Workload
+
+NO_GPU = 1e-9  # a remainder this small goes to no job
+NO_WORK = 1e-6  # a job with less than this left has ended
+INSTANT = 1e-7  # seconds: events this close are simultaneous but for rounding
+
+JOB = record(
+    submit="f8",
+    size="f8",
+    estimate="f8",
+    max_gpus="f8",
+    top_speed="f8",  # on `max_gpus`
+    width="i4",  # `max_gpus`, or the whole cluster if that is less
+    model="i4",
+)
+HISTORY = record(start="f8", gained="f8", lost="f8", counted="f8", ready="f8", preemptions="i8")
+
+
+class Problem(NamedTuple):
+    jobs: np.ndarray
+    speedup: np.ndarray  # [model, whole GPUs]; model 0 is linear
+    gpus: int
+    restart: float
+    exact_sizes: bool
+
+
+class Outcome(NamedTuple):
+    end: np.ndarray
+    predicted_end: np.ndarray  # empty when no prediction is wanted
+    history: np.ndarray
+
+
+def build_problem(workload: Workload, cluster: GpuCluster) -> Problem:
+    size, max_gpus = workload["size"], workload["max_gpus"]
+    estimate = workload.columns.get("size_estimate", size)
+    models = workload.labels.get("model", ()) if workload.curves.points else ()
+    jobs = records(
+        JOB,
+        len(workload),
+        submit=workload["submit"],
+        size=size,
+        estimate=estimate,
+        max_gpus=max_gpus,
+        top_speed=workload.speedup(max_gpus),
+        width=np.minimum(max_gpus, cluster.gpus),
+        model=workload.codes("model") + 1 if models else 0,
+    )
+    codes, gpus = np.mgrid[-1 : len(models), : jobs["width"].max() + 2]
+    speedup = workload.curves.speedup(models, codes, gpus)
+    return Problem(
+        jobs=jobs,
+        speedup=speedup,
+        gpus=cluster.gpus,
+        restart=float(cluster.restart_s),
+        exact_sizes=bool((estimate == size).all()),
+    )
+
+
+def empty_outcome(jobs: int, predict: bool) -> Outcome:
+    return Outcome(np.empty(jobs), np.empty(jobs if predict else 0), np.empty(jobs, HISTORY))
+
+
+@step
+def speed(problem: Problem, model: int, gpus: float) -> float:
+    """Work done a second on a possibly fractional number of GPUs."""
+    whole = int(gpus)
+    below = problem.speedup[model, whole]
+    return below + (gpus - whole) * (problem.speedup[model, whole + 1] - below)
+
+
+@step
+def outlived(job: Record, left: float) -> float:
+    """The size believed of a job with `left` truly left: its estimate, doubled until it exceeds the work done."""
+    estimate = job.estimate
+    while estimate - (job.size - left) < NO_WORK:
+        estimate *= 2
+    return estimate
+
+
+@step
+def begin(history: Record) -> None:
+    history.start, history.lost, history.counted = np.inf, np.inf, np.inf
+    history.gained, history.ready, history.preemptions = 0.0, 0.0, 0
+
+
+@step
+def gain_gpus(history: Record, now: float, restart: float) -> None:
+    """The job goes from no GPUs to some. Losing and regaining them in one instant is not a preemption."""
+    history.start = min(history.start, now)
+    if history.lost == np.inf:
+        history.gained = now
+    elif history.lost < now - INSTANT:
+        history.gained, history.ready = now, now + restart
+        history.preemptions += history.counted != history.lost
+        history.counted = history.lost
+
+
+@step
+def lose_gpus(history: Record, now: float) -> None:
+    if history.gained < now - INSTANT:
+        history.lost = now

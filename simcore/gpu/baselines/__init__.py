@@ -1,0 +1,1 @@
+"""The policies that WFQ is compared with."""

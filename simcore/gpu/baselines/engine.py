@@ -1,0 +1,217 @@
+"""The kernel of the comparison policies, which divide the GPUs afresh at every event."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from simcore.gpu.allocation.problem import (
+    HISTORY,
+    NO_WORK,
+    Outcome,
+    Problem,
+    begin,
+    empty_outcome,
+    gain_gpus,
+    lose_gpus,
+    outlived,
+    speed,
+)
+from simcore.gpu.baselines.allocators import (
+    BID,
+    CLOCK,
+    RANK,
+    TASK,
+    AfsRule,
+    FairShareRule,
+    SrsfRule,
+    State,
+    ThemisRule,
+    allocate,
+)
+from simcore.gpu.settings import Afs, FairShare, Srsf, Themis
+from simcore.kernel.jit import NONE, kernel, routine, step
+
+
+class Memory(NamedTuple):
+    """The real state and the playout's, along the first axis."""
+
+    clocks: np.ndarray
+    tasks: np.ndarray
+    order: np.ndarray
+    running: np.ndarray
+    playout_history: np.ndarray
+
+
+def replay_reallocating(
+    problem: Problem, policy: Srsf | Themis | FairShare | Afs, playouts: bool, max_events: int
+) -> tuple[Outcome, int]:
+    """The outcome, and the number of events simulated. Past `max_events` the outcome is incomplete."""
+    jobs = len(problem.jobs)
+    memory = Memory(
+        clocks=np.zeros(2, CLOCK),
+        tasks=np.zeros((2, jobs), TASK),
+        order=np.empty((2, jobs), RANK),
+        running=np.empty((2, jobs), np.int64),
+        playout_history=np.empty(jobs, HISTORY),
+    )
+    outcome = empty_outcome(jobs, playouts)
+    return outcome, _replay(_rule(problem, policy), problem, memory, outcome, max_events)
+
+
+def _rule(problem: Problem, policy: Srsf | Themis | FairShare | Afs) -> Any:
+    if isinstance(policy, Themis):
+        return ThemisRule(policy.lease_s)
+    if isinstance(policy, Afs):
+        superlinear = bool((problem.speedup[:, 2:] > 2 * problem.speedup[:, 1:-1]).any())
+        return AfsRule(np.empty(len(problem.jobs), BID), superlinear)
+    return SrsfRule() if isinstance(policy, Srsf) else FairShareRule()
+
+
+@step
+def _progress_from(state: State, job: int) -> float:
+    return max(state.clock.now, state.history[job].ready) if state.keeps_history else state.clock.now
+
+
+@routine
+def _reallocate(rule: Any, problem: Problem, state: State) -> None:
+    clock = state.clock
+    for index in range(clock.running):
+        state.tasks[state.running[index]].held = 0.0
+        if state.keeps_history:
+            lose_gpus(state.history[state.running[index]], clock.now)
+    clock.running = 0
+    clock.events += 1
+    allocate(rule, problem, state)
+    for index in range(clock.running):
+        job = state.running[index]
+        state.tasks[job].rate = speed(problem, problem.jobs[job].model, state.tasks[job].held)
+        if state.keeps_history:
+            gain_gpus(state.history[job], clock.now, problem.restart)
+
+
+@step
+def _next_end(state: State) -> tuple[int, float]:
+    first, soonest = NONE, np.inf
+    for index in range(state.clock.running):
+        job = state.running[index]
+        end = _progress_from(state, job) + state.tasks[job].left / state.tasks[job].rate
+        if end < soonest:
+            first, soonest = job, end
+    return first, soonest
+
+
+@step
+def _remove(problem: Problem, state: State, job: int) -> None:
+    at = 0
+    while state.order[at].job != job:
+        at += 1
+    state.clock.present -= 1
+    state.clock.demand -= problem.jobs[job].width
+    for index in range(at, state.clock.present):
+        state.order[index] = state.order[index + 1]
+
+
+@routine
+def _advance(problem: Problem, state: State, horizon: float, end: np.ndarray) -> bool:
+    """Move to the next completion, or to `horizon` if that is sooner. Returns whether any job ended."""
+    clock, (first, soonest) = state.clock, _next_end(state)
+    then, present = min(soonest, horizon), state.clock.present
+    for index in range(clock.running):
+        job = state.running[index]
+        task = state.tasks[job]
+        task.left -= task.rate * max(then - _progress_from(state, job), 0.0)
+        if task.left < NO_WORK or (job == first and soonest <= horizon):
+            end[job] = then
+            _remove(problem, state, job)
+        elif task.left + task.surplus < NO_WORK:
+            task.believed_size = outlived(problem.jobs[job], task.left)
+            task.surplus = task.believed_size - problem.jobs[job].size
+    clock.crowd += present * (then - clock.now)
+    clock.now = then
+    return clock.present < present
+
+
+@step
+def _lease_end(rule: Any, problem: Problem, state: State) -> float:
+    """A new lease can change nothing while every job has all it can use."""
+    return state.clock.now + rule.lease if state.clock.demand > problem.gpus else np.inf
+
+
+@step
+def _copy_beliefs(real: State, copy: State) -> None:
+    for index in range(real.clock.present):
+        job = real.order[index].job
+        copy.order[index], copy.tasks[job] = real.order[index], real.tasks[job]
+        copy.tasks[job].left += copy.tasks[job].surplus
+        copy.tasks[job].surplus = 0.0
+        if copy.keeps_history:
+            copy.history[job] = real.history[job]
+    for index in range(real.clock.running):
+        copy.running[index] = real.running[index]
+
+
+@step
+def _admit(problem: Problem, state: State, job: int) -> None:
+    entry, task, clock = problem.jobs[job], state.tasks[job], state.clock
+    task.left, task.believed_size, task.crowd_at_arrival = entry.size, outlived(entry, entry.size), clock.crowd
+    task.surplus = task.believed_size - entry.size
+    state.order[clock.present].job = job
+    clock.present += 1
+    clock.demand += entry.width
+
+
+@step
+def _play(rule: Any, problem: Problem, copy: State, job: int, end: np.ndarray, max_events: int) -> None:
+    """Play the copy forward until `end[job]` is known. Other entries of `end` are overwritten."""
+    end[job] = NONE
+    while copy.clock.events <= max_events:
+        if copy.clock.demand <= problem.gpus:  # nothing can slow the job any more
+            end[job] = _progress_from(copy, job) + copy.tasks[job].left / copy.tasks[job].rate
+            return
+        _advance(problem, copy, _lease_end(rule, problem, copy), end)
+        if end[job] != NONE:
+            return
+        _reallocate(rule, problem, copy)
+
+
+@kernel
+def _replay(rule: Any, problem: Problem, memory: Memory, outcome: Outcome, max_events: int) -> int:
+    clocks, jobs, job = memory.clocks, problem.jobs, 0
+    real = State(
+        clock=clocks[0],
+        tasks=memory.tasks[0],
+        order=memory.order[0],
+        running=memory.running[0],
+        history=outcome.history,
+        keeps_history=np.bool_(True),
+    )
+    copy = State(
+        clock=clocks[1],
+        tasks=memory.tasks[1],
+        order=memory.order[1],
+        running=memory.running[1],
+        history=memory.playout_history,
+        keeps_history=problem.restart > 0,
+    )
+    while (job < len(jobs) or real.clock.present) and real.clock.events <= max_events:
+        submit = jobs[job].submit if job < len(jobs) else np.inf
+        ended = _advance(problem, real, min(submit, _lease_end(rule, problem, real)), outcome.end)
+        if ended or real.clock.now < submit:
+            _reallocate(rule, problem, real)
+            continue
+        begin(outcome.history[job])
+        if jobs[job].size < NO_WORK:
+            outcome.history[job].start = outcome.end[job] = submit
+        else:
+            _admit(problem, real, job)
+            _reallocate(rule, problem, real)
+            if len(outcome.predicted_end):
+                clocks[1] = clocks[0]
+                _copy_beliefs(real, copy)
+                # The playout borrows the real ends of jobs still present, which are yet to be written.
+                _play(rule, problem, copy, job, outcome.end, max_events)
+                real.clock.events = copy.clock.events
+        if len(outcome.predicted_end):
+            outcome.predicted_end[job] = outcome.end[job]
+        job += 1
+    return real.clock.events

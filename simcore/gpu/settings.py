@@ -1,0 +1,72 @@
+"""The GPU cluster and its policies."""
+
+from itertools import pairwise
+from typing import Annotated, Literal, Self
+
+from pydantic import Field, model_validator
+
+from simcore.inputs import limits
+from simcore.inputs.errors import KeyedError
+from simcore.inputs.models import Count, Fraction, Number, Positive, Seconds
+from simcore.model.settings import Cluster, Policy
+
+
+class GpuCluster(Cluster):
+    """Identical GPUs. A job that resumes from none holds its new ones `restart_s` without progress."""
+
+    gpus: Annotated[Count, Field(le=limits.GPUS)]
+    restart_s: Seconds = 0.0
+
+    @property
+    def capacity(self) -> int:
+        return self.gpus
+
+
+class Wfq(Policy):
+    """Weighted fair queues by job size, first in first out within each, with caps on inefficient jobs."""
+
+    policy: Literal["wfq"] = "wfq"
+    thresholds: tuple[Annotated[Number, Field(ge=0)], ...] = ()
+    weights: Annotated[tuple[Positive, ...], Field(min_length=1, max_length=limits.QUEUES)] = (1.0,)
+    min_efficiency: Fraction = 0.0
+    relax_step: Positive = 0.1
+
+    @model_validator(mode="after")
+    def _queues_agree(self) -> Self:
+        if len(self.weights) != len(self.thresholds) + 1:
+            count = len(self.thresholds)
+            raise KeyedError(("weights",), f"{count} thresholds need {count + 1} weights; got {len(self.weights)}")
+        if any(low > high for low, high in pairwise(self.thresholds)):
+            raise KeyedError(("thresholds",), "must be in ascending order")
+        return self
+
+
+class Fifo(Policy):
+    """Arrival order."""
+
+    policy: Literal["fifo"] = "fifo"
+
+
+class Srsf(Policy):
+    """Shortest remaining service first, as in Tiresias."""
+
+    policy: Literal["srsf"] = "srsf"
+
+
+class Themis(Policy):
+    """Worst expected finish-time fairness first, revisited `lease_s` after the last event."""
+
+    policy: Literal["themis"] = "themis"
+    lease_s: Annotated[Seconds, Field(gt=0)] = 600.0
+
+
+class FairShare(Policy):
+    """Max-min fair shares of the GPUs."""
+
+    policy: Literal["fair_share"] = "fair_share"
+
+
+class Afs(Policy):
+    """Whole GPUs, one at a time, to the job that gains most: apathetic future share."""
+
+    policy: Literal["afs"] = "afs"

@@ -1,0 +1,1 @@
+"""Weighted fair queueing, with a prediction for every job."""

@@ -1,0 +1,1 @@
+"""What users give us: errors, typed settings, dates, durations, files, and the bounds on them."""

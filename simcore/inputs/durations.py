@@ -1,0 +1,42 @@
+"""Numbers and durations as people and Slurm write them."""
+
+import math
+import re
+
+from simcore.inputs.errors import InputError, shown
+
+NUMBER = re.compile(r"[-+]?(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]+)?")
+
+_UNITS = {"": 1, "s": 1, "m": 60, "min": 60, "h": 3600, "d": 86400, "w": 604800}
+_WITH_UNIT = re.compile(r"((?:\d+\.?\d*|\.\d+)(?:e[+-]?\d{1,2})?)\s*(s|min|m|h|d|w|)", re.ASCII)
+_CLOCK = re.compile(r"(?:(\d{1,9})(?:-| days?,? ))?(?:(\d{1,9}):)?(\d{1,9}):(\d\d(?:\.\d+)?)", re.ASCII)
+
+
+def clock_seconds(text: str) -> float | None:
+    """The seconds in `[D-][HH:]MM:SS`, or None if `text` has another form."""
+    match = _CLOCK.fullmatch(text)
+    if match is None:
+        return None
+    days, hours, minutes, seconds = (float(part or 0) for part in match.groups())
+    return ((days * 24 + hours) * 60 + minutes) * 60 + seconds
+
+
+def parse_duration(text: str) -> float:
+    """The seconds in `3600`, `90m`, `4h`, `7d`, `12:00:00` or `1-12:00:00`."""
+    plain = text.strip().lower()
+    if match := _WITH_UNIT.fullmatch(plain):
+        return float(match[1]) * _UNITS[match[2]]
+    if plain.count(":") == 2 and (seconds := clock_seconds(plain)) is not None:
+        return seconds
+    raise InputError(f"{shown(text)} is not a duration; write seconds, or 90m, 4h, 7d or 1-12:00:00")
+
+
+def format_duration(seconds: float) -> str:
+    """Three significant figures, in the largest unit that reads well."""
+    if not math.isfinite(seconds):
+        return "-"
+    for unit, length, least in (("d", 86400, 2), ("h", 3600, 1), ("min", 60, 2)):
+        if abs(seconds) >= least * length:
+            count = seconds / length
+            return f"{count:.3g} {unit}" if abs(count) < 999 else f"{count:,.0f} {unit}"
+    return f"{seconds:.3g} s"

@@ -1,0 +1,138 @@
+"""How kernels are compiled.
+
+Kernels allocate nothing: their wrappers hand them every array. That lets them run without
+Numba's reference counting, whose atomic operations would otherwise dominate small steps.
+`fastmath` stays off, so that every worker computes the same bits.
+"""
+
+import inspect
+import logging
+import time
+from collections.abc import Callable
+from contextlib import ExitStack, suppress
+from pathlib import Path
+from typing import Any, TypeAlias, TypeVar, cast
+
+import numba
+import numpy as np
+from filelock import FileLock
+from llvmlite.binding import Linkage, parse_assembly
+from numba.core.codegen import JITCodeLibrary
+from numba.core.compiler import Compiler
+from numba.extending import overload
+
+from simcore.kernel.cache import cache_directory
+
+F = TypeVar("F", bound=Callable[..., Any])
+Record: TypeAlias = Any
+"""One element of a structured array. In a kernel it is a reference, with fields as attributes."""
+
+Flag: TypeAlias = bool | np.bool_
+"""Kernels pass constants as `np.bool_(True)`, since Numba compiles a routine again for each literal."""
+
+NONE = -1
+_log = logging.getLogger(__name__)
+
+_OPTIONS = {"nogil": True, "error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
+
+
+def kernel(function: F) -> F:
+    """Compile an entry point that Python calls."""
+    directory = cache_directory(function.__module__, Path(inspect.getfile(function)), numba.config.BOUNDSCHECK)
+    users_directory, numba.config.CACHE_DIR = numba.config.CACHE_DIR, str(directory)
+    try:
+        dispatcher = numba.njit(cache=True, **_OPTIONS)(function)
+    finally:
+        numba.config.CACHE_DIR = users_directory
+    load_or_compile = dispatcher.compile
+
+    def once_a_machine(signature: Any) -> Any:
+        # With a cold cache, one process compiles while the others wait to load its result.
+        # The lock is for the whole function because its signatures share one index file.
+        with ExitStack() as held:
+            with suppress(OSError):
+                held.enter_context(FileLock(Path(directory, f"{function.__module__}.{function.__name__}.lock")))
+            began = time.perf_counter()
+            compiled = load_or_compile(signature)
+        _log.debug("loaded or compiled the kernel of %s in %.2f s", function.__module__, time.perf_counter() - began)
+        return compiled
+
+    dispatcher.compile = once_a_machine
+    return cast(F, dispatcher)
+
+
+class _LinkOnlyLibrary(JITCodeLibrary):
+    """Code that exists only to be linked into a kernel, which is then optimised and emitted once.
+
+    Numba would optimise and emit every step, with all the steps below it, at every level of
+    nesting; that made compiling several times slower. This leans on Numba's internals, which is why
+    `pyproject.toml` bounds its version.
+    """
+
+    _final_module: Any
+
+    def _optimize_final_module(self) -> None:
+        self._shared_module = self._final_module.clone()
+        for function in self._shared_module.functions:
+            if not function.is_declaration and function.linkage == Linkage.external:
+                function.linkage = "linkonce_odr"
+        environments = [
+            str(variable) for variable in self._final_module.global_variables if "NumbaEnv" in variable.name
+        ]
+        self._final_module = parse_assembly(
+            "\n".join([str(self._codegen._create_empty_module(self.name)), *environments])
+        )
+
+
+class _LinkOnlyCompiler(Compiler):
+    def define_pipelines(self) -> Any:
+        self.state.library = _LinkOnlyLibrary(self.state.targetctx.codegen(), self.state.func_id.func_qualname)
+        return super().define_pipelines()
+
+
+_PART = {"no_cpython_wrapper": True, "pipeline_class": _LinkOnlyCompiler, **_OPTIONS}
+
+
+def step(function: F) -> F:
+    """Compile a part of a kernel into each of its callers. Python cannot call it."""
+    return cast(F, numba.njit(forceinline=True, **_PART)(function))
+
+
+def view(function: F) -> F:
+    """A step that returns a tuple with a record in it, which Numba can do only by splicing in its source."""
+    return cast(F, numba.njit(inline="always", **_OPTIONS)(function))
+
+
+def routine(function: F) -> F:
+    """Compile a large or seldom-run part of a kernel once, as a real call. Python cannot call it."""
+    return cast(F, numba.njit(**_PART)(function))
+
+
+def by_type(implementations: dict[type, Callable[..., Any]]) -> Callable[..., Any]:
+    """A step that is whichever implementation suits its first argument, a named tuple.
+
+    The choice is made when compiling, so a kernel pays only for the implementation it uses.
+    """
+
+    def chosen(*arguments: Any) -> Any:
+        raise NotImplementedError("only kernels can call this")
+
+    @overload(chosen, strict=False, jit_options={"forceinline": True, **_PART})
+    def _choose(*arguments: Any) -> Any:
+        implementation = implementations[arguments[0].instance_class]
+        return lambda *arguments: implementation(*arguments)
+
+    return chosen
+
+
+def record(**fields: Any) -> np.dtype:
+    """An aligned structured type."""
+    return np.dtype(list(fields.items()), align=True)
+
+
+def records(dtype: np.dtype, shape: int | tuple[int, ...], **columns: Any) -> np.ndarray:
+    """A structured array, zero but for the given columns."""
+    table = np.zeros(shape, dtype)
+    for name, values in columns.items():
+        table[name] = values
+    return table

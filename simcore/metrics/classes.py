@@ -1,0 +1,66 @@
+"""Named classes of jobs, to which a metric can be narrowed: `wait.avg@small`."""
+
+from typing import Annotated, Any
+
+import numpy as np
+from pydantic import BeforeValidator
+
+from simcore.inputs.durations import format_duration
+from simcore.inputs.errors import KeyedError, unknown
+from simcore.inputs.models import Model, Number, Seconds
+from simcore.workload.table import Workload
+
+_SIZE_CLASSES = 5
+
+
+def _listed(value: Any) -> Any:
+    return value if isinstance(value, list | tuple) else [value]
+
+
+Names = Annotated[tuple[str, ...], BeforeValidator(_listed)]
+Counts = tuple[Number | None, Number | None]
+Durations = tuple[Seconds | None, Seconds | None]
+
+
+class JobClass(Model):
+    """The jobs that meet every condition. A range includes both ends, and `null` leaves one open."""
+
+    nodes: Counts | None = None
+    max_gpus: Counts | None = None
+    size: Durations | None = None
+    runtime: Durations | None = None
+    requested_time: Durations | None = None
+    queue: Names | None = None
+    qos: Names | None = None
+    group: Names | None = None
+    user: Names | None = None
+
+    def members(self, workload: Workload, strict: bool = True) -> np.ndarray:
+        """If `strict`, a name that no job has is an error."""
+        inside = np.ones(len(workload), bool)
+        for column in JobClass.model_fields:
+            condition = getattr(self, column)
+            if condition is None:
+                continue
+            if column not in workload:
+                raise KeyedError((column,), f"the log has no {column} column")
+            if column in workload.labels:
+                for name in set(condition) - set(workload.labels[column]) if strict else ():
+                    raise KeyedError((column,), unknown(column, name, workload.labels[column]))
+                inside &= workload.among(column, condition)
+            else:
+                low, high = condition
+                inside &= (workload[column] >= (low or 0)) & (workload[column] <= (np.inf if high is None else high))
+        return inside
+
+
+def size_classes(workload: Workload, column: str) -> dict[str, np.ndarray]:
+    """The jobs of a few classes of `column`, by label. Classes are equally wide on a log scale, but for outliers."""
+    sizes, show = workload[column], format_duration if column == "size" else "{:,.0f}".format
+    least, most = np.percentile(sizes, [2, 99.5])
+    inner = [float(f"{edge:.2g}") for edge in np.geomspace(least, most, _SIZE_CLASSES + 1)[1:-1]]
+    index, classes = np.searchsorted(inner, sizes), {}
+    for members in (index == number for number in np.unique(index)):
+        low, high = show(sizes[members].min()), show(sizes[members].max())
+        classes[low if low == high else f"{low} to {high}"] = members
+    return classes

@@ -1,0 +1,92 @@
+"""What each family of schedulers offers to the rest of the product."""
+
+from collections.abc import Callable, Hashable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, NamedTuple, Protocol
+
+import numpy as np
+
+from simcore.metrics.measures import Quantity, Replay
+from simcore.model.settings import Cluster, ClusterLike, Policy, PolicyLike
+from simcore.workload.readers.sheet import Sheet
+from simcore.workload.table import Workload
+
+
+class Simulator(Protocol):
+    """One workload on one cluster, ready to be replayed under any of the family's policies."""
+
+    workload: Workload  # without the jobs that this cluster cannot run
+
+    def check(self, policy: Any) -> None:
+        """Raise an input error if the policy needs something that the workload or cluster lacks."""
+
+    def signature(self, policy: Any) -> Hashable:
+        """Equal for policies that must give the same replay here."""
+
+    def replay(self, policy: Any, playouts: bool, max_events: int) -> Replay:
+        """Raises `WorkLimitError` past `max_events` simulated events, those of playouts included."""
+
+
+class Correction(NamedTuple):
+    """A wrong result that has been put right since a release. Each raises its family's revision by one."""
+
+    what: str  # completes "since this run was stored, ..."
+    touches: Callable[[Any], bool] = lambda policy: True  # whether it can change a typed policy's results
+
+
+class Configuration(NamedTuple):
+    """The file that the real scheduler is configured by."""
+
+    format: str  # its name in `pick --format`
+    recognises: Callable[[Path], bool]
+    read: Callable[[Path], dict[str, Any]]  # plain values, with the `policy` it sets and what is `not_modelled`
+    write: Callable[[Mapping[str, Any], Mapping[str, Any] | None], str]  # a policy, against what `read` gave
+
+
+class Snapshots(NamedTuple):
+    """How a table of running and queued jobs is played forward."""
+
+    columns: Callable[[Sheet, dict[str, str]], dict[str, str]]  # fills in cells; gives the mapping to read them by
+    play: Callable[[Workload, np.ndarray, float, ClusterLike, PolicyLike], tuple[np.ndarray, np.ndarray]]
+
+
+class Starter(NamedTuple):
+    """What `init` proposes for one log, beyond the family's usual."""
+
+    space: str | None = None
+    baselines: tuple[str, ...] = ()  # policies to put first
+    comments: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Family:
+    """All that code outside a family's folder knows of it."""
+
+    name: str
+    cluster: type[Cluster]
+    policies: Mapping[str, type[Policy]]
+    quantities: Mapping[str, Quantity]
+    simulator: Callable[[Workload, Any], Simulator]
+    objectives: tuple[str, ...]  # what `init` proposes
+    baselines: Mapping[str, Mapping[str, Any]]  # the first is the one that gains are told against
+    summary: tuple[str, ...]  # what `simulate` prints, where it can be measured
+    size_column: str  # what makes a job big
+    job_columns: tuple[str, ...] = ()  # entries of `Replay.extra` in `Schedule.jobs`
+    always_predicts: bool = False
+    sized_by_log: bool = False  # whether the size that a log states is a size for this family's cluster
+    queues_requests: bool = False  # whether a job waits for units that it then holds for a time that it requested
+    corrections: tuple[Correction, ...] = ()  # oldest first, and only ever added to
+    configuration: Configuration | None = None
+    snapshots: Snapshots | None = None
+    # A cluster for a log that comes without one, and where it came from; None if the log is not this family's kind.
+    guess_cluster: Callable[[Workload], tuple[dict[str, Any], str] | None] = lambda workload: None
+    starter: Callable[[Workload, bool], Starter] = lambda workload, has_site_file: Starter()
+
+    @property
+    def revision(self) -> int:
+        return 1 + len(self.corrections)
+
+
+def by_name(*policies: type[Policy]) -> dict[str, type[Policy]]:
+    return {policy.model_fields["policy"].default: policy for policy in policies}

@@ -1,0 +1,123 @@
+"""The families by name, and finding that of a cluster or a policy."""
+
+import json
+from collections.abc import Mapping
+from importlib import import_module
+from typing import Any, NamedTuple
+
+from simcore.inputs.errors import InputError, KeyedError, at, shown, unknown
+from simcore.inputs.models import parse
+from simcore.model.family import Family
+from simcore.model.settings import Cluster, ClusterLike, Policy
+from simcore.workload.table import Workload
+
+
+class Entry(NamedTuple):
+    """A family is imported when it is first needed."""
+
+    name: str
+    module: str  # which has it as `FAMILY`
+    size_key: str | None = None  # a cluster that has this key, and no `family`, is this family's
+
+    def load(self) -> Family:
+        return import_module(self.module).FAMILY
+
+
+ENTRIES: dict[str, Entry] = {}
+
+
+def register(entry: Entry) -> None:
+    ENTRIES[entry.name] = entry
+
+
+register(Entry("gpu", "simcore.gpu.family", "gpus"))
+register(Entry("batch", "simcore.batch.family", "nodes"))
+register(Entry("placement", "simcore.placement.family", "machines"))
+
+
+def all_families() -> dict[str, Family]:
+    """By name."""
+    return {name: entry.load() for name, entry in ENTRIES.items()}
+
+
+def family_named(name: Any) -> Family:
+    if not isinstance(name, str) or name not in ENTRIES:
+        raise InputError(unknown("family", name, ENTRIES))
+    return ENTRIES[name].load()
+
+
+def family_of(cluster: ClusterLike) -> Family:
+    """The one that the cluster's `family` key names, or else the one that its size key does."""
+    if isinstance(cluster, Cluster):
+        return next(family for family in map(Entry.load, ENTRIES.values()) if isinstance(cluster, family.cluster))
+    if not isinstance(cluster, Mapping):
+        raise InputError(f"a cluster is a mapping such as {{gpus: 64}}; got {shown(cluster)}")
+    if "family" in cluster:
+        with at("family"):
+            return family_named(cluster["family"])
+    by_key = {entry.size_key: entry for entry in ENTRIES.values() if entry.size_key}
+    keys = [key for key in by_key if key in cluster]
+    if not keys and cluster:
+        raise InputError(f"a cluster needs its size: {unknown('key', next(iter(cluster)), by_key)}")
+    if len(keys) != 1:
+        raise InputError(f"a cluster is sized by exactly one of {', '.join(by_key)}")
+    return by_key[keys[0]].load()
+
+
+def parse_cluster(cluster: ClusterLike) -> Cluster:
+    model = family_of(cluster).cluster
+    return parse(
+        model, {k: v for k, v in cluster.items() if k != "family"} if isinstance(cluster, Mapping) else cluster
+    )
+
+
+def cluster_settings(cluster: Cluster, **options: Any) -> dict[str, Any]:
+    """A mapping that `parse_cluster` turns back, with a `family` if no size key tells it. `options` are pydantic's."""
+    entry = ENTRIES[family_of(cluster).name]
+    settings = cluster.model_dump(mode="json", **options) if options else cluster.to_dict()
+    return settings if entry.size_key else {"family": entry.name, **settings}
+
+
+def family_running(policy: Any) -> Family:
+    """The first that has a policy of this name."""
+    name, families = _name(policy), all_families().values()
+    for family in families:
+        if name in family.policies:
+            return family
+    raise InputError(unknown("policy", name, [known for family in families for known in family.policies]))
+
+
+def size_key(policy: Any) -> str:
+    """The key that sizes the clusters on which `policy` runs, or else `cluster`."""
+    return ENTRIES[family_running(policy).name].size_key or "cluster"
+
+
+def guess_cluster(workload: Workload) -> tuple[dict[str, Any], str]:
+    """A cluster for a log that comes without one, and a comment on where it came from."""
+    return next(filter(None, (family.guess_cluster(workload) for family in all_families().values())))
+
+
+def parse_policy(policy: Policy | Mapping[str, Any] | str, family: Family) -> Policy:
+    """A typed policy of `family`, from a model, a mapping, a bare name or the JSON that a run stores."""
+    if isinstance(policy, str) and policy.startswith("{"):
+        try:
+            policy = json.loads(policy)
+        except ValueError:
+            raise InputError(f"{shown(policy)} is neither a policy's name nor JSON") from None
+    name = _name(policy)
+    if name not in family.policies:
+        key = size_key(policy)
+        raise InputError(f"{name} schedules a cluster sized by {key}; this one runs {', '.join(family.policies)}")
+    return parse(family.policies[name], {} if isinstance(policy, str) else policy)
+
+
+def _name(policy: Any) -> str:
+    if isinstance(policy, Policy):
+        return policy.policy
+    if isinstance(policy, str):
+        return policy
+    if not isinstance(policy, Mapping):
+        raise InputError(f"a policy is a name or a mapping such as {{policy: fifo}}; got {shown(policy)}")
+    if not isinstance(policy.get("policy"), str):
+        raise KeyedError(("policy",), "this key is required; it names the scheduler, as in policy: wfq")
+    return policy["policy"]

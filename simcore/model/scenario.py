@@ -1,0 +1,78 @@
+"""A workload on a cluster, ready to be replayed and measured."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import numpy as np
+
+from simcore.inputs.errors import InputError, at, unknown
+from simcore.inputs.limits import UNLIMITED
+from simcore.inputs.models import parse
+from simcore.metrics.classes import JobClass
+from simcore.metrics.measures import Metric, Replay, Scope, parse_metric
+from simcore.model.registry import ENTRIES, Entry, family_of, parse_cluster, parse_policy, register
+from simcore.model.settings import Cluster, ClusterLike, Policy, PolicyLike
+from simcore.workload.table import Workload, as_workload
+
+
+class Scenario:
+    """A workload on a cluster, checked once, with the classes of jobs that metrics may name."""
+
+    def __init__(self, workload: Workload, cluster: ClusterLike, classes: Mapping[str, Any] | None = None) -> None:
+        workload = as_workload(workload)
+        with at("cluster"):
+            self.family = family_of(cluster)
+            self.cluster = parse_cluster(cluster).sized(workload.capacity)
+            self.simulator = self.family.simulator(workload, self.cluster)
+        self.workload = self.simulator.workload
+        self.classes, self._members = dict(classes or {}), {}
+        for name, job_class in self.classes.items():
+            with at("classes", name):
+                self._members[name] = parse(JobClass, job_class).members(self.workload)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A worker builds its own tables, and may not have heard of the family."""
+        return _rebuild, (ENTRIES[self.family.name], self.workload, self.cluster, self.classes)
+
+    def with_jobs(self, workload: Workload) -> "Scenario":
+        """The same cluster and classes, for another workload."""
+        return Scenario(workload, self.cluster, self.classes)
+
+    def policy(self, policy: PolicyLike) -> Policy:
+        parsed = parse_policy(policy, self.family)
+        self.simulator.check(parsed)
+        return parsed
+
+    def metric(self, name: str) -> Metric:
+        """The metric called `name`, if it can be measured here."""
+        metric = parse_metric(name, self.family.quantities)
+        for column in metric.quantity.columns:
+            if column not in self.workload:
+                raise InputError(f"{name} needs a {column} column, which the workload lacks")
+        for resource in metric.quantity.resources:
+            if getattr(self.cluster, resource) is None:
+                raise InputError(f"{name} needs {resource} in the cluster; add it")
+        if metric.job_class is not None:
+            if metric.job_class not in self._members:
+                raise InputError(f"{name}: {unknown('class', metric.job_class, self._members)}; see `classes`")
+            if not self._members[metric.job_class].any():
+                raise InputError(f"{name}: no job is in the class {metric.job_class}; widen it")
+        return metric
+
+    def replay(self, policy: Policy, metrics: Iterable[Metric], max_events: int = UNLIMITED) -> Replay:
+        """A replay with all that `metrics` need, and no more."""
+        return self.simulator.replay(policy, any(metric.quantity.needs_playouts for metric in metrics), max_events)
+
+    def measure(self, replay: Replay, metric: Metric, among: np.ndarray | None = None) -> float:
+        """The metric over the jobs that `among` marks, or over all. NaN if that leaves none."""
+        if metric.job_class is not None:
+            members = self._members[metric.job_class]
+            among = members if among is None else among & members
+        if among is None:
+            return metric.value(replay, Scope())
+        return metric.value(replay, Scope(among)) if among.any() else float("nan")
+
+
+def _rebuild(entry: Entry, workload: Workload, cluster: Cluster, classes: Mapping[str, Any]) -> Scenario:
+    register(entry)
+    return Scenario(workload, cluster, classes)

@@ -1,0 +1,154 @@
+"""Replaying a workload under policies, and measuring the result."""
+
+from collections.abc import Hashable, Iterable, Mapping, Sequence
+from dataclasses import replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from simcore.inputs.errors import InputError, at
+from simcore.inputs.limits import UNLIMITED
+from simcore.metrics.fidelity import Fidelity, fidelity
+from simcore.model.scenario import Scenario
+from simcore.model.settings import ClusterLike, Policy, PolicyLike
+from simcore.workload.table import Workload
+
+
+class Schedule:
+    """One replay: `jobs` says when each job ran, and `metric` measures it."""
+
+    def __init__(self, scenario: Scenario, policy: Policy, playouts: bool) -> None:
+        self._scenario, self._policy, self._has_playouts = scenario, policy, playouts
+        self._replay = scenario.simulator.replay(policy, playouts, UNLIMITED)
+
+    @cached_property
+    def jobs(self) -> pd.DataFrame:
+        """`job_id`, `submit`, `start` and `end`, and `predicted_end` for GPU policies."""
+        replay = self._replay
+        columns = {name: replay.workload[name] for name in ("job_id", "submit")}
+        extra = {name: replay.extra[name] for name in self._scenario.family.job_columns}
+        return pd.DataFrame({**columns, "start": replay.start, "end": replay.end, **extra})
+
+    @property
+    def dropped(self) -> dict[str, int]:
+        """Jobs left out by reading or because they cannot fit the cluster, counted by reason."""
+        return dict(self._scenario.workload.dropped)
+
+    @property
+    def notices(self) -> tuple[str, ...]:
+        """What was assumed or changed in reading and replaying, such as runs cut to their requests."""
+        return self._scenario.workload.notices
+
+    def as_recorded(self) -> Workload:
+        """The jobs as a log of this schedule would have recorded them, with its waits and run times.
+
+        Example:
+            >>> import pandas as pd, simcore
+            >>> jobs = simcore.read_workload(pd.DataFrame({"submit": [0, 5], "runtime": [60, 30], "nodes": [2, 1]}))
+            >>> simcore.simulate(jobs, {"nodes": 2}, "easy").as_recorded().jobs["wait"].tolist()
+            [0.0, 55.0]
+        """
+        replay = self._replay
+        jobs = replay.workload.with_columns(
+            wait=replay.start - replay.workload["submit"], runtime=replay.end - replay.start
+        )
+        return replace(jobs, capacity=self._scenario.cluster.capacity)
+
+    def fidelity(self) -> Fidelity:
+        """Recorded beside replayed waits, for all jobs, by size and by queue. Empty if the log records none.
+
+        Example:
+            >>> import pandas as pd, simcore
+            >>> jobs = simcore.read_workload(pd.DataFrame({"submit": [0, 5], "runtime": [60, 30], "nodes": [2, 1]}))
+            >>> log = simcore.simulate(jobs, {"nodes": 2}, "easy").as_recorded()
+            >>> overall = simcore.simulate(log, {"nodes": 3}, "easy").fidelity()[0]
+            >>> overall["recorded"]["avg"], overall["replayed"]["avg"]
+            (27.5, 0.0)
+        """
+        return fidelity(self._replay, self._scenario.family.size_column)
+
+    def metric(self, name: str) -> float:
+        """The value of a metric.
+
+        Args:
+            name: Such as `jct.avg` or `wait.p99`.
+
+        Example:
+            >>> import pandas as pd, simcore
+            >>> jobs = simcore.read_workload(pd.DataFrame({"submit": [0, 5], "runtime": [60, 30], "nodes": [2, 1]}))
+            >>> simcore.simulate(jobs, {"nodes": 2}, "easy").metric("wait.avg")
+            27.5
+        """
+        metric = self._scenario.metric(name)
+        if metric.quantity.needs_playouts and not self._has_playouts:
+            self._replay, self._has_playouts = self._scenario.replay(self._policy, [metric]), True
+        return self._scenario.measure(self._replay, metric)
+
+
+def simulate(
+    workload: Workload, cluster: ClusterLike, policy: PolicyLike, *, classes: Mapping[str, Any] | None = None
+) -> Schedule:
+    """Replay a workload under one policy.
+
+    Args:
+        workload: From `read_workload` or `build_workload`.
+        cluster: A mapping such as `{"nodes": 64}`, or a typed model.
+        policy: A name, a mapping such as `{"policy": "easy", "priority": "sjf"}`, or a typed model.
+        classes: Classes of jobs, by name, to which `@name` narrows a metric.
+
+    Example:
+        >>> import pandas as pd, simcore
+        >>> jobs = simcore.read_workload(pd.DataFrame({"submit": [0, 5], "runtime": [60, 30], "nodes": [2, 1]}))
+        >>> simcore.simulate(jobs, {"nodes": 2}, "easy").jobs["start"].tolist()
+        [0.0, 60.0]
+    """
+    scenario = Scenario(workload, cluster, classes)
+    return Schedule(scenario, scenario.policy(policy), scenario.family.always_predicts)
+
+
+def evaluate(
+    workload: Workload,
+    cluster: ClusterLike,
+    policies: Iterable[PolicyLike],
+    metrics: Sequence[str],
+    *,
+    classes: Mapping[str, Any] | None = None,
+) -> pd.DataFrame:
+    """A row for each policy, in order, and a column for each metric.
+
+    Runs on one thread and computes only what the metrics need. Policies that must behave alike on
+    this workload are replayed once; nothing is remembered after the call.
+
+    Args:
+        workload: From `read_workload` or `build_workload`.
+        cluster: A mapping such as `{"nodes": 64}`, or a typed model.
+        policies: Each a name, a mapping or a typed model.
+        metrics: Names such as `wait.avg`.
+        classes: Classes of jobs, by name, to which `@name` narrows a metric.
+
+    Example:
+        >>> import pandas as pd, simcore
+        >>> jobs = simcore.read_workload(pd.DataFrame({"submit": [0, 5], "runtime": [60, 30], "nodes": [2, 1]}))
+        >>> simcore.evaluate(jobs, {"nodes": 2}, ["fcfs", "easy"], ["wait.max"])["wait.max"].tolist()
+        [55.0, 55.0]
+    """
+    if isinstance(policies, Mapping | Policy | str) or isinstance(metrics, str):
+        raise InputError("evaluate takes a list of policies and a list of metrics; put single ones in brackets")
+    scenario = Scenario(workload, cluster, classes)
+    wanted = [scenario.metric(name) for name in metrics]
+    parsed = []
+    for index, policy in enumerate(policies):
+        with at("policies", index):
+            parsed.append(scenario.policy(policy))
+    rows = np.empty((len(parsed), len(wanted)))
+    first_row: dict[Hashable, int] = {}
+    for row, policy in enumerate(parsed):
+        twin = first_row.setdefault(scenario.simulator.signature(policy), row)
+        if twin == row:
+            replay = scenario.replay(policy, wanted)
+            rows[row] = [scenario.measure(replay, metric) for metric in wanted]
+        else:
+            rows[row] = rows[twin]
+    return pd.DataFrame(rows, columns=list(metrics))

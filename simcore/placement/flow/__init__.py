@@ -1,0 +1,1 @@
+"""Min-cost flow: the graph and its solvers."""

@@ -1,0 +1,94 @@
+"""The relaxation method of Bertsekas and Tseng.
+
+From a node with excess, a set grows along arcs of zero reduced cost. Either it reaches a deficit, and flow
+is sent there, or it holds more excess than those arcs can carry out of it, and its prices can fall.
+"""
+
+import numpy as np
+
+from simcore.kernel.jit import NONE, routine, step
+from simcore.placement.flow.graph import Graph, activate, activate_all, next_active, push, tail_of
+
+_FAR = 2**63 - 1
+
+
+@step
+def _augment(graph: Graph, source: int, deficit: int) -> None:
+    amount, node = min(graph.nodes[source].excess, -graph.nodes[deficit].excess), deficit
+    while node != source:
+        amount, node = (
+            min(amount, graph.arcs[graph.nodes[node].current].residual),
+            tail_of(graph, graph.nodes[node].current),
+        )
+    node = deficit
+    while node != source:
+        push(graph, graph.nodes[node].current, amount)
+        node = tail_of(graph, graph.nodes[node].current)
+
+
+@step
+def _ascend(graph: Graph, size: int) -> None:
+    """Fill the balanced arcs that leave the set, and lower its prices until another is balanced."""
+    nodes, drop = graph.nodes, _FAR
+    for index in range(size):
+        member = nodes[graph.members[index]]
+        arc = member.first
+        while arc != NONE:
+            this = graph.arcs[arc]
+            following, cost = this.next, this.cost + member.price - nodes[this.head].price
+            if not nodes[this.head].inside:
+                if cost:
+                    drop = min(drop, cost)
+                else:
+                    push(graph, arc, this.residual)
+                    activate(graph, this.head)
+            arc = following
+    for index in range(size):
+        nodes[graph.members[index]].price -= drop
+
+
+@step
+def _iterate(graph: Graph, source: int) -> None:
+    """The set grows depth first, which finds a free machine without scanning every rack."""
+    nodes, meta = graph.nodes, graph.meta[0]
+    meta.stamp += 1
+    nodes[source].seen, nodes[source].inflow, graph.stack[0] = meta.stamp, 0, source
+    height, size, surplus, outlet, deficit = 1, 0, 0, 0, NONE
+    while surplus <= outlet and deficit == NONE:
+        height -= 1
+        graph.members[size], member = graph.stack[height], nodes[graph.stack[height]]
+        size, surplus, outlet, member.inside = size + 1, surplus + member.excess, outlet - member.inflow, True
+        arc = member.first
+        while arc != NONE and deficit == NONE:
+            this = graph.arcs[arc]
+            other = nodes[this.head]
+            if this.cost + member.price == other.price and not other.inside:
+                if other.seen != meta.stamp:
+                    other.seen, other.inflow, other.current, graph.stack[height] = meta.stamp, 0, arc, this.head
+                    height += 1
+                    deficit = this.head if other.excess < 0 else NONE
+                other.inflow += this.residual
+                outlet += this.residual
+            arc = this.next
+            meta.work += 1
+    if deficit == NONE:
+        _ascend(graph, size)
+    else:
+        _augment(graph, source, deficit)
+    for index in range(size):
+        nodes[graph.members[index]].inside = False
+    meta.work += size
+
+
+@routine
+def relax(graph: Graph, limit: np.ndarray) -> bool:
+    """Solve a feasible problem. Returns False, in a state fit to resume from, once its work passes `limit[0]`."""
+    meta = graph.meta[0]
+    activate_all(graph)
+    while meta.waiting:
+        node = next_active(graph)
+        while graph.nodes[node].excess > 0:
+            if meta.work > limit[0]:
+                return False
+            _iterate(graph, node)
+    return True

@@ -1,0 +1,1 @@
+"""Slurm's own files and notations."""

@@ -1,0 +1,139 @@
+"""Job tables: which of a sheet's columns is which of ours."""
+
+from collections.abc import Iterator, Mapping
+from typing import Literal
+
+import numpy as np
+import pandas as pd
+
+from simcore.inputs import limits
+from simcore.inputs.errors import InputError, unknown
+from simcore.workload.clean import RawLog
+from simcore.workload.readers.cells import Cells, same_clock
+from simcore.workload.readers.sheet import Sheet, column_key
+from simcore.workload.table import TEXT_COLUMNS
+
+_TIMES = ("submit", "start", "end")
+_COUNTS = ("nodes", "gpus", "max_gpus")
+_DURATIONS = ("runtime", "requested_time", "size", "size_estimate", "wait")
+_AMOUNTS = ("bb_gb", "ssd_gb", "power_w")
+_TOTALS = r"(?:grand |sub)?(?:totals?|sum|average):?"
+COLUMNS = ("job_id", *_TIMES, *_COUNTS, *_DURATIONS, *_AMOUNTS, *TEXT_COLUMNS)
+
+# For each known layout: the headers that identify it, and its name for each of our columns.
+LAYOUTS: dict[str, tuple[set[str], dict[str, str]]] = {
+    "pcs": (
+        {"submit_time", "service", "num_jobs"},
+        {"job_id": "app_id", "submit": "submit_time", "size": "service", "max_gpus": "num_jobs", "model": "model_name"},
+    ),
+    # Acme's logs have the same columns.
+    "helios": (
+        {"job_id", "gpu_num", "submit_time", "start_time", "end_time"},
+        {
+            "job_id": "job_id",
+            "user": "user",
+            "queue": "vc",
+            "nodes": "gpu_num",
+            "submit": "submit_time",
+            "start": "start_time",
+            "end": "end_time",
+        },
+    ),
+}
+_SLURM_NAMES = {"job_id": "jobid", "queue": "partition", "group": "account"}
+_HELIOS_UNITS = {"nodes": "node_num", "cpus": "cpu_num", "gpus": "gpu_num"}
+
+
+def expected_headers(mapping: Mapping[str, str]) -> set[str]:
+    """The headers that tell a job table's header row from a title."""
+    layouts = (header for _, names in LAYOUTS.values() for header in names.values())
+    return {*COLUMNS, *layouts, *map(column_key, mapping.values())}
+
+
+def read_table(sheet: Sheet, mapping: Mapping[str, str], decimal: Literal[".", ","] | None, unit: str | None) -> RawLog:
+    layout, source = _sources(
+        sheet, {"nodes": _HELIOS_UNITS[unit], **mapping} if unit and "gpu_num" in sheet else mapping
+    )
+    if unit is not None and layout != "helios":
+        raise InputError(
+            "is a plain table, so it has no choice of unit; map the column instead: columns: {nodes: ITS_NAME}"
+        )
+    leading = sheet.cells.iloc[-3:, 0]
+    sheet.refuse(leading, leading.astype("str").str.fullmatch(_TOTALS, case=False), "marks a row of totals; remove it")
+    numeric = [source[name] for name in (*_TIMES, *_COUNTS, *_DURATIONS, *_AMOUNTS) if name in source]
+    cells = Cells(sheet, numeric, decimal)
+    numbers, clocks = {}, {}
+    for name, header in source.items():
+        if name in _TIMES:
+            numbers[name], clock = cells.times(header, limits.SECONDS)
+            if not np.isnan(numbers[name]).all():
+                clocks[header] = clock
+        elif name in _COUNTS:
+            numbers[name] = cells.numbers(header, limits.UNITS)
+            sheet.refuse(sheet[header], numbers[name] % 1 > 0, "is not a whole number; round it up")
+        elif name in _DURATIONS:
+            numbers[name] = cells.numbers(header, limits.SECONDS)
+        elif name in _AMOUNTS:
+            numbers[name] = cells.numbers(header, limits.AMOUNT)
+            sheet.refuse(sheet[header], numbers[name] < 0, "is negative; write 0 or leave the cell empty")
+    same_clock(clocks)
+    unended = _apply_timestamps(numbers)
+    if "gpus" in numbers:
+        numbers.setdefault("max_gpus", numbers.pop("gpus"))
+    texts = {name: cells.text(source[name]) for name in ("job_id", *TEXT_COLUMNS) if name in source}
+    origin = None if "seconds" in clocks.values() else 0.0
+    unused = (
+        () if layout else tuple(header for header in sheet.cells.columns if header and header not in source.values())
+    )
+    notices = tuple(_oddities(sheet, numbers, texts.get("job_id"), "start" in source))
+    return RawLog(numbers, texts, layout or sheet.format, unended, notices=notices, origin=origin, unused=unused)
+
+
+def _oddities(sheet: Sheet, numbers: dict[str, np.ndarray], ids: pd.Series | None, has_starts: bool) -> Iterator[str]:
+    if has_starts and (early := int((numbers["wait"] < 0).sum())):
+        yield f"{early:,} jobs start before they are submitted, so their recorded waits are not used"
+    if ids is not None and (repeats := int(sheet.cells[ids.duplicated(keep=False)].astype("str").duplicated().sum())):
+        yield f"{repeats:,} rows repeat another exactly, id included; each is replayed as a job"
+
+
+def _sources(sheet: Sheet, mapping: Mapping[str, str]) -> tuple[str | None, dict[str, str]]:
+    """The layout recognised, if any, and the header that holds each of our columns."""
+    headers = [str(header) for header in sheet.cells.columns]
+    layout = next((name for name, (marks, _) in LAYOUTS.items() if marks <= set(headers)), None)
+    source = {name: header for name, header in _SLURM_NAMES.items() if header in sheet}
+    source |= {name: name for name in COLUMNS if name in sheet}
+    if layout is not None:
+        if layout == "helios":
+            source.pop("queue", None)  # there, the time spent queueing
+        source |= {name: header for name, header in LAYOUTS[layout][1].items() if header in sheet}
+    for name, header in mapping.items():
+        if name not in COLUMNS:
+            raise InputError(f"columns: {unknown('column of ours', name, COLUMNS)} Write {{ours: the log's}}")
+        if column_key(header) not in sheet:
+            raise InputError(f"columns.{name}: {unknown('header', header, headers)}")
+        source[name] = column_key(header)
+    for needed in (("submit",), ("runtime", "size", "end"), ("nodes", "max_gpus", "gpus")):
+        if not source.keys() & needed:
+            raise InputError(
+                f"has no column {' or '.join(needed)} among {', '.join(h[:30] for h in headers[:30])}; "
+                f"rename one, or map it with columns: {{{needed[0]}: ITS_NAME}}"
+            )
+    if not source.keys() & {"runtime", "size", "start", "wait"}:
+        raise InputError("has an end column but no start, wait or runtime, so run times are unknown; add one")
+    return layout, source
+
+
+def _apply_timestamps(numbers: dict[str, np.ndarray]) -> np.ndarray | None:
+    """Turn `start` and `end` into `wait` and `runtime` where those are absent. Returns which jobs have no end."""
+    start, end = numbers.pop("start", None), numbers.pop("end", None)
+    if start is not None:
+        # Databases mark a job that never started with a start of 0. Clocks that disagree are out by far less.
+        start = np.where(start < numbers["submit"] - 86400, np.nan, start)
+        numbers.setdefault("wait", start - numbers["submit"])
+    elif "wait" in numbers:
+        start = numbers["submit"] + numbers["wait"]
+    if end is None:
+        return None
+    if start is not None and "size" not in numbers:
+        numbers.setdefault("runtime", end - start)
+    return np.isnan(end)

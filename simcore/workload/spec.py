@@ -1,0 +1,50 @@
+"""The `workload` block of an experiment: a source, then transforms."""
+
+import zlib
+from collections.abc import Mapping
+from typing import Annotated, Any, Self
+
+import numpy as np
+from pydantic import Field, model_validator
+
+from simcore.inputs.errors import InputError, KeyedError
+from simcore.inputs.models import Number, Seconds, Seed
+from simcore.workload import demands
+from simcore.workload.generators import Load, Synthetic
+from simcore.workload.readers.log import ReadOptions
+from simcore.workload.table import Workload
+
+
+class WorkloadSpec(ReadOptions):
+    trace: str | None = None
+    synthetic: Synthetic | None = None
+    curves: str | None = None
+    window: tuple[Seconds, Seconds] | None = None
+    load: Load | None = None
+    size_error: Annotated[Number, Field(ge=0, lt=1)] | None = None
+    burst_buffer: demands.BurstBuffer | None = None
+    ssd: demands.SsdDemand | None = None
+    power: demands.PowerDemand | None = None
+    seed: Seed = 0
+
+    @model_validator(mode="before")
+    @classmethod
+    def _likely_mistakes(cls, data: Any) -> Any:
+        if isinstance(data, Workload):
+            raise InputError("must name a file, so that a run can resume; save `jobs` as Parquet, and give it as trace")
+        if isinstance(data, Mapping) and "queue" in data:
+            raise KeyedError(("queue",), "unknown key 'queue'; to keep one queue's jobs, write partition:")
+        return data
+
+    @model_validator(mode="after")
+    def _one_source(self) -> Self:
+        if (self.trace is None) == (self.synthetic is None):
+            raise InputError("give either trace: (a log file) or synthetic: (a generator), and not both")
+        for key in ("curves", "format", "columns", "decimal", "unit", "partition"):
+            if self.synthetic is not None and getattr(self, key) is not None:
+                raise KeyedError((key,), "applies to a trace, not to a synthetic workload; remove it")
+        return self
+
+    def rng(self, transform: str) -> np.random.Generator:
+        """A stream for one transform, so that adding another changes none of its draws."""
+        return np.random.default_rng([self.seed, zlib.crc32(transform.encode())])
