@@ -1,0 +1,110 @@
+"""What a job asked for on its command line, from sacct's `SubmitLine`."""
+
+from collections import Counter
+from collections.abc import Iterator
+from typing import NamedTuple
+
+SCHEDULING_OPTIONS = frozenset(
+    {
+        *("partition", "qos", "account", "time", "time-min", "nodes", "ntasks", "ntasks-per-node", "cpus-per-task"),
+        *("mem", "mem-per-cpu", "mem-per-gpu", "gres", "gpus", "gpus-per-node", "gpus-per-task", "cpus-per-gpu"),
+        *("constraint", "exclusive", "oversubscribe", "nodelist", "exclude", "array", "dependency", "begin", "hold"),
+        *("nice", "reservation", "requeue", "no-requeue", "licenses", "switches", "contiguous", "spread-job"),
+        *("threads-per-core", "hint", "deadline"),
+    }
+)
+
+# The other options must be known too: the word after one is either its value or the script.
+# These take a value only after `=`, if at all. So does any that is not listed, such as a plug-in's.
+_FLAGS = {
+    *("exclusive", "oversubscribe", "hold", "nice", "requeue", "no-requeue", "contiguous", "spread-job", "parsable"),
+    *("overcommit", "overlap", "exact", "no-kill", "no-shell", "reboot", "test-only", "use-min-nodes", "pty", "x11"),
+    *("bcast", "quiet", "verbose", "label", "unbuffered", "immediate", "get-user-env", "propagate", "resv-ports"),
+}
+_VALUED = (SCHEDULING_OPTIONS - _FLAGS) | {
+    *("accel-bind", "acctg-freq", "batch", "bb", "bbf", "bcast-exclude", "chdir", "cluster", "cluster-constraint"),
+    *("clusters", "comment", "container", "container-id", "core-spec", "cores-per-socket", "cpu-bind", "cpu-freq"),
+    *("cpu_bind", "delay-boot", "distribution", "epilog", "error", "export", "export-file", "extra", "extra-node-info"),
+    *("gid", "gpu-bind", "gpu-freq", "gpus-per-socket", "gres-flags", "het-group", "input", "job-name", "jobid"),
+    *("kill-on-invalid-dep", "mail-type", "mail-user", "mcs-label", "mem-bind", "mincpus", "mpi", "msg-timeout"),
+    *("network", "nodefile", "ntasks-per-core", "ntasks-per-gpu", "ntasks-per-socket", "open-mode", "output", "power"),
+    *("prefer", "priority", "profile", "prolog", "relative", "segment", "signal", "slurmd-debug", "sockets-per-node"),
+    *("task-epilog", "task-prolog", "tasks-per-node", "thread-spec", "threads", "tmp", "tres-bind", "tres-per-task"),
+    *("uid", "wait-all-nodes", "wckey", "wrap"),
+}
+_LETTERS = {
+    **{"A": "account", "a": "array", "B": "extra-node-info", "b": "begin", "C": "constraint", "c": "cpus-per-task"},
+    **{"D": "chdir", "d": "dependency", "e": "error", "F": "nodefile", "G": "gpus", "H": "hold", "i": "input"},
+    **{"J": "job-name", "L": "licenses", "M": "clusters", "m": "distribution", "N": "nodes", "n": "ntasks"},
+    **{"o": "output", "p": "partition", "q": "qos", "r": "relative", "S": "core-spec", "s": "oversubscribe"},
+    **{"T": "threads", "t": "time", "W": "wait", "w": "nodelist", "x": "exclude"},
+}
+_LETTERS_WITH_OPTIONAL_VALUE = "IKk"
+_OPPOSITES = {"requeue": "no-requeue", "no-requeue": "requeue"}
+
+
+class _Grammar(NamedTuple):
+    valued: frozenset[str]
+    spellings: dict[str, str]  # to full names
+
+
+def _grammar(valued: frozenset[str]) -> _Grammar:
+    """Slurm accepts any beginning of a name that no other name shares, such as `--depend`."""
+    names = valued | _FLAGS | {"wait"}
+    beginnings = [(name[:length], name) for name in names for length in range(1, len(name) + 1)]
+    uses = Counter(beginning for beginning, _ in beginnings)
+    spellings = {beginning: name for beginning, name in beginnings if uses[beginning] == 1 or beginning == name}
+    aliases = {spelling: "ntasks-per-node" for spelling, name in spellings.items() if name == "tasks-per-node"}
+    return _Grammar(valued, spellings | aliases)
+
+
+_SBATCH = _grammar(_VALUED)
+_SRUN = _grammar(_VALUED | {"wait"})
+
+
+def scheduling_options(line: str) -> dict[str, str]:
+    """The options of an sbatch, srun or salloc line that matter to scheduling, by long name. A flag maps to "".
+
+    sacct joins the arguments with spaces and no quotes. Reading stops at the script or command, and at `--wrap`, since
+    nothing tells the options that follow it from those of the wrapped command. For the same reason, a value that holds
+    a space hides the options after it, unless a later `--wrap` shows that there is no script. `#SBATCH` lines are not
+    in a `SubmitLine`, so an option that is absent here may still have been given.
+
+    >>> scheduling_options("sbatch -pgpu -N 2 --exclusive --depend=afterok:7 train.sh --time 5")
+    {'partition': 'gpu', 'nodes': '2', 'exclusive': '', 'dependency': 'afterok:7'}
+    """
+    words = iter(line.strip().split(" "))  # an empty argument shows as two spaces
+    program = next(words).rpartition("/")[2]
+    valued, spellings = grammar = _SRUN if program == "srun" else _SBATCH
+    has_script = program != "sbatch" or not (" --wrap=" in line or " --wrap " in line)
+    options: dict[str, str] = {}
+    for word in words:
+        if word[:2] == "--" and word != "--":
+            spelling, equals, value = word[2:].partition("=")
+            name = spellings.get(spelling)
+            if name == "wrap":
+                break
+            if not equals and name in valued:
+                value = next(words, "")
+            if name in SCHEDULING_OPTIONS:
+                options[name] = value
+                if name in _OPPOSITES:
+                    options.pop(_OPPOSITES[name], None)
+        elif word[:1] == "-" and word not in ("-", "--"):
+            options.update(_short_options(word, words, grammar))
+        elif word == ":" or (word and has_script):  # a colon begins a heterogeneous job's next component
+            break
+    return options
+
+
+def _short_options(word: str, following: Iterator[str], grammar: _Grammar) -> Iterator[tuple[str, str]]:
+    """Letters may be run together, as in `-Hs`; the first that takes a value takes the rest, or else the next word."""
+    for position, letter in enumerate(word[1:], 2):
+        if letter in _LETTERS_WITH_OPTIONAL_VALUE:
+            return
+        name = _LETTERS.get(letter)
+        value = (word[position:] or next(following, "")) if name in grammar.valued else ""
+        if name in SCHEDULING_OPTIONS:
+            yield name, value
+        if name in grammar.valued:
+            return
