@@ -7,10 +7,9 @@ from simcore.lazy import lazy_exports
 
 if TYPE_CHECKING:
     from simcore.calibration.descent import calibrate
-    from simcore.model.building import build_workload
+    from simcore.model.building import build_workload, read_workload
     from simcore.model.schedule import Schedule, evaluate, simulate
     from simcore.placement.flow.solve import min_cost_flow
-    from simcore.workload.readers.log import read_workload
     from simcore.workload.table import Workload
 
 __all__ = [
@@ -31,8 +30,7 @@ __getattr__ = lazy_exports(
         "simcore.calibration.descent": ["calibrate"],
         "simcore.placement.flow.solve": ["min_cost_flow"],
         "simcore.model.schedule": ["Schedule", "evaluate", "simulate"],
-        "simcore.workload.readers.log": ["read_workload"],
-        "simcore.model.building": ["build_workload"],
+        "simcore.model.building": ["build_workload", "read_workload"],
         "simcore.workload.table": ["Workload"],
     },
     parts=("batch", "forecast", "gpu", "placement"),

@@ -1,72 +1,52 @@
-"""The replays behind `simulate`, and their table."""
+"""The replays behind `simulate`, and their tables."""
 
 from contextlib import suppress
-from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
-from search.cli.inputs import Chosen, cluster_for
 from search.cli.output import note, print_json, print_table, say
+from search.cli.subject import Subject
 from search.frontier.objectives import MetricInfo
 from simcore.inputs.errors import InputError
-from simcore.metrics.fidelity import as_table, disagreement
+from simcore.metrics.classes import split_column
+from simcore.metrics.fidelity import AUDIT_ADVICE, as_table, disagreement
 from simcore.metrics.measures import Metric
-from simcore.model.scenario import Scenario
-from simcore.model.schedule import Schedule
-from simcore.workload.readers.log import read_workload
+from simcore.model.schedule import Schedule, measured
+from simcore.model.shaking import shaken_values
 from simcore.workload.table import list_drops
+from simcore.workload.transforms import SHAKE_SECONDS
 
-
-def scenario_for(
-    log: Path, reading: dict[str, Any], cluster: dict[str, Any], first: Chosen
-) -> tuple[Scenario, list[str]]:
-    """The jobs and cluster to replay, and the metrics that `log` names if it is an experiment or a run."""
-    if log.is_dir() or log.suffix in (".yaml", ".yml"):
-        overrides = {f"workload.{key}": value for key, value in reading.items()}
-        return _as_searched(log, overrides | {f"cluster.{key}": value for key, value in cluster.items()})
-    workload = read_workload(log, **reading)
-    with first.document.blamed():
-        cluster = cluster or cluster_for(first.policy, workload)
-    return Scenario(workload, cluster), []
-
-
-def _as_searched(path: Path, overrides: dict[str, Any]) -> tuple[Scenario, list[str]]:
-    from search.api.running import load
-    from search.driver.continuation import newly_read
-    from search.driver.staleness import staleness
-    from search.experiment.plan import make_plan, scenarios
-    from search.store.contents import read_contents
-
-    stored = read_contents(path) if path.is_dir() else None
-    experiment, document = load(path, overrides)
-    with document.blamed():
-        if stored is None:
-            plan = make_plan(experiment)
-            return plan.scenario, list(plan.metrics)
-        whole, scenario = scenarios(experiment)  # the run's spaces and samplers may have been its author's own
-        if columns := newly_read(whole.workload, stored.manifest):
-            whole, scenario = scenarios(experiment, without=columns)
-    if not overrides and whole.workload.fingerprint() != stored.manifest["workload"]["hash"]:
-        note(f"warning: the jobs or curves have changed since {path} was run, so its results will not be reproduced")
-    if reason := staleness(stored):
-        note(f"warning: the results of {path} will not be reproduced: {reason}")
-    return scenario, list(stored.manifest["metrics"])
+_SHAKEN_UNASKED = 20_000  # the most jobs
+_SPLIT_UNASKED = ("wait.avg", "wait.p95", "wait.max", "jct.avg")
 
 
 class Comparison:
     def __init__(
-        self, scenario: Scenario, chosen: list[Chosen], asked: list[str] | None, stored: list[str], keep_jobs: bool
+        self, subject: Subject, asked: list[str] | None, by: list[str], shakes: int | None, keep_jobs: bool
     ) -> None:
-        self._scenario, self._labels, self._policies = scenario, [one.label for one in chosen], []
-        for _, policy, document in chosen:
+        self._scenario = scenario = subject.scenario
+        self._labels, self._policies = [one.label for one in subject.chosen], []
+        for _, policy, document in subject.chosen:
             with document.blamed():
                 self._policies.append(scenario.policy(policy))
-        self._metrics = {name: scenario.metric(name) for name in asked or stored} | ({} if asked else self._usual())
+        named = {name: scenario.metric(name) for name in asked or subject.metrics}
+        self._metrics = named | ({} if asked else self._usual())
+        self._columns = {name: split_column(scenario.workload, name) for name in by}
+        self._split = [
+            name
+            for name, metric in self._metrics.items()
+            if (asked or name in _SPLIT_UNASKED)
+            and metric.job_class is None
+            and (metric.quantity.by_job or not metric.quantity.whole_run)
+        ]
         playouts = any(metric.quantity.needs_playouts for metric in self._metrics.values())
         playouts |= keep_jobs and scenario.family.always_predicts
         self._schedules = [Schedule(scenario, policy, playouts) for policy in self._policies]
         self._values = [{name: schedule.metric(name) for name in self._metrics} for schedule in self._schedules]
+        usual = scenario.family.shakes if len(scenario.workload) <= _SHAKEN_UNASKED else 0
+        self._shakes = usual if shakes is None else shakes
+        self._shaken = shaken_values(scenario, self._policies, list(self._metrics.values()), self._shakes)
 
     def _usual(self) -> dict[str, Metric]:
         metrics = {}
@@ -80,27 +60,75 @@ class Comparison:
             return self._schedules[0].jobs
         return pd.concat(schedule.jobs.assign(policy=label) for label, schedule in zip(self._labels, self._schedules))
 
+    def _groups(self, schedule: Schedule, by: str) -> dict[str, dict[str, Any]]:
+        """The busiest first."""
+        workload, column = self._scenario.workload, self._columns[by]
+        return {
+            label: {
+                "jobs": int((members := workload.among(column, (label,))).sum()),
+                "metrics": {name: measured(schedule, name, members) for name in self._split},
+            }
+            for label in workload.busiest(column)
+        }
+
     def print(self, as_json: bool) -> None:
-        workload = self._scenario.workload
+        workload, family = self._scenario.workload, self._scenario.family
         dropped = list_drops(workload.dropped)
         note(f"Replayed {len(workload):,} jobs" + (f"; dropped {dropped}" if dropped else ""))
         for notice in workload.notices:
             note(f"note: {notice}")
-        fidelities = [schedule.fidelity() for schedule in self._schedules[: None if as_json else 1]]
-        if mismatch := disagreement(fidelities[0]):
+        fidelity = self._schedules[0].fidelity()
+        # A site's own policy is known, and no other should match its log.
+        is_judged = not family.read_folder or self._policies[0] == self._scenario.policy(family.default_policy or "")
+        if is_judged and (mismatch := disagreement(fidelity, AUDIT_ADVICE if family.audit else None)):
             note(f"warning: under {self._labels[0]}, {mismatch}")
         if as_json:
-            results = []
-            for policy, values, rows in zip(self._policies, self._values, fidelities):
-                results.append({"policy": policy.to_dict(), "jobs": len(workload), "metrics": values})
-                results[-1] |= {"fidelity": rows} if rows else {}
-            print_json(results)
+            print_json([self._result(index) for index in range(len(self._policies))])
             return
-        table = [["metric", *self._labels]]
-        for name, metric in self._metrics.items():
-            table.append([name, *(MetricInfo.of(metric).show(values[name]) for values in self._values)])
-        print_table(table)
-        if fidelities[0]:
+        self._print_metrics()
+        for by in self._columns:
+            say("")
+            self._print_groups(by)
+        if fidelity:
             say("")
             say(f"Recorded waits, and the replay under {self._labels[0]}:")
-            print_table(as_table(fidelities[0]))
+            print_table(as_table(fidelity))
+
+    def _result(self, index: int) -> dict[str, Any]:
+        schedule, jobs = self._schedules[index], len(self._scenario.workload)
+        result = {"policy": self._policies[index].to_dict(), "jobs": jobs, "metrics": self._values[index]}
+        if rows := schedule.fidelity():
+            result["fidelity"] = rows
+        if self._columns:
+            result["by"] = {by: self._groups(schedule, by) for by in self._columns}
+        if self._shakes:
+            spread = self._shaken[index].agg(["mean", "std", "min", "max"])
+            result["shaken"] = {"replays": self._shakes, "metrics": spread.to_dict()}
+        return result
+
+    def _print_metrics(self) -> None:
+        headings = [text for label in self._labels for text in (label, *["shaken"] * bool(self._shakes))]
+        table = [["metric", *headings]]
+        for name, metric in self._metrics.items():
+            show, row = MetricInfo.of(metric).show, [name]
+            for values, shaken in zip(self._values, self._shaken):
+                row.append(show(values[name]))
+                row += [f"{show(shaken[name].mean())} ± {show(shaken[name].std())}"] if self._shakes else []
+            table.append(row)
+        print_table(table)
+        if self._shakes:
+            say(
+                f"Shaken: the mean and standard deviation of {self._shakes} replays with arrivals delayed by up to "
+                f"{SHAKE_SECONDS:g} s. Compare these; a gap smaller than the deviation is chance."
+            )
+        elif self._scenario.family.shakes:
+            say("These are single replays. To see how much of a gap is chance, add --shakes 5.")
+
+    def _print_groups(self, by: str) -> None:
+        groups = [self._groups(schedule, by) for schedule in self._schedules]
+        table = [[by, "jobs", "metric", *self._labels]]
+        for label, first in groups[0].items():
+            for place, name in enumerate(self._split):
+                values = (MetricInfo.of(self._metrics[name]).show(one[label]["metrics"][name]) for one in groups)
+                table.append([*(("", "") if place else (label, f"{first['jobs']:,}")), name, *values])
+        print_table(table, text_columns=(0, 2))

@@ -7,9 +7,10 @@ from search.cli.output import note
 from search.experiment.site_file import SiteFile, as_site
 from search.experiment.yamlfile import Document
 from simcore.inputs.errors import InputError, at
+from simcore.model.building import read_workload, with_family_of_log
+from simcore.model.family import Family
 from simcore.model.registry import all_families, family_of, family_running, parse_cluster, parse_policy, size_key
 from simcore.model.settings import Policy
-from simcore.workload.readers.log import read_workload
 from simcore.workload.table import Workload
 
 
@@ -41,13 +42,13 @@ def _document(spec: str, option: str) -> Document:
     return Document.read(Path(spec)) if is_file(spec) else Document(spec, option)
 
 
-def read_policy(spec: str) -> Chosen:
-    """From a name, a YAML or JSON file, a `slurm.conf`, or inline YAML."""
+def read_policy(spec: str, preferred: Family | None = None) -> Chosen:
+    """From a name, a YAML or JSON file, a `slurm.conf`, or inline YAML. Several families can read a `slurm.conf`."""
     named: dict[str, Any] = {name: name for family in all_families().values() for name in family.policies}
     named |= {name: policy for family in all_families().values() for name, policy in family.baselines.items()}
     if spec in named or not (any(mark in spec for mark in "{./") or Path(spec).exists()):
         return Chosen(spec, named.get(spec, spec), Document("", "--policy"))
-    for family in all_families().values():
+    for family in sorted(all_families().values(), key=lambda family: family is not preferred):
         if family.configuration and family.configuration.recognises(Path(spec)):
             conf = family.configuration.read(Path(spec))
             if conf["not_modelled"]:
@@ -65,7 +66,7 @@ def read_site(spec: str) -> SiteFile:
     return as_site(_document(spec, "--cluster").data)
 
 
-def read_cluster(spec: str | None, **sizes: int | None) -> dict[str, Any]:
+def read_cluster(spec: str | None, log: Path | None = None, **sizes: int | None) -> dict[str, Any]:
     """The cluster that `--cluster` and the size options describe; empty if none was given."""
     cluster: Any = {}
     given = {key: size for key, size in sizes.items() if size is not None}
@@ -75,13 +76,16 @@ def read_cluster(spec: str | None, **sizes: int | None) -> dict[str, Any]:
         document = _document(spec, "--cluster")
         cluster = as_site(document.data).cluster
         with document.blamed(), at(*["cluster"] * (cluster is not document.data)):
-            parse_cluster(cluster | given if isinstance(cluster, dict) else cluster)
+            cluster = with_family_of_log(cluster | given if isinstance(cluster, dict) else cluster, log)
+            parse_cluster(cluster)
     return cluster | given
 
 
 def cluster_for(policy: Any, workload: Workload, option: str = "--{} N") -> dict[str, Any]:
     """The cluster that the log itself states, for a policy given without one."""
     key = size_key(policy)
+    if family_running(policy).read_folder:
+        raise InputError("this policy needs a site's folder as the log; `schedfront collect` makes one")
     if workload.capacity is None or not family_running(policy).sized_by_log:
         raise InputError(f"the log does not say how large its cluster is; give {option.format(key)}")
     return {key: workload.capacity}

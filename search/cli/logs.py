@@ -12,6 +12,8 @@ from search.cli.output import note, print_json, print_table, refuse_to_overwrite
 from simcore.inputs.durations import format_duration
 from simcore.inputs.errors import InputError
 
+_MOST_SHAKES = 1_000
+
 
 @shared.reads_log
 def inspect(
@@ -32,7 +34,7 @@ def inspect(
     from simcore.model.registry import parse_cluster
     from simcore.workload.summary import summarise
 
-    machine = read_cluster(cluster, gpus=gpus, nodes=nodes, machines=machines)
+    machine = read_cluster(cluster, log, gpus=gpus, nodes=nodes, machines=machines)
     workload = read_log(log, reading)
     summary = summarise(workload, parse_cluster(machine).capacity if machine else None)
     if json:
@@ -52,6 +54,8 @@ def _print_summary(summary: dict[str, Any]) -> None:
     if summary["span"]:
         load = f", a load of {summary['load']:.2f} on {summary['capacity']:,}" if summary["capacity"] else ""
         say(f"Demand: {summary['mean_demand']:,.1f} nodes or GPUs on average{load}")
+    if "site" in summary:
+        say(f"Site: {', '.join(f'{name} {value}' for name, value in summary['site'].items())}")
     if summary["distinct"]:
         say(f"Distinct: {', '.join(f'{name} {count:,}' for name, count in summary['distinct'].items())}")
     rows = [["", "min", "p50", "avg", "p95", "max"]]
@@ -80,6 +84,13 @@ def simulate(
         list[str] | None, Option("--metric", metavar="NAME", help="Measure this instead of the usual set. Repeatable.")
     ] = None,
     jobs_out: Annotated[Path | None, Option(metavar="FILE", help="Write each job's times, as CSV or Parquet.")] = None,
+    by: Annotated[
+        list[str] | None, Option(metavar="partition|qos|account|user", help="Also measure each apart. Repeatable.")
+    ] = None,
+    shakes: Annotated[
+        int | None,
+        Option(metavar="N", parser=shared.whole, help="Show the spread of N replays with arrivals moved by seconds."),
+    ] = None,
     json: shared.Json = False,
     *,
     reading: dict[str, Any],
@@ -90,18 +101,20 @@ def simulate(
 
     Example: schedfront simulate jobs.csv --gpus 64 --policy fifo --policy srsf
     """
-    from search.cli.comparison import Comparison, scenario_for
-    from search.cli.inputs import read_cluster, read_policy
+    from search.cli.comparison import Comparison
+    from search.cli.inputs import read_cluster
+    from search.cli.subject import subject_of
+    from search.store.manifest import is_run
 
     if jobs_out is not None and jobs_out.resolve() in (log.resolve(), Path(reading.get("curves", log)).resolve()):
         raise InputError(f"--jobs-out {jobs_out}: would overwrite an input; choose another path")
     if jobs_out is not None and not jobs_out.name.endswith((".csv", ".csv.gz", ".parquet")):
         raise InputError(f"--jobs-out {jobs_out}: must end in .csv, .csv.gz or .parquet")
-    chosen = [read_policy(spec) for spec in policies]
-    scenario, stored_metrics = scenario_for(
-        log, reading, read_cluster(cluster, gpus=gpus, nodes=nodes, machines=machines), chosen[0]
-    )
-    comparison = Comparison(scenario, chosen, metrics, stored_metrics, keep_jobs=jobs_out is not None)
+    if shakes is not None and not (shakes == 0 or 2 <= shakes <= _MOST_SHAKES):
+        raise InputError(f"--shakes {shakes}: give 0, or from 2 to {_MOST_SHAKES:,}")
+    machine = read_cluster(cluster, None if is_run(log) else log, gpus=gpus, nodes=nodes, machines=machines)
+    subject = subject_of(log, reading, machine, policies)
+    comparison = Comparison(subject, metrics, by or [], shakes, keep_jobs=jobs_out is not None)
     if jobs_out is not None:
         save_table(comparison.jobs(), jobs_out)
     comparison.print(json)
@@ -125,6 +138,7 @@ def init(
     from search.cli.inputs import is_file, read_cluster, read_log, read_site
     from search.experiment.site_file import SiteFile
     from search.experiment.template import starter_experiment
+    from simcore.model.building import with_family_of_log
     from simcore.model.registry import guess_cluster
     from simcore.model.scenario import Scenario
     from simcore.workload.readers.sacct import SHARED_NODES
@@ -132,7 +146,8 @@ def init(
     refuse_to_overwrite(out)
     workload = read_log(log, reading)
     notes, curves = {}, reading.get("curves")
-    machine = read_cluster(cluster, gpus=gpus, nodes=nodes, machines=machines)
+    machine = read_cluster(cluster, log, gpus=gpus, nodes=nodes, machines=machines)
+    machine = with_family_of_log(machine, log)
     if not machine and "unit" not in reading and SHARED_NODES in workload.notices:
         reading["unit"], notes["unit"] = "cpus", "jobs share nodes at this site, so `nodes` counts CPUs"
         workload = read_log(log, reading)
@@ -150,7 +165,9 @@ def init(
     if not machine:
         machine, notes["cluster"] = guess_cluster(workload)
     scenario = Scenario(workload, machine)
-    text = starter_experiment(log.name.split(".")[0] or "experiment", recipe, notes, scenario, site.policy, site_path)
+    text = starter_experiment(
+        (log.name or log.resolve().name).split(".")[0] or "experiment", recipe, notes, scenario, site.policy, site_path
+    )
     for caveat in scenario.workload.caveats():
         note(f"note: {caveat}")
     for key, comment in notes.items():

@@ -19,7 +19,9 @@ def whole(text: str) -> int:
         raise BadParameter(f"{shown(text)} is not a whole number; write digits only") from None
 
 
-Log = Annotated[Path, Argument(metavar="LOG", help="A job log, plain or gzipped.", show_default=False)]
+Log = Annotated[
+    Path, Argument(metavar="LOG", help="A job log, plain or gzipped, or a site's folder.", show_default=False)
+]
 RunDirectory = Annotated[Path, Argument(metavar="RUN", help="A run directory, finished or not.", show_default=False)]
 Json = Annotated[bool, Option("--json", help="Print only JSON on standard output.")]
 

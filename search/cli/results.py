@@ -130,8 +130,8 @@ def _point(row: Any, results: "Results") -> dict[str, Any]:
 
 def print_frontier(results: "Results", as_json: bool, most: int | None = None) -> None:
     from search.frontier.picking import notable
+    from search.report.audit import doubt
     from search.report.findings import answer
-    from simcore.metrics.fidelity import disagreement
 
     rows = results.frontier.to_dict("records")
     if as_json:
@@ -152,5 +152,7 @@ def print_frontier(results: "Results", as_json: bool, most: int | None = None) -
         say(f"({shown} of {len(rows)} frontier points; `schedfront frontier` lists them all)")
     print()
     say(" ".join(answer(results)))
-    if mismatch := disagreement(results.fidelity):
+    if mismatch := results.mismatch:
         note(f"warning: under {results.main_baseline}, {mismatch}")
+    if unexplained := doubt(results.audit):
+        note(f"warning: {unexplained}")

@@ -15,7 +15,6 @@ from search.spaces.base import Space
 from search.spaces.registry import default_space, make_space
 from simcore.inputs.errors import InputError, KeyedError, at
 from simcore.model.building import build_workload
-from simcore.model.family import Family
 from simcore.model.registry import cluster_settings, parse_cluster
 from simcore.model.scenario import Scenario
 
@@ -65,7 +64,7 @@ def make_plan(experiment: Experiment, without: Collection[str] = ()) -> Plan:
     if experiment.validation.loads and whole.workload.span == 0:
         raise KeyedError(("validation", "loads"), "every job arrives at once, so the load cannot be changed")
     with at("current"):
-        current = None if experiment.current is None else _read_current(Path(experiment.current), scenario.family)
+        current = _current(experiment.current, scenario)
         running = scenario.policy(current["policy"]).to_dict() if current else None
     baselines = _baselines(experiment, scenario, running)
     metrics, constraints = _metrics(experiment, scenario, baselines)
@@ -81,10 +80,17 @@ def make_plan(experiment: Experiment, without: Collection[str] = ()) -> Plan:
     return Plan(experiment.model_copy(update=resolved), whole, scenario, metrics, constraints, spaces, current)
 
 
-def _read_current(path: Path, family: Family) -> dict[str, Any]:
+def _current(path: str | None, scenario: Scenario) -> dict[str, Any] | None:
+    family = scenario.family
+    if family.read_folder:
+        if path is not None:
+            raise InputError("a site's folder brings its own; remove this key, and list changes under baselines")
+        return scenario.workload.site.current()
+    if path is None:
+        return None
     if family.configuration is None:
         raise InputError(f"a {family.name} cluster has no configuration file to read; list its policy under baselines")
-    return family.configuration.read(path)
+    return family.configuration.read(Path(path))
 
 
 def _baselines(experiment: Experiment, scenario: Scenario, running: dict[str, Any] | None) -> dict[str, Any]:

@@ -12,6 +12,7 @@ from search.experiment.site_file import as_site
 from search.experiment.yamlfile import Document
 from simcore.inputs.errors import InputError, at, shown, unknown
 from simcore.inputs.models import parse
+from simcore.model.building import with_family_of_log
 
 Source: TypeAlias = str | PathLike[str] | Mapping[str, Any]
 _PATH_KEYS = (("workload", "trace"), ("workload", "curves"), ("current",), ("cluster",))
@@ -48,6 +49,8 @@ def load_experiment(
         document.forget(tuple(key.split(".")))
     _anchor_paths(data, Path.cwd())
     _load_cluster(data, document)
+    if isinstance(data.get("workload"), dict):
+        data["cluster"] = with_family_of_log(data.get("cluster"), data["workload"].get("trace"))
     with document.blamed():
         return parse(Experiment, {"name": name, **{k: v for k, v in data.items() if v is not None}}), document
 

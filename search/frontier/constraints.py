@@ -11,7 +11,7 @@ from simcore.inputs.durations import NUMBER, parse_duration
 from simcore.inputs.errors import InputError, shown, unknown
 
 _COMPARISONS = {"<=": operator.le, ">=": operator.ge, "<": operator.lt, ">": operator.gt}
-_CONSTRAINT = re.compile(r"\s*([\w.@-]+)\s*(<=|>=|<|>)\s*(\S.*)", re.DOTALL)
+_CONSTRAINT = re.compile(r"\s*([\w.@-]+(?::[^\s<>]+)?)\s*(<=|>=|<|>)\s*(\S.*)", re.DOTALL)
 _FORMS = "write METRIC <= NUMBER or METRIC <= FACTOR * BASELINE, as in 'jct.max <= 1.1 * fifo'"
 
 

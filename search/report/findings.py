@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 
 from search.evaluation.protocol import CRASHED
+from search.report import audit
 from search.report.evidence import Evidence
 from search.report.wording import change, gain, listed
 from search.studies.results import Results
-from simcore.metrics.fidelity import disagreement
 
 
 def answer(results: Results) -> list[str]:
@@ -82,9 +82,9 @@ def doubts(results: Results, point: Mapping[str, Any]) -> list[str]:
         found += [f"on held-out jobs it breaks {text}" for text in Evidence(results).broken(point["policy"])]
     elif "held_out" in results.manifest["periods"]:
         found.append("this policy has not been tested on the held-out jobs")
-    if mismatch := disagreement(results.fidelity):
+    if mismatch := results.mismatch:
         found.append(f"under {label}, {mismatch}")
-    return found
+    return found + list(filter(None, [audit.doubt(results.audit)]))
 
 
 def coverage_caveats(results: Results) -> list[str]:

@@ -13,14 +13,14 @@ from search.frontier.coverage import standings
 from search.frontier.importance import importance
 from search.frontier.picking import notable
 from search.plain import plain
-from search.report import findings, web
+from search.report import audit, findings, web
 from search.report.evidence import Evidence
 from search.report.plots import Gallery
 from search.report.wording import change
 from search.store import files
 from search.studies.results import Results
 from simcore.inputs.durations import format_duration
-from simcore.metrics.fidelity import as_table, disagreement
+from simcore.metrics.fidelity import as_table
 
 
 def write_report(results: Results, figures: Path | None = None) -> Path:
@@ -51,7 +51,8 @@ def write_report(results: Results, figures: Path | None = None) -> Path:
         standings=standings(coverage),
         evidence=evidence,
         fidelity=as_table(results.fidelity),
-        mismatch=disagreement(results.fidelity),
+        mismatch=results.mismatch,
+        audit=results.audit and _audit(results.audit),
         importance=_importance(results),
         manifest=results.manifest,
         experiment=dump(results.experiment),
@@ -71,6 +72,15 @@ def write_report(results: Results, figures: Path | None = None) -> Path:
 
         write_figures(plots, figures)
     return results.directory / files.REPORT
+
+
+def _audit(found: dict[str, Any]) -> dict[str, Any]:
+    return {
+        "verdict": " ".join(audit.verdict(found)),
+        "doubt": audit.doubt(found),
+        "findings": audit.findings(found),
+        "shares": audit.shares_table(found),
+    }
 
 
 def _point(results: Results, row: dict[str, Any]) -> dict[str, Any]:

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from search.plain import policy_text
-from search.spaces import batch, gpu, placement
+from search.spaces import batch, gpu, placement, site
 from search.spaces.base import Space
 from simcore.inputs.errors import KeyedError, at, unknown
 from simcore.model.scenario import Scenario
@@ -20,6 +20,7 @@ SPACES: dict[str, type[Space]] = {
     "bbsched": batch.Bbsched,
     "power": batch.Power,
     "slurm": batch.Slurm,
+    "site": site.Site,
     "placement": placement.Placement,
 }
 BUILT_IN_SPACES = frozenset(SPACES)

@@ -17,6 +17,7 @@ class Checks(NamedTuple):
 
     validation: pa.Table
     fidelity: Fidelity  # the main baseline's replayed waits beside the recorded ones; empty if the log has none
+    audit: dict[str, Any] | None = None  # if the family has one, and the log allows it
 
 
 class Contents(NamedTuple):
@@ -37,13 +38,16 @@ def read_contents(directory: Path, manifest: dict[str, Any] | None = None) -> Co
         manifest=manifest,
         trials=pa.concat_tables([tables.TRIALS.schema(metrics).empty_table(), *parts]),
         baselines=tables.BASELINES.read(directory / files.BASELINES, metrics),
-        checks=Checks(tables.VALIDATION.read(directory / files.VALIDATION, metrics), _fidelity(directory)),
+        checks=Checks(
+            validation=tables.VALIDATION.read(directory / files.VALIDATION, metrics),
+            fidelity=_check(directory / files.FIDELITY) or [],
+            audit=_check(directory / files.AUDIT),
+        ),
     )
 
 
-def _fidelity(directory: Path) -> Fidelity:
-    path = directory / files.FIDELITY
+def _check(path: Path) -> Any:
     try:
-        return json.loads(path.read_bytes()) if path.exists() else []
+        return json.loads(path.read_bytes()) if path.exists() else None
     except ValueError:
         raise InputError(f"{path}: is damaged; remove it and {files.VALIDATION}, and run again") from None

@@ -100,6 +100,8 @@ class RunWriter:
     def set_checks(self, checks: Checks) -> None:
         if checks.fidelity:
             files.write_json(self.directory / files.FIDELITY, checks.fidelity)
+        if checks.audit:
+            files.write_json(self.directory / files.AUDIT, checks.audit)
         files.write_table(self.directory / files.VALIDATION, checks.validation)
 
     def contents(self) -> Contents:

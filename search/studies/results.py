@@ -17,6 +17,7 @@ from search.frontier.objectives import MetricInfo, Objectives
 from search.store.contents import Checks, Contents, read_contents
 from search.studies.reference import read_reference
 from simcore.inputs.errors import InputError, shown
+from simcore.metrics.fidelity import AUDIT_ADVICE, disagreement
 
 
 class Results:
@@ -42,7 +43,8 @@ class Results:
 
     def set_checks(self, checks: Checks) -> None:
         self.validation: pd.DataFrame = checks.validation.to_pandas()
-        self.fidelity = checks.fidelity
+        self.fidelity, self.audit = checks.fidelity, checks.audit
+        self.mismatch = disagreement(self.fidelity, AUDIT_ADVICE if self.audit else None)
         rows = self.validation[self.validation["check"] == "holdout"].drop_duplicates("policy")
         # The metrics on the held-out jobs of each policy that has been validated.
         self.held_out: dict[str, dict[str, float]] = rows.set_index("policy")[list(self.metrics)].to_dict("index")

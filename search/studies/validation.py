@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import pyarrow as pa
 
-from search.driver.events import Failed, Listener
+from search.driver.events import Failed, Listener, Notice
 from search.evaluation.protocol import Result
 from search.evaluation.validator import SPREAD, Check, FidelityCheck, Validator
 from search.execution.dispatcher import Dispatcher
@@ -16,6 +16,7 @@ from search.frontier.picking import even_sample, notable
 from search.store import tables
 from search.store.contents import Checks
 from search.studies.results import Results
+from simcore.inputs.errors import InputError
 from simcore.metrics.fidelity import Fidelity
 
 JITTERS = 5
@@ -75,7 +76,18 @@ def validate(plan: Plan, results: Results, dispatcher: Dispatcher, tell: Listene
         )
     dispatcher.drain()
     rows = [row for request in wanted for row in _rows(request, answers[request], ["settling_s", *metrics])]
-    return Checks(pa.Table.from_pylist(rows, tables.VALIDATION.schema(metrics)), _fidelity(answers.get(None)))
+    table = pa.Table.from_pylist(rows, tables.VALIDATION.schema(metrics))
+    return Checks(table, _fidelity(answers.get(None)), results.audit or _audit(plan, tell))
+
+
+def _audit(plan: Plan, tell: Listener) -> dict[str, Any] | None:
+    if (audit := plan.whole.family.audit) is None:
+        return None
+    try:
+        return audit(plan.whole.workload, lambda done, total: None)
+    except InputError as error:
+        tell(Notice(f"there is no audit: {error}"))
+        return None
 
 
 def _rows(request: _Request, result: Result, names: list[str]) -> Iterator[dict[str, Any]]:

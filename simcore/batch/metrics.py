@@ -4,22 +4,8 @@ from functools import partial
 
 import numpy as np
 
-from simcore.metrics.measures import COMMON, Quantity, Replay, Scope, jct, mean_in_use, per_job, share_of_run, wait
-
-
-def _bounded_slowdown(replay: Replay) -> np.ndarray:
-    return np.maximum(1, jct(replay) / np.maximum(replay.workload["runtime"], replay.cluster.slowdown_bound_s))
-
-
-def _weighted_wait(replay: Replay, scope: Scope) -> float:
-    area = replay.workload["nodes"] * replay.workload["runtime"]
-    return float(np.average(wait(replay)[scope.jobs], weights=area[scope.jobs]))
-
-
-def _user_wait(replay: Replay, scope: Scope) -> np.ndarray:
-    users, waits = replay.workload["user"][scope.jobs], wait(replay)[scope.jobs]
-    counts = np.bincount(users[users >= 0])
-    return np.bincount(users[users >= 0], waits[users >= 0])[counts > 0] / counts[counts > 0]
+from simcore.metrics.measures import COMMON, Quantity, Replay, Scope, mean_in_use, per_job, share_of_run, wait
+from simcore.metrics.queued import QUEUED
 
 
 def _ssd_share(replay: Replay, scope: Scope, wasted: bool) -> float:
@@ -73,11 +59,7 @@ _CAP = {"columns": ("power_w",), "resources": ("power_cap_w",)}
 
 QUANTITIES = {
     **COMMON,
-    "bounded_slowdown": Quantity(
-        "Completion time over run time, with short runs rounded up", "", per_job(_bounded_slowdown)
-    ),
-    "weighted_wait": Quantity("Mean wait, weighted by node-seconds", "s", _weighted_wait, whole_run=True, by_job=True),
-    "user_wait": Quantity("Each user's mean wait", "s", _user_wait, columns=("user",)),
+    **QUEUED,
     "start_error": Quantity(
         "How far the start is from the one predicted on arrival",
         "s",

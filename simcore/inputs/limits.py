@@ -16,6 +16,8 @@ SITE_RULES = 60  # of each kind
 DOWNTIMES = 10_000
 SLOTS = 10_000_000  # in a placement cluster
 TASKS = 5_000_000
+SITE_NODES = 200_000
+SITE_YEARS = 30  # that a site's jobs span
 ARCS = 500_000_000
 
 UNLIMITED = 2**62  # a count that is never reached, and can still be added to in 64 bits

@@ -130,9 +130,13 @@ def record(**fields: Any) -> np.dtype:
     return np.dtype(list(fields.items()), align=True)
 
 
-def records(dtype: np.dtype, shape: int | tuple[int, ...], **columns: Any) -> np.ndarray:
+def records(dtype: np.dtype, shape: int | tuple[int, ...], /, **columns: Any) -> np.ndarray:
     """A structured array, zero but for the given columns."""
     table = np.zeros(shape, dtype)
     for name, values in columns.items():
         table[name] = values
     return table
+
+
+wide: Callable[[Any], int] = cast(Any, np.int64)
+"""A number as 64 bits and no literal, so that a routine which is given it is compiled only once."""

@@ -1,16 +1,18 @@
 """Named classes of jobs, to which a metric can be narrowed: `wait.avg@small`."""
 
+from collections.abc import Mapping
 from typing import Annotated, Any
 
 import numpy as np
-from pydantic import BeforeValidator
+from pydantic import BeforeValidator, model_validator
 
 from simcore.inputs.durations import format_duration
-from simcore.inputs.errors import KeyedError, unknown
+from simcore.inputs.errors import InputError, KeyedError, unknown
 from simcore.inputs.models import Model, Number, Seconds
 from simcore.workload.table import Workload
 
 _SIZE_CLASSES = 5
+SPLITS = {"partition": "queue", "qos": "qos", "account": "group", "user": "user"}  # Slurm's names for text columns
 
 
 def _listed(value: Any) -> Any:
@@ -35,6 +37,13 @@ class JobClass(Model):
     group: Names | None = None
     user: Names | None = None
 
+    @model_validator(mode="before")
+    @classmethod
+    def _in_our_names(cls, data: Any) -> Any:
+        if not isinstance(data, Mapping):
+            return data
+        return {SPLITS[key] if key in SPLITS and SPLITS[key] not in data else key: data[key] for key in data}
+
     def members(self, workload: Workload, strict: bool = True) -> np.ndarray:
         """If `strict`, a name that no job has is an error."""
         inside = np.ones(len(workload), bool)
@@ -52,6 +61,22 @@ class JobClass(Model):
                 low, high = condition
                 inside &= (workload[column] >= (low or 0)) & (workload[column] <= (np.inf if high is None else high))
         return inside
+
+
+def split_column(workload: Workload, by: str) -> str:
+    if by not in SPLITS:
+        raise InputError(unknown("way to split jobs", by, SPLITS))
+    if SPLITS[by] not in workload:
+        raise InputError(f"the log does not say which {by} a job has")
+    return SPLITS[by]
+
+
+def split_members(workload: Workload, name: str) -> np.ndarray:
+    """The jobs of a class that needs no declaring, such as `partition:gpu`."""
+    by, _, label = name.partition(":")
+    if label not in (labels := workload.labels[split_column(workload, by)]):
+        raise InputError(unknown(by, label, labels))
+    return workload.among(SPLITS[by], (label,))
 
 
 def size_classes(workload: Workload, column: str) -> dict[str, np.ndarray]:

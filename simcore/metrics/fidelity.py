@@ -20,6 +20,7 @@ _ADVICE = (
     "If this is the policy that the site ran, the model lacks some of its rules (see `schedfront calibrate`). "
     "Compare replays only with each other."
 )
+AUDIT_ADVICE = "Waits are chaotic, so this may be chance; `schedfront audit` tells whether the model lacks a rule."
 
 
 def groups(workload: Workload, size_column: str) -> dict[str, dict[str, np.ndarray]]:
@@ -53,14 +54,14 @@ def _spread(waits: np.ndarray) -> dict[str, float]:
     return {"avg": float(waits.mean()), "p50": float(np.median(waits)), "p95": float(np.percentile(waits, 95))}
 
 
-def disagreement(rows: Fidelity, advice: str = _ADVICE) -> str | None:
+def disagreement(rows: Fidelity, advice: str | None = None) -> str | None:
     """A warning, if the mean or the 95th percentile of all waits is off by more than a fifth, or a group is far off."""
     for measure, name in (("avg", "mean"), ("p95", "95th percentile")) if rows else ():
         recorded, replayed = rows[0]["recorded"][measure], rows[0]["replayed"][measure]
         if abs(replayed - recorded) > max(TOLERANCE * recorded, _NEGLIGIBLE):
             return (
                 f"the replay does not match the log: the {name} wait is {format_duration(replayed)} replayed and "
-                f"{format_duration(recorded)} recorded. {advice}"
+                f"{format_duration(recorded)} recorded. {advice or _ADVICE}"
             )
     for row in sorted(rows[1:], key=lambda row: -row["jobs"]):
         recorded, replayed = row["recorded"]["avg"], row["replayed"]["avg"]

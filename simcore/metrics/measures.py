@@ -10,7 +10,7 @@ import numpy as np
 from simcore.inputs.errors import InputError, shown, unknown
 from simcore.workload.table import Workload
 
-_NAME = re.compile(r"(\w+)(?:\.([\w.]+))?(?:@([\w-]+))?")
+_NAME = re.compile(r"(\w+)(?:\.([\w.]+))?(?:@([\w-]+(?::\S+)?))?")
 _MEASURE = re.compile(r"avg|max|sum|p(?:100|[0-9]{1,2}(?:\.[0-9]+)?)")
 
 
@@ -73,8 +73,13 @@ def jct(replay: Replay) -> np.ndarray:
     return replay.end - replay.workload["submit"]
 
 
+def eligible(replay: Replay) -> np.ndarray:
+    """On arrival, unless the family has jobs that wait for others."""
+    return replay.extra.get("eligible", replay.workload["submit"])
+
+
 def wait(replay: Replay) -> np.ndarray:
-    return replay.start - replay.workload["submit"]
+    return replay.start - eligible(replay)
 
 
 COMMON = {

@@ -1,17 +1,75 @@
-"""Making the workload that a spec describes, for a cluster."""
+"""Reading a log of any kind, and making the workload that a spec describes."""
 
 from collections.abc import Mapping
+from os import PathLike
+from pathlib import Path
 from typing import Any
 
-from simcore.inputs.errors import at
+from simcore.inputs.errors import at, naming
 from simcore.inputs.models import parse
-from simcore.model.registry import parse_cluster
+from simcore.model.family import Family
+from simcore.model.registry import ENTRIES, all_families, parse_cluster
 from simcore.model.settings import Cluster
 from simcore.workload import demands, transforms
 from simcore.workload.generators import DEFAULT_CAPACITY, generate
-from simcore.workload.readers.log import ReadOptions, read_workload
+from simcore.workload.readers.log import ReadOptions, read_log
+from simcore.workload.readers.sheet import Source
 from simcore.workload.spec import WorkloadSpec
 from simcore.workload.table import Workload
+
+
+def read_workload(
+    source: Source,
+    *,
+    curves: Source | None = None,
+    limit: int | None = None,
+    format: str | None = None,
+    columns: Mapping[str, str] | None = None,
+    decimal: str | None = None,
+    unit: str | None = None,
+    partition: str | None = None,
+) -> Workload:
+    """Read a job log.
+
+    Args:
+        source: A file, plain or gzipped, a site's folder, or a DataFrame.
+        curves: A table of `model,gpus,speedup`, or "linear".
+        limit: Keep only so many of the earliest jobs.
+        format: Overrides what is recognised from the content.
+        columns: Maps our column names to the log's.
+        decimal: "." or ",", which settles whether 1,500 is a thousand and a half.
+        unit: What an sacct, Helios or Acme log schedules: "nodes", "cpus" or "gpus".
+        partition: Keep the jobs of this queue alone.
+
+    Example:
+        >>> import pandas as pd, simcore
+        >>> log = pd.DataFrame({"arrival": [0, 5], "runtime": [60, 30], "nodes": [2, 1]})
+        >>> len(simcore.read_workload(log, columns={"submit": "arrival"}))
+        2
+    """
+    options = parse(
+        ReadOptions,
+        {
+            "limit": limit,
+            "format": format,
+            "columns": columns,
+            "decimal": decimal,
+            "unit": unit,
+            "partition": partition,
+        },
+    )
+    if family := family_reading(source):
+        assert family.read_folder is not None
+        with naming(source):
+            return family.read_folder(Path(source), options)
+    return read_log(source, curves, options)
+
+
+def family_reading(source: object) -> Family | None:
+    """The family whose own the log is, if it is a folder, which brings its cluster."""
+    if not (isinstance(source, str | PathLike) and Path(source).is_dir()):
+        return None
+    return next(family for family in all_families().values() if family.read_folder)
 
 
 def build_workload(recipe: WorkloadSpec | Mapping[str, Any], cluster: Cluster | Mapping[str, Any]) -> Workload:
@@ -26,7 +84,8 @@ def build_workload(recipe: WorkloadSpec | Mapping[str, Any], cluster: Cluster | 
         >>> simcore.build_workload({"synthetic": {"kind": "gpu", "jobs": 50}}, {"gpus": 8})
         <Workload of 50 jobs (synthetic)>
     """
-    spec, machine = parse(WorkloadSpec, recipe), parse_cluster(cluster)
+    spec = parse(WorkloadSpec, recipe)
+    machine = parse_cluster(with_family_of_log(cluster, spec.trace))
     workload = _source(spec, machine)
     machine = machine.sized(workload.capacity)
     if spec.window is not None:
@@ -44,6 +103,14 @@ def build_workload(recipe: WorkloadSpec | Mapping[str, Any], cluster: Cluster | 
     if spec.power is not None:
         workload = demands.with_power(workload, spec.power, machine.capacity, spec.rng("power"))
     return workload
+
+
+def with_family_of_log(cluster: Any, source: object) -> Any:
+    """A folder brings its cluster, so one that names neither a family nor a size is of the folder's family."""
+    family, named = family_reading(source), {"family", *(entry.size_key for entry in ENTRIES.values())}
+    if family is None or not isinstance(cluster or {}, Mapping) or named & (cluster or {}).keys():
+        return cluster
+    return {"family": family.name, **(cluster or {})}
 
 
 def _source(spec: WorkloadSpec, cluster: Cluster) -> Workload:

@@ -9,6 +9,7 @@ import numpy as np
 
 from simcore.metrics.measures import Quantity, Replay
 from simcore.model.settings import Cluster, ClusterLike, Policy, PolicyLike
+from simcore.workload.readers.log import ReadOptions
 from simcore.workload.readers.sheet import Sheet
 from simcore.workload.table import Workload
 
@@ -79,6 +80,11 @@ class Family:
     corrections: tuple[Correction, ...] = ()  # oldest first, and only ever added to
     configuration: Configuration | None = None
     snapshots: Snapshots | None = None
+    read_folder: Callable[[Path, ReadOptions], Workload] | None = None  # for a log that brings its cluster
+    default_policy: str | None = None  # of a mapping that names none
+    audit: Callable[[Workload, Callable[[int, int], None]], dict[str, Any]] | None = None  # hears of progress
+    shakes: int = 0  # how many replays with shaken arrivals `simulate` adds, to show the noise
+    job_table: Callable[[Replay], dict[str, Any]] | None = None  # the columns of `Schedule.jobs`, if not the usual
     # A cluster for a log that comes without one, and where it came from; None if the log is not this family's kind.
     guess_cluster: Callable[[Workload], tuple[dict[str, Any], str] | None] = lambda workload: None
     starter: Callable[[Workload, bool], Starter] = lambda workload, has_site_file: Starter()

@@ -32,6 +32,7 @@ def register(entry: Entry) -> None:
 
 register(Entry("gpu", "simcore.gpu.family", "gpus"))
 register(Entry("batch", "simcore.batch.family", "nodes"))
+register(Entry("site", "simcore.site.family"))
 register(Entry("placement", "simcore.placement.family", "machines"))
 
 
@@ -104,10 +105,16 @@ def parse_policy(policy: Policy | Mapping[str, Any] | str, family: Family) -> Po
             policy = json.loads(policy)
         except ValueError:
             raise InputError(f"{shown(policy)} is neither a policy's name nor JSON") from None
+    if isinstance(policy, str) and policy not in family.policies:
+        policy = family.baselines.get(policy, policy) if family.default_policy else policy
+    if family.default_policy and isinstance(policy, Mapping):
+        policy = {"policy": family.default_policy, **policy}
     name = _name(policy)
     if name not in family.policies:
-        key = size_key(policy)
-        raise InputError(f"{name} schedules a cluster sized by {key}; this one runs {', '.join(family.policies)}")
+        owner = family_running(policy)
+        suited = "a site's folder" if owner.read_folder else f"a cluster sized by {size_key(policy)}"
+        known = family.baselines if family.default_policy else family.policies
+        raise InputError(f"{name} schedules {suited}; this one runs {', '.join(known)}")
     return parse(family.policies[name], {} if isinstance(policy, str) else policy)
 
 

@@ -8,7 +8,7 @@ import numpy as np
 from simcore.inputs.errors import InputError, at, unknown
 from simcore.inputs.limits import UNLIMITED
 from simcore.inputs.models import parse
-from simcore.metrics.classes import JobClass
+from simcore.metrics.classes import JobClass, split_members
 from simcore.metrics.measures import Metric, Replay, Scope, parse_metric
 from simcore.model.registry import ENTRIES, Entry, family_of, parse_cluster, parse_policy, register
 from simcore.model.settings import Cluster, ClusterLike, Policy, PolicyLike
@@ -20,6 +20,7 @@ class Scenario:
 
     def __init__(self, workload: Workload, cluster: ClusterLike, classes: Mapping[str, Any] | None = None) -> None:
         workload = as_workload(workload)
+        cluster = cluster or ({"family": workload.site.family} if workload.site else cluster)
         with at("cluster"):
             self.family = family_of(cluster)
             self.cluster = parse_cluster(cluster).sized(workload.capacity)
@@ -53,11 +54,14 @@ class Scenario:
             if getattr(self.cluster, resource) is None:
                 raise InputError(f"{name} needs {resource} in the cluster; add it")
         if metric.job_class is not None:
-            if metric.job_class not in self._members:
+            if ":" not in metric.job_class and metric.job_class not in self._members:
                 raise InputError(f"{name}: {unknown('class', metric.job_class, self._members)}; see `classes`")
-            if not self._members[metric.job_class].any():
+            if not self._jobs_in(metric.job_class).any():
                 raise InputError(f"{name}: no job is in the class {metric.job_class}; widen it")
         return metric
+
+    def _jobs_in(self, job_class: str) -> np.ndarray:
+        return self._members[job_class] if job_class in self._members else split_members(self.workload, job_class)
 
     def replay(self, policy: Policy, metrics: Iterable[Metric], max_events: int = UNLIMITED) -> Replay:
         """A replay with all that `metrics` need, and no more."""
@@ -66,7 +70,7 @@ class Scenario:
     def measure(self, replay: Replay, metric: Metric, among: np.ndarray | None = None) -> float:
         """The metric over the jobs that `among` marks, or over all. NaN if that leaves none."""
         if metric.job_class is not None:
-            members = self._members[metric.job_class]
+            members = self._jobs_in(metric.job_class)
             among = members if among is None else among & members
         if among is None:
             return metric.value(replay, Scope())

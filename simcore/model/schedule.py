@@ -11,6 +11,7 @@ import pandas as pd
 from simcore.inputs.errors import InputError, at
 from simcore.inputs.limits import UNLIMITED
 from simcore.metrics.fidelity import Fidelity, fidelity
+from simcore.metrics.measures import wait
 from simcore.model.scenario import Scenario
 from simcore.model.settings import ClusterLike, Policy, PolicyLike
 from simcore.workload.table import Workload
@@ -25,8 +26,10 @@ class Schedule:
 
     @cached_property
     def jobs(self) -> pd.DataFrame:
-        """`job_id`, `submit`, `start` and `end`, and `predicted_end` for GPU policies."""
+        """`job_id`, `submit`, `start` and `end`, with `predicted_end` for GPU policies and more for a site."""
         replay = self._replay
+        if self._scenario.family.job_table:
+            return pd.DataFrame(self._scenario.family.job_table(replay))
         columns = {name: replay.workload[name] for name in ("job_id", "submit")}
         extra = {name: replay.extra[name] for name in self._scenario.family.job_columns}
         return pd.DataFrame({**columns, "start": replay.start, "end": replay.end, **extra})
@@ -51,9 +54,7 @@ class Schedule:
             [0.0, 55.0]
         """
         replay = self._replay
-        jobs = replay.workload.with_columns(
-            wait=replay.start - replay.workload["submit"], runtime=replay.end - replay.start
-        )
+        jobs = replay.workload.with_columns(wait=wait(replay), runtime=replay.end - replay.start)
         return replace(jobs, capacity=self._scenario.cluster.capacity)
 
     def fidelity(self) -> Fidelity:
@@ -81,10 +82,18 @@ class Schedule:
             >>> simcore.simulate(jobs, {"nodes": 2}, "easy").metric("wait.avg")
             27.5
         """
+        return self._measure(name, None)
+
+    def _measure(self, name: str, among: np.ndarray | None) -> float:
         metric = self._scenario.metric(name)
         if metric.quantity.needs_playouts and not self._has_playouts:
             self._replay, self._has_playouts = self._scenario.replay(self._policy, [metric]), True
-        return self._scenario.measure(self._replay, metric)
+        return self._scenario.measure(self._replay, metric, among)
+
+
+def measured(schedule: Schedule, name: str, among: np.ndarray) -> float:
+    """A metric over the marked jobs alone."""
+    return schedule._measure(name, among)
 
 
 def simulate(

@@ -25,6 +25,7 @@ def summarise(workload: Workload, capacity: int | None = None) -> dict[str, Any]
         "columns": list(workload.columns),
         "distinct": {name: len(labels) for name, labels in workload.labels.items()},
         "sizes": {name: _spread(workload[name]) for name in quantities},
+        **({} if workload.site is None else {"site": workload.site.outline()}),
     }
 
 

@@ -33,6 +33,8 @@ class Workload:
     capacity: int | None = None  # the machine's size, where the log states it
     elastic: bool = False  # whether the log gave its jobs as work to be shared out, rather than as rigid runs
     unused: tuple[str, ...] = ()  # the columns of the log that were not read
+    # For a log that brings its cluster: that `family`'s account of it, with a `digest`, `outline()` and `current()`.
+    site: Any = None
 
     def __post_init__(self) -> None:
         for values in self.columns.values():
@@ -71,7 +73,7 @@ class Workload:
 
     def load(self, capacity: int) -> float:
         """The unit-seconds asked for, over those that `capacity` units offer while jobs arrive."""
-        work = float((self["runtime"] * self["nodes"]).sum())
+        work = float((self["runtime"] * self.columns.get("node_share", self["nodes"])).sum())
         return work / (capacity * self.span) if self.span > 0 else float("inf")
 
     def codes(self, name: str) -> np.ndarray:
@@ -137,7 +139,7 @@ class Workload:
 
     def fingerprint(self) -> str:
         """A hash of everything in the table that can change a result."""
-        digest = hashlib.sha256()
+        digest = hashlib.sha256(b"" if self.site is None else self.site.digest.encode())
         for name in sorted(self.columns.keys() - {"job_id"}):
             digest.update(f"{name}{self.labels.get(name, '')}".encode())
             digest.update(self[name].astype("<f8").tobytes())

@@ -8,6 +8,8 @@ from simcore.inputs.durations import format_duration
 from simcore.inputs.errors import InputError
 from simcore.workload.table import Workload
 
+SHAKE_SECONDS = 5.0  # a jitter too small to matter to anyone, which shows how much of a result is chance
+
 
 def time_window(workload: Workload, start: float, end: float) -> Workload:
     """The jobs that arrive from `start` until just before `end`."""

@@ -17,7 +17,7 @@ from simcore.gpu.wfq.queue import (
     retire,
     take_offer,
 )
-from simcore.kernel.jit import NONE, Record, step
+from simcore.kernel.jit import NONE, Record, step, wide
 
 _OPEN = -1.0
 
@@ -85,7 +85,7 @@ def _soonest(state: State, horizon: float) -> _Next:
             first, soonest, second = k, next_end, soonest
         else:
             second = min(second, next_end)
-    return _Next(queue=np.int64(first), time=soonest, then=second)  # type: ignore[arg-type]
+    return _Next(queue=wide(first), time=soonest, then=second)
 
 
 @step

@@ -1,7 +1,6 @@
 """Reading a job log, in whichever format it has."""
 
 import logging
-from collections.abc import Mapping
 from pathlib import Path
 from typing import Literal
 
@@ -9,7 +8,7 @@ import pandas as pd
 
 from simcore.inputs.errors import InputError, naming
 from simcore.inputs.files import read_bytes
-from simcore.inputs.models import Count, Model, parse
+from simcore.inputs.models import Count, Model
 from simcore.workload.clean import RawLog, clean
 from simcore.workload.readers import sheet as sheets
 from simcore.workload.readers.curve_file import read_curves
@@ -32,46 +31,7 @@ class ReadOptions(Model):
     partition: str | None = None
 
 
-def read_workload(
-    source: Source,
-    *,
-    curves: Source | None = None,
-    limit: int | None = None,
-    format: str | None = None,
-    columns: Mapping[str, str] | None = None,
-    decimal: str | None = None,
-    unit: str | None = None,
-    partition: str | None = None,
-) -> Workload:
-    """Read a job log.
-
-    Args:
-        source: A file, plain or gzipped, or a DataFrame.
-        curves: A table of `model,gpus,speedup`, or "linear".
-        limit: Keep only so many of the earliest jobs.
-        format: Overrides what is recognised from the content.
-        columns: Maps our column names to the log's.
-        decimal: "." or ",", which settles whether 1,500 is a thousand and a half.
-        unit: What an sacct, Helios or Acme log schedules: "nodes", "cpus" or "gpus".
-        partition: Keep the jobs of this queue alone.
-
-    Example:
-        >>> import pandas as pd, simcore
-        >>> log = pd.DataFrame({"arrival": [0, 5], "runtime": [60, 30], "nodes": [2, 1]})
-        >>> len(simcore.read_workload(log, columns={"submit": "arrival"}))
-        2
-    """
-    options = parse(
-        ReadOptions,
-        {
-            "limit": limit,
-            "format": format,
-            "columns": columns,
-            "decimal": decimal,
-            "unit": unit,
-            "partition": partition,
-        },
-    )
+def read_log(source: Source, curves: Source | None, options: ReadOptions) -> Workload:
     known = read_curves(curves, options.decimal)
     with naming(source):
         workload = clean(_read_log(source, options), known, options.limit, options.partition)

@@ -1,0 +1,60 @@
+"""What `simulate` replays: the jobs and cluster of a log, an experiment or a run, and the policies."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from search.cli.inputs import Chosen, cluster_for, read_policy
+from search.cli.output import note
+from search.store.manifest import is_run
+from simcore.model.building import family_reading, read_workload
+from simcore.model.registry import all_families, family_of
+from simcore.model.scenario import Scenario
+
+
+class Subject(NamedTuple):
+    scenario: Scenario
+    chosen: list[Chosen]
+    metrics: list[str]  # those that the experiment or the run names
+
+
+def subject_of(log: Path, reading: dict[str, Any], cluster: dict[str, Any], specs: list[str]) -> Subject:
+    if is_run(log) or log.suffix in (".yaml", ".yml"):
+        overrides = {f"workload.{key}": value for key, value in reading.items()}
+        scenario, metrics = _as_searched(log, overrides | {f"cluster.{key}": value for key, value in cluster.items()})
+        return Subject(scenario, [read_policy(spec, scenario.family) for spec in specs], metrics)
+    own = family_of(cluster) if cluster else family_reading(log)
+    chosen, workload = [read_policy(spec, own) for spec in specs], read_workload(log, **reading)
+    if not cluster and (own is None or _is_for_a_plain_log(chosen[0].policy)):
+        with chosen[0].document.blamed():
+            cluster = cluster_for(chosen[0].policy, workload)
+    return Subject(Scenario(workload, cluster), chosen, [])
+
+
+def _is_for_a_plain_log(policy: Any) -> bool:
+    """A folder is replayed as one under such a policy."""
+    name = policy.get("policy") if isinstance(policy, Mapping) else policy
+    return any(name in list(family.policies) for family in all_families().values() if not family.read_folder)
+
+
+def _as_searched(path: Path, overrides: dict[str, Any]) -> tuple[Scenario, list[str]]:
+    from search.api.running import load
+    from search.driver.continuation import newly_read
+    from search.driver.staleness import staleness
+    from search.experiment.plan import make_plan, scenarios
+    from search.store.contents import read_contents
+
+    stored = read_contents(path) if path.is_dir() else None
+    experiment, document = load(path, overrides)
+    with document.blamed():
+        if stored is None:
+            plan = make_plan(experiment)
+            return plan.scenario, list(plan.metrics)
+        whole, scenario = scenarios(experiment)  # the run's spaces and samplers may have been its author's own
+        if columns := newly_read(whole.workload, stored.manifest):
+            whole, scenario = scenarios(experiment, without=columns)
+    if not overrides and whole.workload.fingerprint() != stored.manifest["workload"]["hash"]:
+        note(f"warning: the jobs or curves have changed since {path} was run, so its results will not be reproduced")
+    if reason := staleness(stored):
+        note(f"warning: the results of {path} will not be reproduced: {reason}")
+    return scenario, list(stored.manifest["metrics"])

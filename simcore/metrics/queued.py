@@ -1,0 +1,31 @@
+"""What is measured wherever rigid jobs wait in a queue."""
+
+import numpy as np
+
+from simcore.metrics.measures import Quantity, Replay, Scope, eligible, per_job, wait
+
+
+def _bounded_slowdown(replay: Replay) -> np.ndarray:
+    return np.maximum(
+        1, (replay.end - eligible(replay)) / np.maximum(replay.workload["runtime"], replay.cluster.slowdown_bound_s)
+    )
+
+
+def _weighted_wait(replay: Replay, scope: Scope) -> float:
+    area = replay.workload.columns.get("node_share", replay.workload["nodes"]) * replay.workload["runtime"]
+    return float(np.average(wait(replay)[scope.jobs], weights=area[scope.jobs]))
+
+
+def _user_wait(replay: Replay, scope: Scope) -> np.ndarray:
+    users, waits = replay.workload["user"][scope.jobs], wait(replay)[scope.jobs]
+    counts = np.bincount(users[users >= 0])
+    return np.bincount(users[users >= 0], waits[users >= 0])[counts > 0] / counts[counts > 0]
+
+
+QUEUED = {
+    "bounded_slowdown": Quantity(
+        "Completion time over run time, with short runs rounded up", "", per_job(_bounded_slowdown)
+    ),
+    "weighted_wait": Quantity("Mean wait, weighted by node-seconds", "s", _weighted_wait, whole_run=True, by_job=True),
+    "user_wait": Quantity("Each user's mean wait", "s", _user_wait, columns=("user",)),
+}

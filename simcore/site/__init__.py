@@ -1,0 +1,1 @@
+"""Rigid jobs on a Slurm site's real nodes, under its own configuration."""

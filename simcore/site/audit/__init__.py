@@ -1,0 +1,1 @@
+"""Asking, at each recorded moment, whether the model would have started what Slurm did."""

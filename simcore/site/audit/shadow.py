@@ -1,0 +1,103 @@
+"""Following the recorded schedule with the model, which says at each moment what it would start."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from simcore.inputs.limits import UNLIMITED
+from simcore.site.engine.loop import advance
+from simcore.site.engine.queue import MOST_PRIORITY
+from simcore.site.engine.records import NEVER, Machine, Setup, State
+from simcore.site.settings.description import Site
+from simcore.site.settings.parameters import parameters_of
+from simcore.site.simulator import first_tick
+from simcore.site.tables.build import Conditions, Jobs, build_setup, fresh_machine, fresh_state
+from simcore.site.tables.jobs import job_tables
+from simcore.site.tables.options import Options, kinds_of
+
+_STEPS = 100
+
+
+class _Run(NamedTuple):
+    setup: Setup
+    state: State
+    machine: Machine
+
+
+class Shadow:
+    """Each recorded run is a job of its own, eligible when it really was."""
+
+    def __init__(self, site: Site) -> None:
+        self._site, self._parameters = site, parameters_of(site.configuration.conf.settings, site.version)
+        scheduler, runs = self._parameters.scheduler, site.runs[site.runs["eligible"].notna()]
+        # Slurm starts a job at its next backfill cycle, and sees a submission or an end a few seconds late.
+        interval = scheduler["bf_interval"] if scheduler["bf_interval"] > 0 else scheduler["sched_interval"]
+        self.patience = interval + 2 * scheduler["batch_sched_delay"] + 1
+        last = runs[["eligible", "start", "end"]].max().max()
+        # A job is put in its recorded partition first, since that is the option with which it is started.
+        partitions = runs["partitions"].astype("str")
+        listed = partitions.where(~partitions.str.contains(","), runs["partition"].astype("str") + "," + partitions)
+        self.runs = runs = runs.assign(
+            partitions=listed,
+            runtime=(runs["end"].fillna(last + 1) - runs["start"]).fillna(0),
+            cancel=runs["end"].where(runs["start"].isna()),
+            hold=runs["eligible"] - runs["submit"],
+            accrue=runs.groupby(["array", "submit"])["eligible"].transform("min").where(runs["array"] >= 0),
+            is_scored=runs["start"].notna(),
+            first_task=-1,
+            after=[()] * len(runs),
+        )
+        kinds = kinds_of(runs, {one.name for one in site.reservations})
+        self._options = Options(kinds, site.requests, site.configuration, self._parameters)
+        self._jobs = Jobs(runs, job_tables(runs, site.reservations), kinds.of_job)
+        self._span = int(runs["submit"].min()), int(last)
+
+    def _begin(self, tick: int, checks: bool) -> _Run:
+        options, conditions = (
+            self._options,
+            Conditions(epilog=0, max_events=UNLIMITED, tick=tick, patience=self.patience),
+        )
+        usable = ((options.barred == "") | ~options.table["kind"].duplicated()).to_numpy()
+        setup = build_setup(self._site, self._jobs, options, usable, self._parameters, conditions)
+        setup.settings["bf_interval"] *= checks
+        return _Run(
+            setup, fresh_state(setup, self._jobs, options, self._parameters, conditions), fresh_machine(setup, options)
+        )
+
+    def verdicts(self, until: int, progress: Callable[[int, int], None]) -> pd.DataFrame:
+        """The runs, with `is_wanted` if the model would have started it then or just before, and with `overdue`: the
+        time from which the model would have started it for longer than `patience`, if there was one.
+        """
+        run = self._begin(first_tick(self._site), True)
+        for done, time in enumerate(np.linspace(self._span[0], min(self._span[1], until), _STEPS).tolist(), 1):
+            advance(*run, round(time))
+            progress(done, _STEPS)
+        verdicts = run.state.verdicts
+        overdue = np.where(verdicts["overdue"] < NEVER, verdicts["overdue"], np.nan)
+        return self.runs.assign(is_wanted=verdicts["last"] >= self.runs["start"] - self.patience, overdue=overdue)
+
+    def priorities(self, shown: pd.DataFrame) -> pd.DataFrame:
+        """What sprio showed, beside the `model`'s priority, for the jobs that were waiting by the record too."""
+        time, parameters = int(shown["time"].iloc[0]), self._parameters
+        waiting = self.runs[(self.runs["eligible"] <= time) & ~(self.runs[["start", "end"]].min(axis=1) <= time)]
+        shown = shown.merge(
+            waiting.assign(since=waiting["accrue"].fillna(waiting["eligible"]))[["raw_id", "since"]].reset_index(),
+            on="raw_id",
+        )
+        # No file has the second at which priorities were last worked out, but the jobs' ages give it.
+        aging = shown[(shown["age"] > 0) & (shown["age"] < parameters.weights["age"])]
+        ticks = aging["since"] + aging["age"] * parameters.max_age / max(parameters.weights["age"], 1)
+        run = self._begin(round(ticks.median()) if len(ticks) else first_tick(self._site), False)
+        advance(*run, time)
+        clock = run.state.clock[0]
+        queue = run.state.queue[clock["first"] : clock["last"]]
+        model = pd.DataFrame(
+            {
+                "index": self.runs.index[queue["unit"]],
+                "partition": np.array(self._options.partitions)[run.setup.options["partition"][queue["option"]]],
+                "model": queue["key"] & MOST_PRIORITY,
+            }
+        )
+        return shown.merge(model, on=["index", "partition"])

@@ -1,0 +1,91 @@
+"""The audit of a site, as plain values."""
+
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from simcore.inputs.errors import InputError
+from simcore.site.audit.causes import likely_causes
+from simcore.site.audit.shadow import Shadow
+from simcore.site.engine.records import NEVER
+from simcore.site.reading.folder import jobs_counted, some
+from simcore.site.reading.jobs import SCORED
+from simcore.site.reading.rows import SACCT
+from simcore.workload.table import Workload
+
+_GROUPS = ("partition", "qos", "account")
+_WAITED, _EARLY = "waited while they fitted", "started while the model would have kept them waiting"
+_BEHIND = "a job that Slurm held back had their place in the model's plan"
+
+
+def audit(workload: Workload, progress: Callable[[int, int], None]) -> dict[str, Any]:
+    """Of the `starts` in the period, how many are `explained`; `findings` on the rest; and `priorities` against sprio.
+
+    A start is explained if the model would have made it within `patience` seconds, and had not wanted to for longer.
+    """
+    site, until = workload.site, _last_moment(workload)
+    if (site.runs["nodelist"] == "").all():
+        raise InputError(f"{SACCT} has no NodeList, so the recorded state is not known; run `schedfront collect`")
+    shadow = Shadow(site)
+    runs = shadow.verdicts(until, progress)
+    judged = runs["start"].between(site.opens, until)
+    waited = runs[runs["overdue"].notna() & ~(runs["start"] < site.opens)]
+    early = runs[judged & ~runs["is_wanted"] & runs["overdue"].isna()]
+    explained = judged & runs["is_wanted"] & runs["overdue"].isna()
+    causes = likely_causes(site, runs, shadow.patience)[waited.index]
+    findings = [
+        *_findings(waited.assign(cause=causes), _WAITED),
+        *_findings(early.assign(cause=_displaced(early, waited)), _EARLY),
+    ]
+    compared = [shadow.priorities(shown) for shown in site.priorities if shown["time"].iloc[0] <= until]
+    return {
+        "starts": int(judged.sum()),
+        "explained": int(explained.sum()),
+        "share": float(explained.sum() / max(judged.sum(), 1)),
+        "patience": shadow.patience,
+        "findings": sorted(findings, key=lambda finding: (finding["cause"] in (None, _BEHIND), -finding["jobs"])),
+        "by": {column: _shares(explained[judged], runs.loc[judged, column]) for column in _GROUPS},
+        "priorities": {
+            "compared": sum(map(len, compared)),
+            "equal": sum(int((table["model"] == table["priority"]).sum()) for table in compared),
+        },
+    }
+
+
+def _last_moment(workload: Workload) -> int:
+    """Where the later jobs have been left out of a workload, so are their starts."""
+    jobs, last = workload.site.jobs, int(workload["record"].max())
+    return int(jobs["submit"].iloc[last]) if (jobs["role"].iloc[last + 1 :] == SCORED).any() else NEVER
+
+
+def _displaced(early: pd.DataFrame, waited: pd.DataFrame) -> np.ndarray:
+    """Whether each started while some overdue job was still waiting."""
+    ended = waited[["start", "end"]].min(axis=1).fillna(np.inf)
+    begun, over = (np.sort(times).searchsorted(early["start"], side="right") for times in (waited["overdue"], ended))
+    return np.where(begun > over, _BEHIND, "")
+
+
+def _findings(runs: pd.DataFrame, what: str) -> Iterator[dict[str, Any]]:
+    """One for each cause and partition."""
+    for (cause, partition), group in runs.groupby(["cause", "partition"], observed=True):
+        counts = {column: group[column].astype("str").value_counts() for column in ("qos", "account", "user")}
+        happened = what if len(group) > 1 else what.replace("they", "it").replace("them", "it")
+        accounts = f"account{'s' * (len(counts['account']) > 1)} {some(counts['account'].index, 3)}"
+        owners = f"QOS {some(counts['qos'].index, 3) or 'none'}; {accounts}"
+        yield {
+            "text": f"{jobs_counted(len(group))} in {partition} ({owners}) {happened}"
+            + (f", and {cause}" if cause else ""),
+            "kind": "waited" if what == _WAITED else "started early",
+            "cause": cause or None,
+            "jobs": len(group),
+            "partition": partition,
+            **{column: values.to_dict() for column, values in counts.items()},
+            "job_ids": group["job_id"].tolist(),
+        }
+
+
+def _shares(explained: pd.Series, groups: pd.Series) -> dict[str, dict[str, int]]:
+    table = explained.groupby(groups, observed=True).agg(starts="size", explained="sum")
+    return {str(name): {key: int(value) for key, value in row.items()} for name, row in table.iterrows()}

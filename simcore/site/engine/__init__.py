@@ -1,0 +1,1 @@
+"""The kernel: Slurm's two schedulers, node by node."""

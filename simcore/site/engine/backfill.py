@@ -1,0 +1,175 @@
+"""Slurm's backfill scheduler: each job in turn starts now, or is promised whole nodes for later.
+
+A promise matters only to a later job that could start now, so a cycle ends once there is no such job.
+"""
+
+from simcore.kernel.bits import clear, include, size
+from simcore.kernel.jit import Record, routine, step
+from simcore.site.engine.fit import survey
+from simcore.site.engine.future import earliest_start
+from simcore.site.engine.limits import BEFORE_PLACING, is_held
+from simcore.site.engine.placing import allow_nodes, is_too_new_to_reserve, note_would_start, try_start
+from simcore.site.engine.preemption import preempt
+from simcore.site.engine.queue import is_live
+from simcore.site.engine.records import NEVER, Machine, Setup, State
+
+UNTESTED, TESTED, STARTED, PROMISED, FULL = 0, 1, 2, 3, 4  # what comes of an entry; the last ends the cycle
+
+
+@step
+def _allow_unpromised(setup: Setup, state: State, machine: Machine, entry: Record, begin: int) -> int:
+    """The same nodes must be free throughout. Returns when more of them next come free."""
+    later, end = allow_nodes(setup, state, machine, entry, begin), begin + setup.options[entry.option].limit
+    clear(state.withdrawn)
+    for index in range(state.clock[0].promises):
+        promise = state.promises[index]
+        if promise.end > begin and promise.begin <= end and promise.bits & machine.allowed[promise.word]:
+            state.withdrawn[promise.word] |= promise.bits
+            later = min(later, promise.end)
+    for word in range(len(machine.allowed)):
+        machine.allowed[word] &= ~state.withdrawn[word]
+    return later
+
+
+@step
+def _collides(state: State, machine: Machine, begin: int, end: int) -> bool:
+    """Also leaves the picks as a set, in `withdrawn`."""
+    clear(state.withdrawn)
+    for index in range(machine.tally[0].picks):
+        include(state.withdrawn, machine.picks[index].node)
+    collides = False
+    for index in range(state.clock[0].promises):
+        promise = state.promises[index]
+        collides |= (promise.end > begin) & (promise.begin < end) & (promise.bits & state.withdrawn[promise.word] != 0)
+    return collides
+
+
+@step
+def _promise(setup: Setup, state: State, begin: int, end: int) -> int:
+    """Of the nodes in `withdrawn`. Each time that no promise has yet used adds a slice to Slurm's plan."""
+    clock, begins_anew, ends_anew = state.clock[0], True, True
+    if clock.slices >= setup.settings[0].bf_node_space_size or clock.promises + len(state.withdrawn) > len(
+        state.promises
+    ):
+        return FULL
+    for index in range(clock.promises):
+        promise = state.promises[index]
+        begins_anew &= (promise.begin != begin) & (promise.end != begin)
+        ends_anew &= (promise.begin != end) & (promise.end != end)
+    clock.slices += int(begins_anew) + int(ends_anew)
+    for word in range(len(state.withdrawn)):
+        if state.withdrawn[word]:
+            promise = state.promises[clock.promises]
+            promise.begin, promise.end, promise.word, promise.bits = begin, end, word, state.withdrawn[word]
+            clock.promises += 1
+    clock.promised_from = min(clock.promised_from, begin)
+    return PROMISED
+
+
+@step
+def _may_reserve(setup: Setup, state: State, entry: Record) -> bool:
+    option, most = setup.options[entry.option], setup.settings[0].bf_job_part_count_reserve
+    return not (
+        option.no_reserve
+        or is_too_new_to_reserve(setup, state, entry)
+        or 0 < most <= state.by_partition[option.partition]
+    )
+
+
+@routine
+def _plan(setup: Setup, state: State, machine: Machine, at: int) -> int:
+    entry, settings, now = state.queue[at], setup.settings[0], state.clock[0].now
+    option, resolution = setup.options[entry.option], settings.bf_resolution
+    shape, may_reserve, outcome, earliest = setup.shapes[option.shape], _may_reserve(setup, state, entry), UNTESTED, now
+    while earliest <= now + settings.bf_window and (may_reserve or earliest == now):
+        later, start = _allow_unpromised(setup, state, machine, entry, earliest), NEVER
+        state.clock[0].events += 1
+        if size(machine.allowed) >= shape.min_nodes:
+            outcome = TESTED
+        if size(machine.allowed) >= shape.fewest:
+            start = max(
+                earliest_start(machine, shape, settings, now, setup.preempts[option.preempt_class], option.preempts),
+                earliest,
+            )
+        if start == now and not machine.tally[0].by_preempting:
+            return STARTED if try_start(setup, state, machine, at) else TESTED
+        if start == now and preempt(setup, state, machine, option) and settings.patience:
+            note_would_start(state, entry.unit)
+        if start <= min(later, now + settings.bf_window) and may_reserve:
+            begin, end = start - start % resolution, start + option.limit + (resolution - 1) * settings.rounds_up
+            end = max(end - end % resolution, begin + resolution)
+            if not _collides(state, machine, begin, end) or start == now:
+                state.by_partition[option.partition] += 1
+                return _promise(setup, state, begin, end)
+            later = start if start > earliest else start + resolution
+        earliest = later
+    return outcome
+
+
+@step
+def _within_quotas(setup: Setup, state: State, option: Record) -> bool:
+    """`bf_max_job_user` and its relatives."""
+    if len(setup.quotas):
+        terms = setup.terms[option.terms]
+        quotas = (option.partition, terms.user, terms.association, terms.user_partition)
+        for quota in quotas:
+            if state.tried[quota] >= setup.quotas[quota]:
+                return False
+        for quota in quotas:
+            state.tried[quota] += 1
+    return True
+
+
+@routine
+def _next_that_might_start(setup: Setup, state: State, machine: Machine, begin: int) -> int:
+    """Nodes and limits only run out as a cycle goes on, so an entry that is passed over need never be seen again."""
+    clock = state.clock[0]
+    for at in range(begin, clock.last):
+        entry = state.queue[at]
+        option = setup.options[entry.option]
+        refusal, is_plain = (
+            state.refusals[option.shape],
+            setup.jobs[entry.order].reservation < 0 and not option.preempts,
+        )
+        if (is_plain and refusal.cycle == clock.cycle and refusal.limit <= option.limit) or not is_live(state, entry):
+            continue
+        if is_held(setup, state, machine, option, setup.asked[option.shape], BEFORE_PLACING):
+            continue
+        _allow_unpromised(setup, state, machine, entry, clock.now)
+        if option.preempts or survey(machine, setup.shapes[option.shape], True):
+            return at
+        if is_plain:
+            refusal.cycle, refusal.limit = clock.cycle, option.limit
+    return clock.last
+
+
+@routine
+def backfill_pass(setup: Setup, state: State, machine: Machine) -> None:
+    clock, settings, tested, started = state.clock[0], setup.settings[0], 0, 0
+    clock.cycle, clock.promises, clock.slices = clock.cycle + 1, 0, 1
+    clear(state.by_partition)
+    clear(state.tried)
+    hopeful = clock.first - 1
+    for at in range(clock.first, clock.last):
+        if hopeful < at or clock.promised_from <= clock.now + setup.options[state.queue[hopeful].option].limit:
+            hopeful, clock.promised_from = _next_that_might_start(setup, state, machine, max(hopeful, at)), NEVER
+        if hopeful == clock.last or tested >= settings.bf_max_job_test:
+            return
+        entry, promised = state.queue[at], 0
+        option, unit = setup.options[entry.option], state.units[entry.unit]
+        while is_live(state, entry) and promised < min(unit.waiting, unit.throttle - unit.running):
+            if is_held(setup, state, machine, option, setup.asked[option.shape], BEFORE_PLACING) or not _within_quotas(
+                setup, state, option
+            ):
+                break
+            outcome = _plan(setup, state, machine, at)
+            tested, started, promised = (
+                tested + (outcome != UNTESTED),
+                started + (outcome == STARTED),
+                promised + (outcome == PROMISED),
+            )
+            clock.promised_from = clock.now if outcome == STARTED else clock.promised_from
+            if outcome == FULL or 0 < settings.bf_max_job_start <= started:
+                return
+            if outcome <= TESTED or (outcome == PROMISED and promised >= settings.bf_max_job_array_resv):
+                break

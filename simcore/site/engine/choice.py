@@ -1,0 +1,130 @@
+"""Which of the nodes that fit a job is given: the lightest first, and then the best-fitting run of consecutive ones."""
+
+from simcore.kernel.bits import lowest
+from simcore.kernel.jit import NONE, Flag, Record, routine, step
+from simcore.site.engine.records import Machine
+
+
+@step
+def _list_candidates(machine: Machine) -> int:
+    count = 0
+    for word in range(len(machine.fitting)):
+        left = machine.fitting[word]
+        while left:
+            node = (word << 6) + lowest(left)
+            left ^= 1 << (node & 63)
+            machine.candidates[count].node, machine.candidates[count].cpus = node, machine.usable[node]
+            count += 1
+    return count
+
+
+@step
+def _split_into_runs(machine: Machine, count: int) -> int:
+    runs, previous = 0, NONE - 1
+    for index in range(count):
+        candidate = machine.candidates[index]
+        weight = machine.nodes[candidate.node].weight
+        if candidate.node != previous + 1 or weight != machine.runs[runs - 1].weight:
+            run = machine.runs[runs]
+            run.first, run.count, run.cpus, run.largest, run.weight = index, 0, 0, 0, weight
+            runs += 1
+        run, previous = machine.runs[runs - 1], candidate.node
+        run.count, run.cpus, run.largest = run.count + 1, run.cpus + candidate.cpus, max(run.largest, candidate.cpus)
+    return runs
+
+
+@step
+def _best_run(machine: Machine, runs: int, cpus: int, nodes: int, is_last: bool) -> int:
+    """Of the lightest: the smallest that covers what remains, or else the largest."""
+    best, lightest, least = NONE, 0, 0
+    for index in range(runs):
+        run = machine.runs[index]
+        if run.count and (run.largest >= cpus or not is_last):
+            misfit = run.cpus if run.cpus >= cpus and run.count >= nodes else 2**60 - run.cpus
+            if best == NONE or run.weight < lightest or (run.weight == lightest and misfit < least):
+                best, lightest, least = index, run.weight, misfit
+    return best
+
+
+@step
+def _tightest(machine: Machine, run: Record, cpus: int) -> int:
+    best = NONE
+    for index in range(run.first, run.first + run.count):
+        have = machine.candidates[index].cpus
+        if have >= cpus and (best == NONE or have < machine.candidates[best].cpus):
+            best = index
+    return best
+
+
+@step
+def pick(machine: Machine, shape: Record, node: int, have: int, cpus: int, later: int) -> int:
+    """Take all that a node has of the `cpus` still wanted, but for a task on each `later` node. Returns how many."""
+    tally, task = machine.tally[0], max(shape.cpus_per_task, shape.cpus_per_node)
+    if not shape.exclusive:
+        threads = machine.nodes[node].threads
+        wanted = max(cpus - max(later, 0) * max(task, threads), task)
+        have = min(have, wanted + -wanted % threads if threads > 1 else wanted)
+    machine.picks[tally.picks].node, machine.picks[tally.picks].cpus = node, have
+    tally.picks += 1
+    return have
+
+
+@step
+def _fill_from_runs(machine: Machine, shape: Record, count: int) -> bool:
+    tally, runs, cpus = machine.tally[0], _split_into_runs(machine, count), shape.cpus
+    tally.picks = 0
+    while tally.picks < shape.max_nodes:
+        best = _best_run(machine, runs, cpus, shape.min_nodes - tally.picks, tally.picks == shape.max_nodes - 1)
+        if best == NONE:
+            return False
+        run = machine.runs[best]
+        if shape.min_nodes - tally.picks <= 1 and run.largest >= cpus:
+            run.first, run.count = _tightest(machine, run, cpus), 1
+        for index in range(run.first, run.first + run.count):
+            candidate = machine.candidates[index]
+            if tally.picks < shape.max_nodes - 1 or candidate.cpus >= cpus:
+                cpus -= pick(machine, shape, candidate.node, candidate.cpus, cpus, shape.min_nodes - tally.picks - 1)
+                if cpus <= 0 and tally.picks >= shape.min_nodes:
+                    return True
+        run.count = 0
+    return False
+
+
+@step
+def _drop_smallest(machine: Machine, count: int, keep: int) -> int:
+    """Leave out the candidates that have least, the first of them first, but `keep` so many."""
+    candidates, smallest, kept = machine.candidates, machine.candidates[0].cpus, 0
+    for index in range(count):
+        smallest = min(smallest, candidates[index].cpus)
+    for index in range(count):
+        if candidates[index].cpus > smallest or count - (index - kept) <= keep:
+            candidates[kept] = candidates[index]
+            kept += 1
+    return kept
+
+
+@step
+def _first_that_fits(machine: Machine, shape: Record, count: int) -> bool:
+    best, machine.tally[0].picks = NONE, 0
+    for index in range(count):
+        node = machine.candidates[index].node
+        if machine.candidates[index].cpus >= shape.cpus and (
+            best == NONE or machine.nodes[node].weight < machine.nodes[best].weight
+        ):
+            best = node
+    if best != NONE:
+        pick(machine, shape, best, machine.usable[best], shape.cpus, 0)
+    return best != NONE
+
+
+@routine
+def choose_nodes(machine: Machine, shape: Record, first_fit: Flag) -> bool:
+    """Pick among the nodes of a survey. Where small ones use up the job's allowance, try again without them."""
+    count = _list_candidates(machine)
+    if first_fit and shape.max_nodes == 1:
+        return _first_that_fits(machine, shape, count)
+    while not _fill_from_runs(machine, shape, count):
+        if count <= shape.max_nodes:
+            return False
+        count = _drop_smallest(machine, count, shape.max_nodes)
+    return True

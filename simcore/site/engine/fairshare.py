@@ -1,0 +1,107 @@
+"""Usage, and the fair-share factor that follows from it: by Fair Tree, or by the classic formula."""
+
+import numpy as np
+
+from simcore.kernel.jit import NONE, Record, routine, step, wide
+from simcore.site.engine.records import Setup, State
+
+
+@step
+def add_usage(tree: np.ndarray, standings: np.ndarray, association: int, usage: float) -> None:
+    above = wide(association)
+    while above != NONE:
+        standings[above].usage += usage
+        above = tree[above].parent
+
+
+@step
+def charge(setup: Setup, state: State, job: int) -> None:
+    """For what a job has run since the last tick."""
+    clock, progress = state.clock[0], state.progress[job]
+    elapsed = min(clock.now, progress.end) - max(progress.start, clock.last_tick)
+    if elapsed > 0:
+        rate = progress.held.billing * setup.options[progress.option].usage_factor
+        add_usage(
+            setup.tree,
+            state.standings,
+            setup.jobs[job].association,
+            elapsed * setup.settings[0].decay ** float(elapsed) * rate,
+        )
+
+
+@step
+def _level(one: Record, index: int, usage: float) -> float:
+    """Among siblings this is in the order of share of shares over share of usage."""
+    if one.follows != index or (usage == 0 and one.shares > 0):
+        return np.inf
+    return one.shares / usage if one.shares else 0.0
+
+
+@step
+def _goes_before(tree: np.ndarray, standings: np.ndarray, one: int, other: int) -> bool:
+    if standings[one].level != standings[other].level:
+        return standings[one].level > standings[other].level
+    return tree[one].is_user if tree[one].is_user != tree[other].is_user else one < other
+
+
+@step
+def _sort_children(tree: np.ndarray, standings: np.ndarray, account: Record) -> None:
+    """`child` holds each account's children in their last order, which seldom changes much."""
+    for position in range(account.first_child, account.first_child + account.children):
+        moving, at = standings[position].child, position
+        standings[moving].level = _level(tree[moving], moving, standings[moving].usage)
+        while at > account.first_child and _goes_before(tree, standings, moving, standings[at - 1].child):
+            standings[at].child = standings[at - 1].child
+            at -= 1
+        standings[at].child = moving
+
+
+@step
+def _fair_tree(tree: np.ndarray, standings: np.ndarray) -> None:
+    """Depth first, counting down. An account that ties with the one before hands the tie on to its first user."""
+    users = 0
+    for index in range(len(tree)):
+        users += tree[index].is_user
+    rank, left, height = users, users, 1
+    standings[0].stacked, standings[0].tied = 0, False
+    while height:
+        height -= 1
+        this = standings[height].stacked
+        if tree[this].is_user:
+            rank = rank if standings[this].tied else left
+            standings[this].factor, left = rank / users, left - 1
+            continue
+        _sort_children(tree, standings, tree[this])
+        first = tree[this].first_child
+        for position in range(first + tree[this].children - 1, first - 1, -1):
+            child = standings[standings[position].child]
+            child.tied = (
+                standings[this].tied
+                if position == first
+                else child.level == standings[standings[position - 1].child].level
+            )
+            standings[height].stacked = standings[position].child
+            height += 1
+
+
+@step
+def _classic(tree: np.ndarray, standings: np.ndarray, damping: float) -> None:
+    """Parents come before their children."""
+    total, standings[0].portion, standings[0].effective = standings[0].usage, 1.0, 1.0
+    for index in range(1, len(tree)):
+        one, this, above = tree[index], standings[index], standings[tree[index].parent]
+        used = min(this.usage / total, 1.0) if total else 0.0
+        if one.follows != index:
+            this.portion, this.effective = above.portion, above.effective
+        else:
+            this.portion = above.portion * one.of_level
+            this.effective = used if one.parent == 0 else used + (above.effective - used) * one.of_level
+        this.factor = 2.0 ** (-this.effective / this.portion / damping) if this.portion > 0 else 0.0
+
+
+@routine
+def rank_users(tree: np.ndarray, standings: np.ndarray, settings: Record) -> None:
+    if settings.classic:
+        _classic(tree, standings, settings.damping)
+    else:
+        _fair_tree(tree, standings)

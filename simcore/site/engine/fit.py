@@ -1,0 +1,156 @@
+"""What part of a job a node can take, and taking it."""
+
+from simcore.kernel.bits import clear, exclude, has, include, lowest, move
+from simcore.kernel.jit import NONE, Record, step, wide
+from simcore.site.engine.records import GPU_BITS, Machine
+
+_FIELD = 2**GPU_BITS - 1
+
+
+@step
+def gpu_count(gpus: int) -> int:
+    return (gpus & _FIELD) + (gpus >> GPU_BITS & _FIELD) + (gpus >> 2 * GPU_BITS & _FIELD) + (gpus >> 3 * GPU_BITS)
+
+
+@step
+def gpus_for(shape: Record, node: Record, free: int) -> int:
+    """As many of the free GPUs as the job wants, of the first types that suit it."""
+    taken, wanted = 0, wide(shape.gpus_per_node)
+    for shift in range(0, 64, GPU_BITS):
+        if shape.gpu_type == NONE or shape.gpu_type == node.gpu_types >> shift & _FIELD:
+            count = min(wanted, free >> shift & _FIELD)
+            taken, wanted = taken + (count << shift), wanted - count
+    return taken
+
+
+@step
+def usable_cpus(shape: Record, node: Record, free: Record) -> int:
+    """How many CPUs of the job the node can take, with the memory and GPUs that go with them."""
+    cpus = free.cpus
+    if shape.exclusive and cpus < node.cpus:
+        return 0
+    if free.mem < (node.mem if shape.mem_per_node < 0 else shape.mem_per_node):
+        return 0
+    if shape.gpus_per_node and (free.gpus == 0 or gpu_count(gpus_for(shape, node, free.gpus)) < shape.gpus_per_node):
+        return 0
+    if free.mem < cpus * shape.mem_per_cpu:
+        cpus = int(free.mem / shape.mem_per_cpu)
+        cpus -= cpus % node.threads if node.threads > 1 else 0
+    if shape.cpus_per_node:
+        return shape.cpus_per_node if cpus >= shape.cpus_per_node else 0
+    return cpus - cpus % shape.cpus_per_task if shape.cpus_per_task > 1 else cpus
+
+
+@step
+def enough(shape: Record, tally: Record) -> bool:
+    """Whether the job might fit. It may yet need more nodes than it is allowed."""
+    return tally.nodes >= shape.min_nodes and tally.cpus >= shape.cpus
+
+
+@step
+def _count(shape: Record, tally: Record, cpus: int, sign: int) -> None:
+    if cpus >= shape.useful:
+        tally.nodes += sign
+        tally.cpus += sign * cpus
+
+
+@step
+def survey(machine: Machine, shape: Record, until_enough: bool) -> bool:
+    """Find which allowed nodes can take some of the job now, and whether they might be enough."""
+    tally = machine.tally[0]
+    tally.nodes = tally.cpus = 0
+    clear(machine.fitting)
+    for word in range(len(machine.allowed)):
+        left = machine.allowed[word] & machine.open[word]
+        while left:
+            node = (word << 6) + lowest(left)
+            left ^= 1 << (node & 63)
+            cpus = usable_cpus(shape, machine.nodes[node], machine.free[node])
+            if cpus:
+                include(machine.fitting, node)
+                machine.usable[node] = cpus
+                _count(shape, tally, cpus, 1)
+        if until_enough and enough(shape, tally):
+            break
+    return enough(shape, tally)
+
+
+@step
+def _give_back(free: Record, allocation: Record) -> None:
+    free.cpus += allocation.cpus
+    free.mem += allocation.mem
+    free.gpus += allocation.gpus
+
+
+@step
+def begin_future(machine: Machine) -> None:
+    move(machine.future, 0, machine.free, 0, len(machine.free))
+
+
+@step
+def imagine_free(machine: Machine, shape: Record, allocation: Record) -> None:
+    """Bring a survey up to date with the end of an allocation on an allowed node."""
+    node = allocation.node
+    _give_back(machine.future[node], allocation)
+    cpus = usable_cpus(shape, machine.nodes[node], machine.future[node])
+    if cpus:
+        if has(machine.fitting, node):
+            _count(shape, machine.tally[0], machine.usable[node], -1)
+        include(machine.fitting, node)
+        machine.usable[node] = cpus
+        _count(shape, machine.tally[0], cpus, 1)
+
+
+@step
+def complete_picks(machine: Machine, shape: Record) -> None:
+    """From the CPUs that a job wants on each picked node to all that it takes there, of what is free."""
+    for index in range(machine.tally[0].picks):
+        pick = machine.picks[index]
+        node, free = machine.nodes[pick.node], machine.free[pick.node]
+        pick.cpus = min(node.cpus if shape.exclusive else pick.cpus + -pick.cpus % node.threads, free.cpus)
+        pick.mem = min(
+            node.mem if shape.mem_per_node < 0 else shape.mem_per_node + shape.mem_per_cpu * pick.cpus, free.mem
+        )
+        pick.gpus = free.gpus if shape.exclusive else gpus_for(shape, node, free.gpus)
+
+
+@step
+def place_of(machine: Machine, due: int, job: int) -> int:
+    """Where a job's allocations begin, or would."""
+    low, high = 0, machine.tally[0].allocations
+    while low < high:
+        middle = machine.allocations[(low + high) >> 1]
+        if middle.due < due or (middle.due == due and middle.job < job):
+            low = ((low + high) >> 1) + 1
+        else:
+            high = (low + high) >> 1
+    return low
+
+
+@step
+def occupy(machine: Machine, job: int, due: int, preempt_class: int) -> None:
+    """Give the job its completed picks."""
+    tally, at = machine.tally[0], place_of(machine, due, job)
+    for index in range(tally.picks):
+        pick = machine.picks[index]
+        pick.job, pick.due, pick.preempt_class = job, due, preempt_class
+        free = machine.free[pick.node]
+        free.cpus, free.mem, free.gpus = free.cpus - pick.cpus, free.mem - pick.mem, free.gpus - pick.gpus
+        if free.cpus == 0:
+            exclude(machine.open, pick.node)
+    move(machine.allocations, at + tally.picks, machine.allocations, at, tally.allocations - at)
+    move(machine.allocations, at, machine.picks, 0, tally.picks)
+    tally.allocations += tally.picks
+
+
+@step
+def vacate(machine: Machine, job: int, due: int, count: int) -> None:
+    """Free a job's nodes, which are left as the picks."""
+    tally, at = machine.tally[0], place_of(machine, due, job)
+    move(machine.picks, 0, machine.allocations, at, count)
+    move(machine.allocations, at, machine.allocations, at + count, tally.allocations - at - count)
+    tally.allocations, tally.picks = tally.allocations - count, count
+    for index in range(count):
+        _give_back(machine.free[machine.picks[index].node], machine.picks[index])
+        if machine.picks[index].cpus:
+            include(machine.open, machine.picks[index].node)

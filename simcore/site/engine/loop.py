@@ -1,0 +1,196 @@
+"""The kernel. At each instant: outages, ends and other events, priorities, arrivals, then the passes that are due."""
+
+from simcore.kernel.bits import exclude, include
+from simcore.kernel.heap import heap_pop
+from simcore.kernel.jit import NONE, kernel, routine, step, wide
+from simcore.site.engine.backfill import backfill_pass
+from simcore.site.engine.fairshare import add_usage, charge, rank_users
+from simcore.site.engine.lifecycle import (
+    BEGIN,
+    CANCEL,
+    KIND_SHIFT,
+    RELEASE,
+    cancel_job,
+    consider,
+    note_change,
+    release_after_start,
+    release_job,
+    schedule,
+    stop_job,
+)
+from simcore.site.engine.limits import count_time_used
+from simcore.site.engine.main import main_pass
+from simcore.site.engine.queue import reprioritise, tidy
+from simcore.site.engine.recorded import check, start_as_recorded
+from simcore.site.engine.records import NEVER, RUNNING, STOPPING, WAITING, Machine, Setup, State
+
+
+@step
+def _next_instant(setup: Setup, state: State) -> int:
+    clock = state.clock[0]
+    soonest = clock.next_tick
+    if clock.has_opened:
+        soonest = min(soonest, clock.next_full, clock.next_short, clock.next_asked, clock.next_backfill)
+    else:
+        soonest = min(soonest, setup.settings[0].opens)
+    if clock.pending_events:
+        soonest = min(soonest, state.events[0].time)
+    if clock.arrived < len(setup.jobs):
+        soonest = min(soonest, setup.jobs[clock.arrived].submit)
+    if clock.next_outage < len(setup.outages):
+        soonest = min(soonest, setup.outages[clock.next_outage].time)
+    if clock.next_forced < len(setup.forced):
+        soonest = min(soonest, setup.jobs[setup.forced[clock.next_forced]].recorded_start)
+    return max(soonest, clock.now)
+
+
+@step
+def _change_nodes(setup: Setup, state: State, machine: Machine) -> None:
+    clock = state.clock[0]
+    while clock.next_outage < len(setup.outages) and setup.outages[clock.next_outage].time <= clock.now:
+        outage = setup.outages[clock.next_outage]
+        clock.next_outage += 1
+        state.outages[outage.node] += outage.change
+        if state.outages[outage.node]:
+            exclude(state.up, outage.node)
+        else:
+            include(state.up, outage.node)
+            clock.next_short = clock.now
+        for at in range(machine.tally[0].allocations if outage.kills else 0):
+            if machine.allocations[at].node == outage.node:
+                stop_job(setup, state, machine.allocations[at].job, setup.jobs[machine.allocations[at].job].survives)
+        note_change(setup, clock)
+    while (
+        clock.first_reservation < len(setup.reservations)
+        and setup.reservations[clock.first_reservation].end <= clock.now
+    ):
+        clock.first_reservation += 1
+        note_change(setup, clock)
+
+
+@step
+def _take_events(setup: Setup, state: State, machine: Machine) -> None:
+    clock = state.clock[0]
+    while clock.pending_events and state.events[0].time <= clock.now:
+        clock.pending_events -= 1
+        event = heap_pop(state.events, clock.pending_events)
+        kind, subject = event >> KIND_SHIFT, event & (2**KIND_SHIFT - 1)
+        if kind == BEGIN:
+            consider(setup, state, subject)
+        elif kind == CANCEL and state.progress[subject].state == WAITING:
+            cancel_job(setup, state, subject)
+        elif (
+            kind == RELEASE
+            and state.progress[subject].state in (RUNNING, STOPPING)
+            and state.progress[subject].release == clock.now
+        ):
+            release_job(setup, state, machine, subject)
+            clock.next_short = clock.next_short if setup.settings[0].defer else clock.now
+
+
+@routine
+def _tick(setup: Setup, state: State, machine: Machine) -> None:
+    """Decay usage, charge the running jobs, and work out every priority afresh."""
+    clock, settings, standings, at = state.clock[0], setup.settings[0], state.standings, 0
+    decay = settings.decay ** float(clock.now - clock.last_tick)
+    while clock.next_reset < len(setup.resets) and setup.resets[clock.next_reset] <= clock.now:
+        clock.next_reset, decay = clock.next_reset + 1, 0.0
+    for index in range(len(standings)):
+        standings[index].usage *= decay
+    while at < machine.tally[0].allocations and (settings.fairshare_weight > 0 or settings.has_timed_limits):
+        job = machine.allocations[at].job
+        charge(setup, state, job)
+        count_time_used(setup, state, job)
+        at += state.progress[job].held.nodes
+    clock.last_tick, clock.next_tick = clock.now, clock.now + settings.period
+    _rank(setup, state)
+
+
+@routine
+def _rank(setup: Setup, state: State) -> None:
+    if setup.settings[0].fairshare_weight > 0:
+        rank_users(setup.tree, state.standings, setup.settings[0])
+    reprioritise(setup, state)
+    if state.clock[0].last:
+        note_change(setup, state.clock[0])
+
+
+@step
+def _admit(setup: Setup, state: State) -> None:
+    """A submission only asks for a pass, which comes at most every `batch_sched_delay`."""
+    clock, settings = state.clock[0], setup.settings[0]
+    while clock.arrived < len(setup.jobs) and setup.jobs[clock.arrived].submit <= clock.now:
+        job = clock.arrived
+        clock.arrived += 1
+        unit = wide(job if setup.jobs[job].array == NONE else setup.jobs[job].array)
+        if setup.jobs[job].cancel < NEVER:
+            schedule(setup, state, max(setup.jobs[job].cancel, clock.now), CANCEL, job)
+        if state.units[unit].order == job and state.units[unit].begin > clock.now:
+            schedule(setup, state, state.units[unit].begin, BEGIN, unit)
+        consider(setup, state, unit)
+        note_change(setup, clock)
+        if not settings.defer:
+            clock.next_asked = min(clock.next_asked, max(clock.now, clock.last_delayed + settings.batch_sched_delay))
+
+
+@step
+def _after_starts(setup: Setup, state: State) -> None:
+    tidy(state)
+    for index in range(state.clock[0].started):
+        release_after_start(setup, state, state.started[index])
+    state.clock[0].started = 0
+
+
+@step
+def _schedule(setup: Setup, state: State, machine: Machine) -> None:
+    clock, settings = state.clock[0], setup.settings[0]
+    is_full = clock.next_full <= clock.now
+    if is_full or clock.next_asked <= clock.now:
+        clock.last_delayed, clock.next_asked, clock.next_short = clock.now, NEVER, clock.now
+    if clock.next_short <= clock.now:
+        clock.next_short, clock.next_full = NEVER, clock.now + settings.sched_interval if is_full else clock.next_full
+        main_pass(setup, state, machine, is_full)
+        _after_starts(setup, state)
+    if clock.next_backfill <= clock.now:
+        clock.last_backfill, clock.next_backfill = clock.now, NEVER
+        backfill_pass(setup, state, machine)
+        _after_starts(setup, state)
+    if is_full and clock.pending_events == 0 and clock.arrived == len(setup.jobs) and clock.now > settings.calm_from:
+        clock.is_stuck |= clock.unfinished > 0
+
+
+@kernel
+def advance(setup: Setup, state: State, machine: Machine, until: int) -> None:
+    """Run until every scored job has ended, or the time is past `until`."""
+    clock, settings = state.clock[0], setup.settings[0]
+    if clock.events == 0:
+        _rank(setup, state)
+    while (
+        clock.unfinished
+        and not clock.is_stuck
+        and clock.events <= settings.max_events
+        and _next_instant(setup, state) <= until
+    ):
+        clock.now = _next_instant(setup, state)
+        clock.events += 1
+        _change_nodes(setup, state, machine)
+        _take_events(setup, state, machine)
+        if clock.next_tick <= clock.now:
+            _tick(setup, state, machine)
+        if not clock.has_opened and clock.now >= settings.opens:
+            clock.has_opened = True
+            for index in range(len(setup.tree)):
+                add_usage(setup.tree, state.standings, index, setup.tree[index].initial)
+            _rank(setup, state)
+        _admit(setup, state)
+        if clock.has_opened and settings.patience:
+            check(setup, state, machine)
+        elif clock.has_opened:
+            _schedule(setup, state, machine)
+        while (
+            clock.next_forced < len(setup.forced)
+            and setup.jobs[setup.forced[clock.next_forced]].recorded_start <= clock.now
+        ):
+            start_as_recorded(setup, state, machine, setup.forced[clock.next_forced])
+            clock.next_forced += 1
+        _after_starts(setup, state)

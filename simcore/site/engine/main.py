@@ -1,0 +1,77 @@
+"""Slurm's main scheduler: in queue order, until a job that must wait closes its partition."""
+
+from simcore.kernel.bits import add_all, clear, remove_all, size
+from simcore.kernel.jit import NONE, Flag, Record, routine, step
+from simcore.site.engine.choice import choose_nodes
+from simcore.site.engine.fit import survey
+from simcore.site.engine.limits import BEFORE_PLACING, UNPLACED, is_held
+from simcore.site.engine.placing import allow_nodes, is_too_new_to_reserve, note_would_start, reservation_of, try_start
+from simcore.site.engine.preemption import preempt
+from simcore.site.engine.queue import is_live
+from simcore.site.engine.records import Machine, Setup, State
+
+
+@step
+def _hold_nodes_for(setup: Setup, state: State, entry: Record) -> None:
+    """Withdraw from every later job the nodes that this one waits for."""
+    option, own = setup.options[entry.option], reservation_of(setup, state, entry)
+    if own != NONE:
+        add_all(state.withdrawn, setup.reserved[own])
+    elif setup.shapes[option.shape].names_nodes:
+        add_all(state.withdrawn, setup.masks[setup.shapes[option.shape].mask])
+    elif not is_too_new_to_reserve(setup, state, entry):
+        add_all(state.withdrawn, setup.masks[option.partition])
+        state.by_partition[option.partition] = 1
+
+
+@routine
+def _try(setup: Setup, state: State, machine: Machine, at: int) -> bool:
+    """Returns whether the job started."""
+    entry, settings = state.queue[at], setup.settings[0]
+    option = setup.options[entry.option]
+    shape, asked = setup.shapes[option.shape], setup.asked[option.shape]
+    if not is_held(setup, state, machine, option, asked, BEFORE_PLACING):
+        allow_nodes(setup, state, machine, entry, state.clock[0].now)
+        if size(machine.allowed) < shape.fewest:  # it waits for nodes that are down or reserved, not for busy ones
+            return False
+        remove_all(machine.allowed, state.withdrawn)
+        if survey(machine, shape, False) and choose_nodes(machine, shape, settings.first_fit):
+            if try_start(setup, state, machine, at):
+                return True
+        elif not is_held(setup, state, machine, option, asked, UNPLACED):
+            if option.preempts and preempt(setup, state, machine, option) and settings.patience:
+                note_would_start(state, entry.unit)
+            _hold_nodes_for(setup, state, entry)
+            return False
+    if settings.assoc_limit_stop:
+        _hold_nodes_for(setup, state, entry)
+    return False
+
+
+@step
+def _anything_left(setup: Setup, state: State, machine: Machine) -> bool:
+    left, can_preempt = 0, len(setup.preempts) > 1
+    for word in range(len(machine.open)):
+        left |= state.up[word] & ~state.withdrawn[word] & (-1 if can_preempt else machine.open[word])
+    return left != 0
+
+
+@routine
+def main_pass(setup: Setup, state: State, machine: Machine, is_full: Flag) -> None:
+    clock, depth, is_worth_it = state.clock[0], 0, True
+    clear(state.withdrawn)
+    clear(state.by_partition)
+    for at in range(clock.first, clock.last):
+        entry = state.queue[at]
+        while is_live(state, entry):  # an array's next task follows at once
+            if not is_worth_it or (depth > setup.settings[0].default_queue_depth and not is_full):
+                clock.events += depth >> 3
+                return
+            depth += 1
+            if state.by_partition[setup.options[entry.option].partition]:
+                break
+            started = _try(setup, state, machine, at)
+            is_worth_it = _anything_left(setup, state, machine)
+            if not started:
+                break
+    clock.events += depth >> 3

@@ -1,0 +1,106 @@
+"""The queue: an entry for each waiting unit in each of its partitions, the first to be served first."""
+
+import numpy as np
+
+from simcore.kernel.bits import move
+from simcore.kernel.jit import Record, routine, step
+from simcore.site.engine.records import Setup, State
+
+MOST_PRIORITY = 2**32 - 1
+
+
+@step
+def priority(setup: Setup, state: State, unit: Record, option: Record) -> int:
+    """As of the last tick."""
+    settings = setup.settings[0]
+    age = max(state.clock[0].last_tick - unit.accrue, 0)
+    total = settings.age_weight * (age / settings.max_age if age < settings.max_age else 1.0)
+    total += settings.fairshare_weight * state.standings[setup.jobs[unit.job].association].factor
+    return int(min(max(total + option.steady, 1.0), MOST_PRIORITY))
+
+
+@step
+def _key(setup: Setup, state: State, unit: Record, option: Record) -> int:
+    return (option.rank << 32) + priority(setup, state, unit, option)
+
+
+@step
+def _before(one: Record, other: Record) -> bool:
+    if one.key != other.key:
+        return one.key > other.key
+    return one.order < other.order or (one.order == other.order and one.option < other.option)
+
+
+@step
+def is_live(state: State, entry: Record) -> bool:
+    return entry.stamp == state.units[entry.unit].stamp
+
+
+@routine
+def sort_entries(entries: np.ndarray, spare: np.ndarray, count: int) -> None:
+    """A merge sort of the first `count`."""
+    width = 1
+    while width < count:
+        for low in range(0, count - width, 2 * width):
+            if _before(entries[low + width], entries[low + width - 1]):
+                move(spare, 0, entries, low, width)
+                left, right, high = 0, low + width, min(low + 2 * width, count)
+                while left < width:
+                    if right < high and _before(entries[right], spare[left]):
+                        entries[left + right - width] = entries[right]
+                        right += 1
+                    else:
+                        entries[left + right - width] = spare[left]
+                        left += 1
+        width *= 2
+
+
+@step
+def _compact(state: State) -> None:
+    clock, kept = state.clock[0], 0
+    for at in range(clock.first, clock.last):
+        if is_live(state, state.queue[at]):
+            state.queue[kept] = state.queue[at]
+            kept += 1
+    clock.first, clock.last, clock.deepest = 0, kept, 0
+
+
+@step
+def tidy(state: State) -> None:
+    """After a pass, remove the entries that it started, by moving those before them towards the tail."""
+    clock = state.clock[0]
+    kept = max(clock.deepest, clock.first)
+    for at in range(kept - 1, clock.first - 1, -1):
+        if is_live(state, state.queue[at]):
+            kept -= 1
+            state.queue[kept] = state.queue[at]
+    clock.first, clock.deepest = kept, 0
+
+
+@step
+def enqueue(setup: Setup, state: State, index: int) -> None:
+    clock, unit, entry = state.clock[0], state.units[index], state.spare[0]
+    job = setup.jobs[unit.job]
+    for option in range(job.first_option, job.first_option + job.options):
+        if clock.last == len(state.queue):
+            _compact(state)
+        entry.key, entry.order, entry.option = _key(setup, state, unit, setup.options[option]), unit.order, option
+        entry.unit, entry.stamp = index, unit.stamp
+        low, high = clock.first, clock.last
+        while low < high:
+            if _before(state.queue[(low + high) >> 1], entry):
+                low = ((low + high) >> 1) + 1
+            else:
+                high = (low + high) >> 1
+        move(state.queue, low + 1, state.queue, low, clock.last - low)
+        state.queue[low] = entry
+        clock.last += 1
+
+
+@step
+def reprioritise(setup: Setup, state: State) -> None:
+    _compact(state)
+    for at in range(state.clock[0].last):
+        entry = state.queue[at]
+        entry.key = _key(setup, state, state.units[entry.unit], setup.options[entry.option])
+    sort_entries(state.queue, state.spare, state.clock[0].last)

@@ -1,0 +1,70 @@
+"""Starting a job when and where it really started, and asking what the model would have started instead."""
+
+import numpy as np
+
+from simcore.kernel.bits import clear, include, move
+from simcore.kernel.jit import routine, step, wide
+from simcore.site.engine.backfill import backfill_pass
+from simcore.site.engine.choice import choose_nodes, pick
+from simcore.site.engine.fit import survey, usable_cpus
+from simcore.site.engine.lifecycle import leave_nodes, prepare, start_job
+from simcore.site.engine.main import main_pass
+from simcore.site.engine.queue import is_live
+from simcore.site.engine.records import NEVER, WAITING, Machine, Setup, State
+
+
+@routine
+def start_as_recorded(setup: Setup, state: State, machine: Machine, job: int) -> None:
+    """sacct does not say how a job's CPUs were spread over its nodes, so the model's own rule does."""
+    record, tally = setup.jobs[job], machine.tally[0]
+    shape = setup.shapes[setup.options[record.first_option].shape]
+    clear(machine.allowed)
+    for index in range(record.first_pin, record.first_pin + record.pins):
+        include(machine.allowed, setup.pins[index])
+    if record.pins == 0:
+        move(machine.allowed, 0, setup.masks[shape.mask], 0, len(machine.allowed))
+    if (
+        not (survey(machine, shape, False) and choose_nodes(machine, shape, setup.settings[0].first_fit))
+        or tally.picks < record.pins
+    ):
+        tally.picks, cpus = 0, shape.cpus
+        for index in range(record.pins):
+            node = setup.pins[record.first_pin + index]
+            have = max(usable_cpus(shape, machine.nodes[node], machine.free[node]), shape.cpus_per_task)
+            cpus -= pick(machine, shape, node, have, cpus, record.pins - index - 1)
+    if state.progress[job].state == WAITING:
+        prepare(setup, state, machine, job, record.first_option)
+        start_job(setup, state, machine, job, wide(record.first_option))
+
+
+@step
+def _undo(setup: Setup, state: State, machine: Machine) -> None:
+    clock = state.clock[0]
+    for index in range(clock.started):
+        leave_nodes(setup, state, machine, state.started[index])
+        state.units[state.started[index]].stamp -= 1
+    clock.started = 0
+
+
+@routine
+def check(setup: Setup, state: State, machine: Machine) -> None:
+    """Note the jobs that either scheduler would start now, and those that the two have wanted to for too long."""
+    clock, settings = state.clock[0], setup.settings[0]
+    clock.next_short = clock.next_asked = clock.next_backfill = NEVER
+    clock.next_full = clock.now + settings.patience if clock.next_full <= clock.now else clock.next_full
+    clock.checks += 1
+    if settings.bf_interval > 0:  # its turn may come before the main scheduler's
+        backfill_pass(setup, state, machine)
+        _undo(setup, state, machine)
+    clock.checks += 1
+    main_pass(setup, state, machine, np.bool_(True))
+    if settings.bf_interval > 0 and clock.started:
+        backfill_pass(setup, state, machine)
+    wanted_from = clock.checks - (clock.started == 0)
+    _undo(setup, state, machine)
+    for at in range(clock.first, clock.last):
+        verdict = state.verdicts[state.queue[at].unit]
+        if is_live(state, state.queue[at]):
+            verdict.since = min(verdict.since, clock.now) if verdict.seen >= wanted_from else NEVER
+            if clock.now - verdict.since > settings.patience:
+                verdict.overdue = min(verdict.overdue, verdict.since)

@@ -1,0 +1,249 @@
+"""What the kernel works on. Times are whole seconds on the site's clock, and memory is in MB."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from simcore.kernel.jit import record
+
+NEVER = 2**60
+GPU_BITS = 16  # a node's GPUs of each type, and those types, are packed into one number
+WAITING, RUNNING, STOPPING, DONE = 0, 1, 2, 3  # a job is stopping from when it is preempted until its nodes are free
+JOBS, CPUS, MEM, NODES, GPUS, BILLING = 0, 1, 2, 3, 4, 5  # what a limit counts
+
+SETTINGS = record(
+    opens="i8",
+    calm_from="i8",  # when the last outage or reservation has ended
+    epilog="i8",
+    requeue_delay="i8",
+    age_weight="f8",
+    max_age="i8",
+    fairshare_weight="f8",
+    period="i8",
+    decay="f8",  # what usage is multiplied by each second
+    damping="f8",
+    classic="?",
+    default_queue_depth="i8",
+    sched_interval="i8",
+    batch_sched_delay="i8",
+    defer="?",
+    assoc_limit_stop="?",
+    bf_interval="i8",  # -1 for no backfilling
+    bf_resolution="i8",
+    bf_window="i8",
+    bf_window_linear="i8",
+    bf_max_job_test="i8",
+    bf_node_space_size="i8",
+    bf_max_job_start="i8",
+    bf_max_job_array_resv="i8",
+    bf_job_part_count_reserve="i8",
+    bf_min_age_reserve="i8",
+    bf_min_prio_reserve="i8",
+    one_by_one="?",  # whether a future start is sought after each job's end, rather than after a batch
+    relevant_ends="?",  # whether that start is the last end on the chosen nodes, rather than the batch's
+    rounds_up="?",  # the end of a promise
+    first_fit="?",  # for a job of one node
+    has_timed_limits="?",
+    patience="i8",  # in an audit, how long Slurm may take to start what the model would; 0 in a replay
+    max_events="i8",
+)
+NODE = record(cpus="i4", threads="i4", mem="i8", gpus="i8", gpu_types="i8", weight="i8")
+# A request in one partition. Billing has a weight for each CPU, MB, node and GPU.
+SHAPE = record(
+    mask="i4",  # the nodes that could take part of it
+    fewest="i4",  # of those, that could take all of it
+    min_nodes="i4",
+    max_nodes="i4",
+    cpus="i8",
+    cpus_per_task="i4",
+    cpus_per_node="i4",
+    useful="i8",  # the fewest CPUs with which a node can be one of at most `max_nodes`
+    mem_per_node="i8",  # negative for all of it
+    mem_per_cpu="i8",
+    gpus_per_node="i4",
+    gpu_type="i4",
+    exclusive="?",
+    names_nodes="?",
+    bills_most="?",  # rather than the sum
+    cpu_bill="f8",
+    mem_bill="f8",
+    node_bill="f8",
+    gpu_bill="f8",
+)
+AMOUNTS = record(cpus="i8", mem="i8", nodes="i8", gpus="i8", billing="f8")
+# A job in one of its partitions.
+OPTION = record(
+    shape="i4",
+    partition="i4",
+    terms="i4",
+    preempt_class="i4",
+    limit="i8",
+    rank="i8",  # orders the queue before priority does
+    preempt_priority="i8",
+    steady="f8",  # the part of its priority that never changes
+    usage_factor="f8",
+    preempts="?",
+    requeues="?",  # if it is preempted
+    no_reserve="?",
+)
+# What applies to the jobs of one association and QOS in one partition.
+TERMS = record(first_charge="i4", charges="i4", user="i4", association="i4", user_partition="i4")
+CHARGE = record(counter="i4", enforced="?")
+COUNTER = record(most="i8", used="i8", measure="i4", row="i4", timed="?")  # `row` of `node_uses`
+JOB = record(
+    submit="i8",
+    runtime="i8",
+    cancel="i8",
+    recorded_start="i8",  # if it is started as recorded rather than scheduled
+    array="i4",  # its unit, if that is an array
+    next_task="i4",
+    association="i4",
+    reservation="i4",
+    first_option="i4",
+    options="i4",
+    first_pin="i4",  # the nodes of a recorded start
+    pins="i4",
+    scored="?",
+    survives="?",  # the failure of a node
+)
+PROGRESS = record(
+    state="i4",
+    option="i4",
+    runs="i8",
+    stops="i8",
+    eligible="i8",
+    start="i8",
+    end="i8",
+    release="i8",
+    lost="f8",  # CPU-seconds
+    again="?",  # whether a stopping job is to be requeued
+    held=AMOUNTS,
+)
+# What has a place in the queue: a job, or the waiting tasks of an array. Arrays are numbered after the jobs.
+UNIT = record(
+    job="i4",  # the next to start
+    order="i4",
+    stamp="i4",  # its entries are those that have this
+    blockers="i4",
+    waiting="i4",
+    unstarted="i4",
+    running="i4",
+    unfinished="i4",
+    throttle="i4",
+    begin="i8",
+    eligible="i8",
+    accrue="i8",
+    queued="?",
+)
+ENTRY = record(key="i8", order="i4", option="i4", unit="i4", stamp="i4")
+EDGE = record(unit="i4", at_start="?")
+EVENT = record(time="i8", job="i8")
+FREE = record(cpus="i8", mem="i8", gpus="i8")
+ALLOCATION = record(due="i8", job="i4", node="i4", cpus="i4", preempt_class="i4", mem="i8", gpus="i8")
+# `follows` is whose fair-share it has: its own, or an ancestor's.
+ASSOCIATION = record(
+    parent="i4", first_child="i4", children="i4", follows="i4", shares="f8", of_level="f8", initial="f8", is_user="?"
+)
+STANDING = record(usage="f8", level="f8", factor="f8", effective="f8", portion="f8", child="i4", stacked="i4", tied="?")
+PERIOD = record(begin="i8", end="i8")
+OUTAGE = record(time="i8", node="i4", change="i4", kills="?")
+PROMISE = record(begin="i8", end="i8", word="i8", bits="i8")
+CANDIDATE = record(node="i4", cpus="i4")
+RUN = record(first="i4", count="i4", cpus="i8", largest="i8", weight="i8")
+VERDICT = record(since="i8", last="i8", overdue="i8", seen="i8")
+CLOCK = record(
+    now="i8",
+    arrived="i8",
+    unfinished="i8",
+    first="i8",  # the queue is `queue[first:last]`
+    last="i8",
+    deepest="i8",  # no entry past this has been started since the queue was tidied
+    pending_events="i8",
+    next_outage="i8",
+    next_forced="i8",
+    next_reset="i8",
+    first_reservation="i8",
+    next_tick="i8",
+    last_tick="i8",
+    next_full="i8",
+    next_short="i8",
+    next_asked="i8",  # the pass that a submission has asked for
+    last_delayed="i8",
+    next_backfill="i8",
+    last_backfill="i8",
+    cycle="i8",
+    promises="i8",
+    slices="i8",
+    promised_from="i8",  # the earliest time that has been taken since a cycle last looked ahead
+    started="i8",
+    checks="i8",
+    events="i8",
+    has_opened="?",
+    is_stuck="?",
+)
+# `allocations` are in use; `nodes` can take some of the job, with `cpus` between them; `picks` are chosen.
+TALLY = record(allocations="i8", nodes="i8", cpus="i8", picks="i8", by_preempting="?")
+REFUSAL = record(cycle="i8", limit="i8")
+
+
+class Machine(NamedTuple):
+    """The nodes, what runs on them, and the scratch for choosing among them."""
+
+    tally: np.ndarray  # one record
+    nodes: np.ndarray
+    free: np.ndarray  # by node
+    open: np.ndarray  # the nodes with a free CPU
+    allocations: np.ndarray  # by when they are due, then job
+    allowed: np.ndarray  # the nodes to choose among
+    fitting: np.ndarray  # those of them that can take some of the job
+    usable: np.ndarray  # by node, for those: how many CPUs
+    future: np.ndarray  # `free`, as it would be
+    candidates: np.ndarray
+    runs: np.ndarray
+    picks: np.ndarray
+
+
+class Setup(NamedTuple):
+    """What stays the same throughout a replay."""
+
+    settings: np.ndarray  # one record
+    shapes: np.ndarray
+    asked: np.ndarray  # by shape: its amounts, as far as they are known before it is placed
+    masks: np.ndarray  # sets of nodes, the partitions' first
+    jobs: np.ndarray
+    options: np.ndarray
+    terms: np.ndarray
+    charges: np.ndarray
+    quotas: np.ndarray  # the most jobs that a backfill cycle tries for each partition, user and so on; empty for any
+    tree: np.ndarray
+    resets: np.ndarray
+    first_edge: np.ndarray  # by unit
+    edges: np.ndarray
+    preempts: np.ndarray  # [class, class]
+    reservations: np.ndarray  # by when they begin
+    reserved: np.ndarray  # their nodes
+    outages: np.ndarray
+    forced: np.ndarray  # the jobs that start as recorded, in that order
+    pins: np.ndarray
+
+
+class State(NamedTuple):
+    clock: np.ndarray  # one record
+    progress: np.ndarray  # by job
+    units: np.ndarray
+    queue: np.ndarray
+    spare: np.ndarray  # scratch for sorting
+    victims: np.ndarray  # scratch
+    events: np.ndarray  # a heap
+    up: np.ndarray  # the nodes that take jobs
+    outages: np.ndarray  # by node: how many it is in
+    counters: np.ndarray
+    node_uses: np.ndarray  # [row, node]: how many of a counter's jobs are there
+    standings: np.ndarray  # by association
+    withdrawn: np.ndarray  # scratch: nodes
+    by_partition: np.ndarray  # scratch: whether it is closed, or how many promises it has
+    tried: np.ndarray  # scratch, by quota
+    promises: np.ndarray
+    refusals: np.ndarray  # by shape: the shortest limit with which it cannot start in this cycle
+    started: np.ndarray  # the jobs that this pass has started for the first time; in an audit, only in thought
+    verdicts: np.ndarray  # in an audit, by job

@@ -1,0 +1,46 @@
+"""The `site` family."""
+
+from collections.abc import Callable
+from typing import Any
+
+from simcore.model.family import Configuration, Family, Simulator
+from simcore.site.conf_file import read_policy_file, write_policy_lines
+from simcore.site.metrics import QUANTITIES, job_table
+from simcore.site.reading.read import read_site
+from simcore.site.settings.policy import SiteCluster, SitePolicy
+from simcore.slurmconf.syntax import is_conf
+from simcore.workload.table import Workload
+
+
+def _simulator(workload: Workload, cluster: SiteCluster) -> Simulator:
+    from simcore.site.simulator import SiteSimulator  # imports Numba
+
+    return SiteSimulator(workload, cluster)
+
+
+def _audit(workload: Workload, progress: Callable[[int, int], None]) -> dict[str, Any]:
+    from simcore.site.audit.summary import audit  # imports Numba
+
+    return audit(workload, progress)
+
+
+FAMILY = Family(
+    name="site",
+    cluster=SiteCluster,
+    policies={"site": SitePolicy},
+    default_policy="site",
+    quantities=QUANTITIES,
+    simulator=_simulator,
+    objectives=("wait.avg", "wait.p99"),
+    baselines={"current": {"policy": "site"}},
+    summary=(
+        *("wait.avg", "wait.p50", "wait.p95", "wait.p99", "wait.max", "bounded_slowdown.avg", "weighted_wait"),
+        *("user_wait.max", "utilization", "gpu_utilization", "preemptions.sum", "lost_work.sum"),
+    ),
+    size_column="cpus",
+    job_table=job_table,
+    configuration=Configuration(format="slurm", recognises=is_conf, read=read_policy_file, write=write_policy_lines),
+    read_folder=read_site,
+    audit=_audit,
+    shakes=10,
+)

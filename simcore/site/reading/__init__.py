@@ -1,0 +1,1 @@
+"""From a folder of Slurm's own output to a workload that brings its site."""

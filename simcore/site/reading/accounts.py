@@ -1,0 +1,164 @@
+"""The tree of accounts and users, with their shares and limits, and the QOS."""
+
+import pandas as pd
+
+from simcore.site.reading.folder import Folder, jobs_counted, some
+from simcore.site.settings.description import ROOT, Association, parent_of
+from simcore.slurmconf.conf import Keys
+from simcore.slurmconf.values import fault, tres
+
+_ASSOC, _TREE, _QOS, SSHARE = "sacctmgr-assoc.psv", "sacctmgr-assoc-tree.psv", "sacctmgr-qos.psv", "sshare.psv"
+_INHERITED = ("maxjobs", "maxtres", "maxwall", "priority")
+
+
+def read_qos(folder: Folder, runs: pd.DataFrame, partitions: dict[str, Keys]) -> dict[str, Keys]:
+    rows = folder.table(_QOS, "Name", "Priority")
+    qos = {str(row["name"]): row for row in rows or ()}
+    if rows is None:
+        folder.missing(_QOS, "no QOS has a priority, a limit or the right to preempt")
+    for name, count in runs["qos"].value_counts().items():
+        if name not in qos and count:
+            qos[str(name)] = {}
+            if rows is not None and name:
+                folder.note(
+                    f"{_QOS} lacks {name}, the QOS of {jobs_counted(count)}; it is given no priority and no limit"
+                )
+    for name, keys in partitions.items():
+        if rows is not None and keys.get("qos", "N/A") not in (*qos, "N/A"):
+            folder.note(f"{_QOS} lacks {keys['qos']}, the QOS of the partition {name}; it is given no limit")
+    return qos
+
+
+def _association(row: Keys) -> Association:
+    return Association(row["account"].strip(), row["user"].strip(), row.get("partition", "").strip())
+
+
+def read_sshare(folder: Folder) -> dict[Association, Keys] | None:
+    """An account's parent is shown by its indent."""
+    rows, found, above = folder.table(SSHARE, "Account", "User"), {}, list[str]()
+    for row in rows or ():
+        depth, one = len(row["account"]) - len(row["account"].lstrip()), _association(row)
+        found[one] = row | {"share": row.get("rawshares", "")}
+        if not one.user:
+            above[depth:] = [one.account]
+            found[one] |= {"parent": above[-2]} if len(above) > 1 else {}
+    return None if rows is None else found
+
+
+def read_associations(
+    folder: Folder, cluster: str | None, sshare: dict[Association, Keys] | None, runs: pd.DataFrame
+) -> dict[Association, Keys]:
+    """Every account has a `parent` but the root, and every job has an association."""
+    listed, tree = (_rows(folder, name, cluster) for name in (_ASSOC, _TREE))
+    if listed is None:
+        source = _TREE if tree else SSHARE if sshare else None
+        folder.missing(
+            _ASSOC,
+            f"accounts have only the shares and limits in {source}"
+            if source
+            else "accounts and users are those of the jobs, with equal shares and no limits",
+        )
+    if tree is None:
+        folder.missing(
+            _TREE, f"accounts are nested as in {SSHARE}" if sshare else "every account is directly under root"
+        )
+    found = _merged(folder, listed, tree, sshare)
+    _add_those_of_jobs(folder, found, runs)
+    _root(folder, found)
+    _leave_inheritance_unsaid(found)
+    return found
+
+
+def _rows(folder: Folder, name: str, cluster: str | None) -> dict[Association, Keys] | None:
+    rows = folder.table(name, "Account", "User")
+    if rows is None:
+        return None
+    ours = [row for row in rows if row.get("cluster") == cluster]
+    return {_association(row): row for row in ours or rows}
+
+
+def _merged(
+    folder: Folder,
+    listed: dict[Association, Keys] | None,
+    tree: dict[Association, Keys] | None,
+    sshare: dict[Association, Keys] | None,
+) -> dict[Association, Keys]:
+    shares: dict[Association, Keys] = {
+        one: {key: keys[key] for key in ("share", "parent") if key in keys} for one, keys in (sshare or {}).items()
+    }
+    found = {one: dict(keys) for one, keys in (listed or {}).items()}
+    users = {one[:2] for one in found}
+    for name, other in ((_TREE, tree or {}), (SSHARE, shares)):
+        if (new := [one for one in other if one[:2] not in users]) and listed:
+            folder.note(
+                f"{_ASSOC} lacks {some(one.user or one.account for one in new)}, so it may be cut short; "
+                f"{name}'s are used"
+            )
+        found |= {one: dict(other[one]) for one in new}
+        users |= {one[:2] for one in new}
+        for one, keys in other.items():
+            if one in found and keys.get("parent") and not found[one].get("parent"):
+                found[one]["parent"] = keys["parent"]
+    for one, keys in (tree or {}).items():
+        own = found.get(one, keys)
+        if own.get("share") != keys.get("share") or tres(own.get("grptres")) != tres(
+            keys.get("grptres", own.get("grptres"))
+        ):
+            folder.note(f"{_ASSOC} and {_TREE} differ on {one.user or one.account}; the first is used")
+    return found
+
+
+def _add_those_of_jobs(folder: Folder, found: dict[Association, Keys], runs: pd.DataFrame) -> None:
+    accounts, users, was_listed = (
+        {one.account for one in found},
+        {one[:2] for one in found if not one.partition},
+        bool(found),
+    )
+    gone: dict[str, int] = {}
+    for (account, user, partition), count in (
+        runs.groupby(["account", "user", "partition"], observed=True).size().items()
+    ):
+        if (account, user) not in users and Association(account, user, partition) not in found:
+            found[Association(account, user)] = {}
+            name = f"the user {user} of {account}" if account in accounts else f"the account {account}"
+            gone[name] = gone.get(name, 0) + count
+    if gone and was_listed:
+        folder.note(
+            f"{_ASSOC} lacks {some(gone)} ({jobs_counted(sum(gone.values()))}), perhaps since deleted; "
+            "each is given one share and no limit"
+        )
+
+
+def _root(folder: Folder, found: dict[Association, Keys]) -> None:
+    """Hang every account from the root."""
+    found.setdefault(Association(ROOT), {}).pop("parent", None)
+    has_tree = any(keys.get("parent") for keys in found.values())
+    for one, keys in list(found.items()):
+        for account in (one.account, keys.get("parent")):
+            if account and Association(account) not in found:
+                found[Association(account)] = {}
+    orphans = [one for one, keys in found.items() if not one.user and one.account != ROOT and not keys.get("parent")]
+    if orphans and has_tree:
+        folder.note(f"no file gives the parent of {some(one.account for one in orphans)}, which is taken to be root")
+    for one in orphans:
+        found[one]["parent"] = ROOT
+    for one in found:
+        account = one.account
+        for _ in range(100):
+            account = found[Association(account)].get("parent", ROOT)
+            if account == ROOT:
+                break
+        else:
+            raise fault(account, "is among its own parents; correct the tree")
+
+
+def _leave_inheritance_unsaid(found: dict[Association, Keys]) -> None:
+    """sacctmgr repeats what an association inherits. Left unsaid, it follows a policy's change to the parent."""
+    repeated = [
+        (keys, key)
+        for one, keys in found.items()
+        for key in _INHERITED
+        if key in keys and (above := parent_of(one, found)) and keys[key] == found[above].get(key)
+    ]
+    for keys, key in repeated:
+        del keys[key]

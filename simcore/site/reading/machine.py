@@ -1,0 +1,159 @@
+"""The configuration in force: what scontrol showed, with slurm.conf for whatever that lacks."""
+
+import re
+from pathlib import PurePosixPath
+
+from simcore.inputs.errors import InputError
+from simcore.site.reading.folder import Folder, some
+from simcore.site.settings.hardware import Hardware, gpus_in, node_of
+from simcore.site.settings.parameters import parameters_of
+from simcore.slurmconf.conf import Conf, Keys, read_conf, shown_records, shown_settings
+from simcore.slurmconf.syntax import conf_lines
+from simcore.slurmconf.values import hosts, is_set, written
+
+CHECKED_VERSION = (22, 5)  # against which the model has been checked
+_CONFIG, _NODES, _PARTITIONS = "scontrol-config.txt", "scontrol-nodes.txt", "scontrol-partitions.txt"
+_CHANGED = "so the configuration may have changed during the period"
+
+
+def read_machine(folder: Folder) -> tuple[Conf, tuple[int, int]]:
+    """The configuration, and Slurm's version."""
+    file, shown = _slurm_conf(folder), {name: folder.output(name) for name in (_CONFIG, _NODES, _PARTITIONS)}
+    for name, what in ((_CONFIG, "settings"), (_NODES, "nodes"), (_PARTITIONS, "partitions")):
+        if not shown[name]:
+            if file is None and name == _NODES:
+                raise InputError(
+                    f"has neither slurm.conf nor {name}, so its nodes are not known; run `schedfront collect`"
+                )
+            folder.missing(name, f"the {what} are " + ("those of slurm.conf" if file else "Slurm's defaults"))
+    if file is None:
+        folder.missing("slurm.conf", "the configuration is as scontrol showed it")
+    settings = shown_settings(shown[_CONFIG] or "", _CONFIG)
+    if settings and not {"slurm_version", "selecttype", "prioritytype"} <= settings.keys():
+        folder.note(
+            f"{_CONFIG} lacks some settings and may be cut short; they are slurm.conf's, or else Slurm's defaults"
+        )
+    version = _version(folder, settings, shown[_NODES] or "")
+    base = file or Conf()
+    if file and settings:
+        _compare_settings(folder, file.settings, settings, version)
+    inherited = {
+        key: value
+        for key, value in base.settings.items()
+        if not key.startswith("defmemper") or not any(name.startswith("defmemper") for name in settings)
+    }
+    nodes = _nodes(folder, base, shown[_NODES])
+    conf = Conf(settings=inherited | settings, nodes=nodes, partitions={}, node_sets=base.node_sets)
+    conf.partitions.update(_partitions(folder, base, conf, shown[_PARTITIONS]))
+    return conf, version
+
+
+def _slurm_conf(folder: Folder) -> Conf | None:
+    def included(path: str, place: str) -> str | None:
+        name = PurePosixPath(path).name  # never outside the folder
+        found = sorted(folder.path.glob(name)) if "*" in name else [folder.path / name]
+        if not any(one.is_file() or one.with_name(f"{one.name}.gz").is_file() for one in found):
+            folder.note(f"{place} includes {path}, which is not in the folder, so its lines are left out")
+        return "\n".join(folder.text(one.name) or "" for one in found)
+
+    text = folder.text("slurm.conf")
+    if text is None:
+        return None
+    conf = read_conf(text, "slurm.conf", included)
+    _type_gpus(conf, folder.text("gres.conf") or "")
+    return conf
+
+
+def _type_gpus(conf: Conf, gres: str) -> None:
+    """slurm.conf may count a node's GPUs and leave their one type to gres.conf."""
+    types: dict[str, set[str]] = {}
+    for keys in ({key.lower(): value for key, value in line.pairs} for line in conf_lines(gres)):
+        if keys.get("name") == "gpu" and "type" in keys:
+            for node in hosts(keys["nodename"]) if "nodename" in keys else conf.nodes:
+                types.setdefault(node, set()).add(keys["type"])
+    for node, kinds in types.items():
+        if node in conf.nodes and len(kinds) == 1 and list(gpus := gpus_in(conf.nodes[node].get("gres"))) == [""]:
+            conf.nodes[node] = conf.nodes[node] | {"gres": written(f"gpu:{min(kinds)}:{gpus['']}", "gres.conf")}
+
+
+def _version(folder: Folder, settings: Keys, nodes: str) -> tuple[int, int]:
+    match = re.match(r"(\d\d)\.(\d\d)", settings.get("slurm_version", "")) or re.search(
+        r" Version=(\d\d)\.(\d\d)", nodes
+    )
+    if match is None:
+        folder.note("Slurm's version is not given, and is taken to be 22.05")
+    return CHECKED_VERSION if match is None else (int(match[1]), int(match[2]))
+
+
+def _compare_settings(folder: Folder, file: Keys, shown: Keys, version: tuple[int, int]) -> None:
+    one, other = (parameters_of(settings, version)._asdict() for settings in (file, file | shown))
+    differing = []
+    for key, value in one.items():
+        if isinstance(value, dict):
+            differing += [
+                name if key == "scheduler" else f"the weight of {name}"
+                for name in value | other[key]
+                if value.get(name) != other[key].get(name)
+            ]
+        elif value != other[key] and key not in ("other_scheduler", "flags"):
+            differing.append(key.replace("_", " "))
+    if differing:
+        folder.note(f"slurm.conf and {_CONFIG} differ in {some(differing)}, {_CHANGED}; the second is used")
+
+
+def _nodes(folder: Folder, file: Conf, text: str | None) -> dict[str, Keys]:
+    nodes = {}
+    for keys in shown_records(text or "", _NODES, "nodename"):
+        if {"cpus", "realmemory", "weight"} <= keys.keys():
+            nodes[str(keys["nodename"])] = keys
+        else:
+            folder.note(f"{getattr(keys['nodename'], 'place', '')}: this node's record is not whole, and is left out")
+    if text and (
+        lacking := [
+            name for name, keys in file.nodes.items() if name not in nodes and keys.get("state", "").upper() != "FUTURE"
+        ]
+    ):
+        folder.note(
+            f"{_NODES} lacks {some(lacking)}, so it is cut short or the configuration has changed; "
+            "slurm.conf's are used"
+        )
+    if differing := [
+        name
+        for name, keys in nodes.items()
+        if file.nodes and (name not in file.nodes or node_of(keys).mem != node_of(file.nodes[name]).mem)
+    ]:
+        folder.note(f"slurm.conf and {_NODES} differ on {some(differing)}, {_CHANGED}; the second is used")
+    if not (nodes := file.nodes | nodes):
+        raise InputError(
+            f"neither slurm.conf nor {_NODES} has a node; one may be cut short, so run `schedfront collect` again"
+        )
+    return nodes
+
+
+def _partitions(folder: Folder, file: Conf, conf: Conf, text: str | None) -> dict[str, Keys]:
+    hardware, partitions = Hardware(conf), {}
+    for keys in shown_records(text or "", _PARTITIONS, "partitionname"):
+        name = str(keys["partitionname"])
+        if not {"nodes", "state"} <= keys.keys():
+            folder.note(
+                f"{getattr(keys['partitionname'], 'place', '')}: this partition's record is not whole, and is left out"
+            )
+            continue
+        # scontrol writes out what a partition inherits. Put back as it was given, it follows a policy's changes.
+        if keys.get("preemptmode") == conf.settings.get("preemptmode"):
+            keys.pop("preemptmode", None)
+        given = file.partitions.get(name, {}).get("nodes", "ALL")
+        if (hardware.among(given) == hardware.among(keys["nodes"])).all():
+            keys["nodes"] = given
+        elif name in file.partitions:
+            folder.note(f"slurm.conf and {_PARTITIONS} give {name} different nodes, {_CHANGED}; the second is used")
+        partitions[name] = file.partitions.get(name, {}) | keys if "tres" not in keys else keys
+    if text and (lacking := file.partitions.keys() - partitions.keys()):
+        folder.note(f"{_PARTITIONS} lacks {some(sorted(lacking))}; slurm.conf's are used")
+    partitions = file.partitions | partitions
+    for name, keys in partitions.items():
+        if strangers := hardware.strangers(keys.get("nodes")):
+            folder.note(f"the partition {name} lists {some(strangers)}, which no file describes; they are left out")
+        if is_set(keys.get("state")) and keys["state"].upper() != "UP":
+            folder.note(f"the partition {name} is now {keys['state']}, and is taken to have been up throughout")
+    return partitions

@@ -1,0 +1,65 @@
+"""When the period opens, and how much fair-share usage there was by then."""
+
+import numpy as np
+import pandas as pd
+
+from simcore.site.reading.accounts import SSHARE
+from simcore.site.reading.calendar import moment
+from simcore.site.reading.folder import Folder
+from simcore.site.settings.description import Association
+from simcore.slurmconf.conf import Keys, shown_settings
+from simcore.slurmconf.values import amount
+
+_MOST_HALF_LIVES = 3  # over which usage can be traced back before its errors swamp it
+
+
+def read_period(folder: Folder, runs: pd.DataFrame) -> tuple[int, int]:
+    """When it opens, and when the folder was collected."""
+    said = shown_settings(folder.text("collected.txt") or "", "collected.txt")
+    if hidden := said.get("hidden"):
+        folder.note(f"PrivateData hid others' {hidden} from whoever collected this, so it is not the whole site")
+    first, last = int(runs["submit"].min()), int(runs[["submit", "start", "end"]].max().max())
+    return max(moment(said.get("since"), _first_moment(runs)), first), max(moment(said.get("collected"), last), last)
+
+
+def _first_moment(runs: pd.DataFrame) -> int:
+    """sacct lists no job that ended before the period. If ids are missing among the earliest, some did."""
+    ended = runs["end"].min()
+    ids, early = np.unique(runs["raw_id"]), runs.loc[runs["submit"] <= ended, "raw_id"]
+    if early.empty:
+        return 0
+    gaps, is_early = np.diff(ids) > 1, ids[:-1] < early.max()
+    usual = gaps[~is_early].mean() if (~is_early).any() else 0.0
+    return int(ended) if gaps[is_early].sum() > 2 * usual * is_early.sum() and usual < 0.5 else 0
+
+
+def usage_at_opening(
+    folder: Folder, runs: pd.DataFrame, period: tuple[int, int], half_life: int, sshare: dict[Association, Keys] | None
+) -> dict[Association, float]:
+    """By user and account, in billing-seconds, beyond what the runs in the log account for."""
+    (opens, collected), rate = period, np.log(2) / half_life if half_life else 0.0
+    if sshare is None:
+        folder.missing(SSHARE, "fair-share usage before the period is known only from the jobs")
+    ran = runs[runs["start"].notna()]
+    if ran.empty or (ran["end"] < opens).any():
+        return {}  # the earlier jobs are there to warm it
+    begin, end = ran["start"], ran["end"].fillna(collected)
+    left = (np.exp(-rate * (collected - end)) - np.exp(-rate * (collected - begin))) / rate if rate else end - begin
+    owners = [ran["account"], ran["user"]]
+    logged = (ran["billing"] * left).groupby(owners, observed=True).sum().to_dict()
+    was_busy = opens > runs["submit"].min()
+    if sshare is not None and collected - opens <= _MOST_HALF_LIVES * (half_life or np.inf):
+        now = {one[:2]: np.nan_to_num(amount(keys.get("rawusage", ""))) for one, keys in sshare.items() if one.user}
+        earlier = {owner: max(used - logged.get(owner, 0.0), 0.0) for owner, used in now.items()}
+        # Slurm charges in steps, so a few percent left over is no sign of earlier work.
+        if was_busy or sum(earlier.values()) > 0.1 * sum(logged.values()):
+            return {Association(*owner): used * np.exp(rate * (collected - opens)) for owner, used in earlier.items()}
+    if not was_busy:
+        return {}
+    folder.note(
+        "fair-share usage at the start is taken to be what each user's mean use in the period would have built up"
+    )
+    mean = (ran["billing"] * (end - np.maximum(begin, opens))).groupby(owners, observed=True).sum() / max(
+        collected - opens, 1
+    )
+    return {Association(*owner): used * (1 / rate if rate else collected - opens) for owner, used in mean.items()}

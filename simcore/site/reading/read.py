@@ -1,0 +1,173 @@
+"""Reading a site's folder whole."""
+
+from dataclasses import replace
+from pathlib import Path
+
+import pandas as pd
+
+from simcore.inputs.errors import InputError
+from simcore.site.reading.accounts import read_associations, read_qos, read_sshare
+from simcore.site.reading.calendar import moment, read_outages, read_reservations
+from simcore.site.reading.folder import Folder, jobs_counted, some
+from simcore.site.reading.jobs import SCORED, jobs_of
+from simcore.site.reading.machine import read_machine
+from simcore.site.reading.period import read_period, usage_at_opening
+from simcore.site.reading.rows import SACCT
+from simcore.site.reading.runs import read_runs
+from simcore.site.reading.snapshots import read_priorities
+from simcore.site.reading.unmodelled import unmodelled
+from simcore.site.settings.description import YEAR, Configuration, Site
+from simcore.site.settings.hardware import Hardware
+from simcore.site.settings.parameters import Parameters, parameters_of
+from simcore.slurmconf.conf import Conf
+from simcore.slurmconf.values import hosts, names, seconds
+from simcore.workload.clean import RawLog, clean
+from simcore.workload.readers.log import ReadOptions
+from simcore.workload.table import Workload, list_drops, no_job_left
+
+
+def read_site(path: Path, options: ReadOptions) -> Workload:
+    """The jobs that are scored, with the site. `unit` matters only to a replay on pooled units."""
+    if options.columns or options.format or options.decimal:
+        raise InputError("is a site's folder, whose files are Slurm's own; drop format, columns and decimal")
+    folder = Folder(path)
+    if not any((path / name).is_file() for name in (SACCT, f"{SACCT}.gz")):
+        raise InputError(
+            f"has no {SACCT}, so it is neither a site nor a run; `schedfront collect` makes a site's folder"
+        )
+    conf, version = read_machine(folder)
+    parameters = parameters_of(conf.settings, version)
+    runs, requests = read_runs(folder, conf)
+    if runs.empty:
+        raise InputError(f"{SACCT}, line 2: no job can be read; collect a longer period")
+    _add_partitions_of_jobs(folder, conf, runs)
+    hardware, sshare, period = Hardware(conf), read_sshare(folder), read_period(folder, runs)
+    configuration = Configuration(
+        conf,
+        read_qos(folder, runs, conf.partitions),
+        read_associations(folder, conf.settings.get("clustername"), sshare, runs),
+    )
+    reservations, outages = (
+        read_reservations(folder, hardware, period[1]),
+        read_outages(folder, hardware, conf.nodes, period[1]),
+    )
+    _note_changes(folder, conf, parameters, hardware, runs)
+    if unknown := set(runs["reservation"].cat.categories) - {"", *(one.name for one in reservations)}:
+        folder.note(
+            f"no file has the reservation {some(sorted(unknown))}, so its jobs are replayed as if they named none"
+        )
+    usage = usage_at_opening(folder, runs, period, parameters.half_life, sshare)
+    jobs = jobs_of(
+        folder,
+        runs,
+        period[0],
+        preempts=parameters.preempts_by != "none",
+        has_outages=any(one.kills for one in outages),
+    )
+    if ignored := unmodelled(configuration, parameters, runs, requests):
+        folder.note(f"not modelled: {'; '.join(ignored)}")
+    site = Site(
+        configuration=configuration,
+        version=version,
+        requests=requests,
+        runs=runs,
+        jobs=jobs,
+        reservations=reservations,
+        outages=outages,
+        opens=period[0],
+        usage=usage,
+        priorities=read_priorities(folder),
+        digest=folder.digest,
+    )
+    return _scored(site, hardware, folder, options)
+
+
+def _add_partitions_of_jobs(folder: Folder, conf: Conf, runs: pd.DataFrame) -> None:
+    for name, count in runs["partition"].value_counts().items():
+        if name not in conf.partitions and count:
+            conf.partitions[str(name)] = {"nodes": "ALL"}
+            folder.note(
+                f"no file has the partition {name}, of {jobs_counted(count)}; "
+                "it is taken to have every node and no rule of its own"
+            )
+    if (
+        unknown := {name for listed in runs["partitions"].cat.categories for name in names(listed)}
+        - conf.partitions.keys()
+    ):
+        folder.note(
+            f"some jobs also listed {some(sorted(unknown))}, which no file has; they go to their other partitions"
+        )
+
+
+def _note_changes(folder: Folder, conf: Conf, parameters: Parameters, hardware: Hardware, runs: pd.DataFrame) -> None:
+    """Signs, in what was recorded, that the configuration was not always what it is."""
+    gone, moved = set[str](), 0
+    for (partition, listed), lines in (
+        runs.groupby(["partition", "nodelist"], observed=True)["line"].agg(["min", "size"]).iterrows()
+    ):
+        try:
+            nodes = hosts(listed)
+        except InputError as error:
+            raise InputError(f"{SACCT}, line {lines['min']}: {error}; correct or remove it") from None
+        gone.update(node for node in nodes if node not in hardware.number)
+        moved += lines["size"] * any(
+            not hardware.partitions[partition][hardware.number[node]] for node in nodes if node in hardware.number
+        )
+    changed = "so the configuration changed during the period"
+    if gone:
+        folder.note(
+            f"jobs ran on {some(sorted(gone))}, which the site no longer has, {changed}; the replay is without them"
+        )
+    if moved:
+        folder.note(f"{jobs_counted(moved)} ran on nodes that are not now in their partition, {changed}")
+    if parameters.preempts_by == "none" and (preempted := int((runs["state"] == "PREEMPTED").sum())):
+        folder.note(f"{jobs_counted(preempted)} were preempted though preemption is now off, {changed}")
+    booted = conf.settings.get("boot_time", "")
+    if runs["start"].min() < moment(booted, 0) < runs["submit"].max():
+        folder.note(
+            f"slurmctld was last started at {booted}, during the period, so its configuration may have changed then"
+        )
+
+
+def _scored(site: Site, hardware: Hardware, folder: Folder, options: ReadOptions) -> Workload:
+    roles = site.jobs["role"].value_counts()
+    others = {str(role): int(count) for role, count in roles.items() if role != SCORED and count}
+    jobs = site.jobs[site.jobs["role"] == SCORED]
+    if jobs.empty:
+        raise no_job_left(others)
+    if placed := {role: count for role, count in others.items() if role != "never eligible"}:
+        folder.note(f"replayed but not scored: {list_drops(placed)}")
+    most = jobs["partition"].map(
+        {name: seconds(keys.get("maxtime"), YEAR) for name, keys in site.configuration.conf.partitions.items()}
+    )
+    numbers = {name: jobs[name].to_numpy(float) for name in ("submit", "runtime", "wait", "cpus", "gpus")}
+    numbers |= {
+        "nodes": jobs[options.unit or "nodes"].to_numpy(float),
+        "requested_time": jobs["limit"].fillna(most.astype(float)).to_numpy(),
+        "record": jobs.index.to_numpy(),
+    }
+    if not numbers["gpus"].any():
+        del numbers["gpus"]
+    capacity = {"nodes": len(hardware.names), "cpus": hardware.cpus.sum(), "gpus": hardware.gpus.sum()}
+    if options.unit in (None, "nodes"):
+        numbers["node_share"] = numbers["cpus"] / hardware.cpus.mean()
+    texts = {
+        ours: jobs[name].astype("str").replace("", None)
+        for ours, name in (
+            ("job_id", "job_id"),
+            ("user", "user"),
+            ("group", "account"),
+            ("queue", "partition"),
+            ("qos", "qos"),
+        )
+    }
+    raw = RawLog(
+        numbers,
+        texts,
+        "site",
+        dropped={role: count for role, count in others.items() if role not in placed},
+        notices=tuple(folder.notices),
+        origin=0.0,
+        capacity=int(capacity[options.unit or "nodes"]),
+    )
+    return replace(clean(raw, None, options.limit, options.partition), site=site)

@@ -1,0 +1,1 @@
+"""A site's configuration: as Slurm writes it, as a policy changes it, and as numbers."""

@@ -1,0 +1,122 @@
+"""All that is known of a site, beyond the jobs that are scored."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import pandas as pd
+
+from simcore.site.settings.keys import modelled
+from simcore.slurmconf.conf import Conf, Keys
+from simcore.slurmconf.values import whole
+
+ROOT = "root"
+YEAR = 365 * 86400
+WHOLE_MEMORY = -1
+
+
+class Association(NamedTuple):
+    """An account if it has no user."""
+
+    account: str
+    user: str = ""
+    partition: str = ""
+
+
+@dataclass(frozen=True)
+class Configuration:
+    """What a policy can change, as text. Associations' keys are sacctmgr's, with `parent` for an account's."""
+
+    conf: Conf
+    qos: dict[str, Keys]
+    associations: dict[Association, Keys]
+
+
+class Request(NamedTuple):
+    """What a job asked for. Memory is in MB; with neither kind, it takes the default."""
+
+    cpus: int
+    nodes: int
+    is_elastic: bool = False  # whether it may have more nodes than that
+    cpus_per_task: int = 1
+    cpus_per_node: int = 0  # if every node must have the same
+    mem_per_node: int = 0
+    mem_per_cpu: int = 0
+    gpus_per_node: int = 0
+    gpu_type: str = ""
+    exclusive: bool = False
+    features: str = ""
+    only_on: str = ""
+    not_on: str = ""
+
+
+class Reservation(NamedTuple):
+    name: str
+    begin: int
+    end: int
+    nodes: tuple[str, ...]
+
+
+class Outage(NamedTuple):
+    node: str
+    begin: int
+    end: int
+    kills: bool  # as when a node is down, rather than drained
+
+
+@dataclass(frozen=True, eq=False)
+class Site:
+    """Times are seconds since 1970 on the site's clock. `reading/runs.py` and `reading/jobs.py` explain the tables."""
+
+    family = "site"
+    configuration: Configuration
+    version: tuple[int, int]
+    requests: list[Request]
+    runs: pd.DataFrame  # as recorded
+    jobs: pd.DataFrame  # as replayed, scored or not
+    reservations: list[Reservation]
+    outages: list[Outage]
+    opens: int  # nothing is scheduled before this
+    usage: dict[Association, float]  # fair-share usage when the period opens, beyond that of the jobs before it
+    priorities: list[pd.DataFrame]  # what sprio showed, at each snapshot
+    digest: str
+
+    def outline(self) -> dict[str, object]:
+        """What `inspect` shows."""
+        conf, associations = self.configuration.conf, self.configuration.associations
+        return {
+            "slurm": "{}.{:02}".format(*self.version),
+            "nodes": len(conf.nodes),
+            "partitions": len(conf.partitions),
+            "QOS": len(self.configuration.qos),
+            "accounts": sum(not one.user and one.account != ROOT for one in associations),
+            "reservations": len(self.reservations),
+            "outages": len(self.outages),
+        }
+
+    def current(self) -> dict[str, object]:
+        """What a run keeps, so as to say what a policy changes."""
+        return {
+            "policy": {"policy": "site"},
+            "not_modelled": [],
+            "settings": modelled(self.configuration.conf.settings),
+        }
+
+
+def parent_of(one: Association, associations: dict[Association, Keys]) -> Association | None:
+    if one.user:
+        return Association(one.account)
+    return None if one.account == ROOT else Association(associations[one]["parent"])
+
+
+def lineage(one: Association, associations: dict[Association, Keys]) -> list[Association]:
+    """From an association up to the root."""
+    above = parent_of(one, associations)
+    return [one, *(lineage(above, associations) if above else ())]
+
+
+def default_memory(conf: Conf, partition: str) -> tuple[int, int]:
+    """For each node and for each CPU. With no default, a job has all of a node's."""
+    for keys in (conf.partitions.get(partition, {}), conf.settings):
+        if any(found := (whole(keys.get("defmempernode"), 0), whole(keys.get("defmempercpu"), 0))):
+            return found
+    return WHOLE_MEMORY, 0

@@ -1,0 +1,116 @@
+"""The nodes and partitions of a configuration, as numbers."""
+
+import re
+from typing import NamedTuple
+
+import numpy as np
+
+from simcore.inputs.errors import InputError
+from simcore.slurmconf.conf import Conf, Keys
+from simcore.slurmconf.values import amount, fault, hosts, is_set, names, whole
+
+GPU_TYPES = 4  # on one node; any more count as the last
+_MOST_GPUS = 2**13
+
+
+class Node(NamedTuple):
+    cpus: int
+    threads: int  # CPUs to a core
+    mem: int
+    gpus: tuple[tuple[str, int], ...]  # by type
+    features: frozenset[str]
+    weight: int
+
+
+def gpus_in(gres: str | None) -> dict[str, int]:
+    """By type, from a node's `Gres` or a job's, such as `gpu:a100:4(S:0-1),tmp:1T`."""
+    found: dict[str, int] = {}
+    for item in names(re.sub(r"\([^)]*\)", "", gres or "")):
+        name, *rest = item.lower().removeprefix("gres/").removeprefix("gres:").split(":")
+        if name == "gpu":
+            count = amount(rest[-1]) if rest else np.nan
+            kind, count = (rest[0] if rest else "", 1) if np.isnan(count) else (":".join(rest[:-1]), count)
+            if count > _MOST_GPUS:
+                raise fault(gres or "", f"has more than {_MOST_GPUS:,} GPUs, the limit for a node")
+            found[kind] = found.get(kind, 0) + int(count)
+    return found
+
+
+def node_of(keys: Keys) -> Node:
+    boards, threads, cores = (whole(keys.get(key), 1, 2**16) for key in ("boards", "threadspercore", "corespersocket"))
+    sockets = whole(keys.get("sockets"), boards * whole(keys.get("socketsperboard"), 1, 2**16), 2**16)
+    cpus = whole(keys.get("cpus"), sockets * cores * threads, 2**16)
+    # A node may be set to count its cores as CPUs, and then its threads do not show.
+    threads = 1 if "sockets" in keys and cpus == sockets * cores else max(threads, 1)
+    cpus = whole(keys.get("cpuefctv"), cpus - threads * whole(keys.get("corespeccount"), 0), 2**16)
+    if not 0 < cpus <= 2**16:
+        raise fault(next(iter(keys.values())), f"describes a node of {cpus:,} CPUs")
+    gpus = list(gpus_in(keys.get("gres")).items())
+    if len(gpus) > GPU_TYPES:
+        gpus[GPU_TYPES - 1 :] = [(gpus[GPU_TYPES - 1][0], sum(count for _, count in gpus[GPU_TYPES - 1 :]))]
+    return Node(
+        cpus=cpus,
+        threads=threads if cpus % threads == 0 else 1,
+        mem=max(whole(keys.get("realmemory"), 1) - whole(keys.get("memspeclimit"), 0), 0),
+        gpus=tuple(gpus),
+        features=frozenset(names(keys.get("features"))),
+        weight=whole(keys.get("weight"), 1),
+    )
+
+
+class Hardware:
+    """Nodes are numbered in the natural order of their names, as in Slurm. Those that are alike are of one kind."""
+
+    def __init__(self, conf: Conf) -> None:
+        self.names = [name for name, keys in conf.nodes.items() if keys.get("state", "").upper() != "FUTURE"]
+        self.names.sort(
+            key=lambda name: [int(part) if part.isdecimal() else part for part in re.split(r"([0-9]{1,9})", name)]
+        )
+        if not self.names:
+            raise InputError("the configuration has no node")
+        self.number = {name: number for number, name in enumerate(self.names)}
+        distinct = {id(keys): keys for keys in conf.nodes.values()}
+        parsed, kinds = {key: node_of(keys) for key, keys in distinct.items()}, dict[Node, int]()
+        self.kind_of = np.array([kinds.setdefault(parsed[id(conf.nodes[name])], len(kinds)) for name in self.names])
+        self.kinds, self._sets = list(kinds), conf.node_sets
+        self.cpus = self.each([node.cpus for node in self.kinds])
+        self.gpus = self.each([sum(count for _, count in node.gpus) for node in self.kinds])
+        self.partitions = {name: self.among(keys.get("nodes")) for name, keys in conf.partitions.items()}
+
+    def each(self, by_kind: object) -> np.ndarray:
+        return np.asarray(by_kind)[self.kind_of]
+
+    def among(self, value: str | None) -> np.ndarray:
+        """Which nodes a list names, itself or by a `NodeSet`. Names that are not known are passed over."""
+        chosen = np.full(len(self.names), (value or "").upper() == "ALL")
+        for name in hosts(value):
+            if name in self.number:
+                chosen[self.number[name]] = True
+            elif keys := self._sets.get(name):
+                chosen |= self.each([keys.get("features") in node.features for node in self.kinds])
+                chosen[[self.number[host] for host in hosts(keys.get("nodes")) if host in self.number]] = True
+                chosen |= keys.get("nodes", "").upper() == "ALL"
+        return chosen
+
+    def strangers(self, value: str | None) -> list[str]:
+        """The names in a list that are neither nodes nor sets of them."""
+        listed = hosts(value) if is_set(value) and str(value).upper() != "ALL" else []
+        return [name for name in listed if name not in self.number and name not in self._sets]
+
+
+def has_features(constraint: str, features: frozenset[str]) -> bool:
+    """Slurm reads `&` and `|` from left to right. Brackets are taken as parentheses, and counts are left out."""
+    results, operators = [True], ["&"]
+    for token in re.findall(r"[&|,()\[\]]|[^&|,()\[\]]+", re.sub(r"\*\d+", "", constraint)):
+        if token in "([":
+            results.append(True)
+            operators.append("&")
+        elif token in "&|,":
+            operators[-1] = token
+        elif token not in ")]" or len(results) > 1:
+            value = token.strip() in features
+            if token in ")]":
+                value = results.pop()
+                operators.pop()
+            results[-1] = (results[-1] or value) if operators[-1] == "|" else (results[-1] and value)
+    return all(results)

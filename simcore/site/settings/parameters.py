@@ -1,0 +1,129 @@
+"""The site-wide settings as numbers, with Slurm's defaults."""
+
+from typing import NamedTuple
+
+from simcore.slurmconf.conf import Keys
+from simcore.slurmconf.values import fault, is_set, is_yes, names, seconds, tres_weights, whole
+
+# Since this version priority/multifactor, select/cons_tres and CR_Core_Memory are the defaults.
+_NEW_DEFAULTS = (23, 11)
+_MANY = 10**9
+# Each of SchedulerParameters: its default, least and most. Slurm takes the default for a value outside them.
+SCHEDULER = {
+    "bf_interval": (30, -1, 10_800),
+    "bf_resolution": (60, 1, 3600),
+    "bf_window": (1440, 1, 43_200),
+    "bf_window_linear": (0, 0, 3600),
+    "bf_max_job_test": (500, 1, 1_000_000),
+    "bf_node_space_size": (0, 2, 2_000_000),
+    "bf_max_job_start": (0, 0, 10_000),
+    "bf_max_job_array_resv": (20, 0, 1000),
+    "bf_max_job_user": (0, 0, _MANY),
+    "bf_max_job_assoc": (0, 0, _MANY),
+    "bf_max_job_part": (0, 0, _MANY),
+    "bf_max_job_user_part": (0, 0, _MANY),
+    "bf_job_part_count_reserve": (0, 0, 100_000),
+    "bf_min_age_reserve": (0, 0, 2_592_000),
+    "bf_min_prio_reserve": (0, 0, 2**32),
+    "default_queue_depth": (100, 0, _MANY),
+    "sched_interval": (60, 1, _MANY),
+    "batch_sched_delay": (3, 0, _MANY),
+    "requeue_delay": (120, 0, _MANY),
+}
+SWITCHES = ("defer", "assoc_limit_stop")
+
+
+class Parameters(NamedTuple):
+    weights: dict[str, int]  # by factor; all 0 under priority/basic
+    tres_weights: dict[str, float]
+    favor_small: bool
+    flags: frozenset[str]
+    max_age: int
+    half_life: int
+    period: int
+    reset: str
+    damping: int
+    scheduler: dict[str, int]  # with 1 for a switch that is on
+    other_scheduler: list[str]  # that are not modelled, or are out of range
+    whole_nodes: bool
+    by_core: bool
+    counts_memory: bool
+    preempts_by: str  # "qos", "partition_prio" or "none"
+    requeues: bool
+    enforces_limits: bool
+
+
+def _plugin(settings: Keys, key: str, kinds: tuple[str, ...], default: str) -> str:
+    value = settings.get(key)
+    kind = (value or "").lower().rpartition("/")[2] if is_set(value) else default
+    if kind not in kinds:
+        raise fault(value or "", f"is not one of {', '.join(kinds)}")
+    return kind
+
+
+def scheduler_parameters(value: str | None) -> tuple[dict[str, int], list[str]]:
+    found, others = {name: default for name, (default, _, _) in SCHEDULER.items()} | dict.fromkeys(SWITCHES, 0), []
+    for item in names(value):
+        name, _, number = item.lower().partition("=")
+        if name in SWITCHES:
+            found[name] = 1
+        elif name not in SCHEDULER:
+            others.append(item)
+        elif (
+            number.removeprefix("-").isdecimal()
+            and SCHEDULER[name][1] <= int(number[:12]) <= SCHEDULER[name][2]
+            and (name, int(number)) != ("bf_interval", 0)
+        ):
+            found[name] = int(number)
+        else:
+            others.append(f"{item} (out of range, so Slurm uses its default)")
+    found["bf_node_space_size"] = found["bf_node_space_size"] or max(found["bf_max_job_test"], 2)
+    if found["bf_max_job_assoc"]:
+        found["bf_max_job_user"] = 0
+    return found, others
+
+
+def parameters_of(settings: Keys, version: tuple[int, int]) -> Parameters:
+    is_new = version >= _NEW_DEFAULTS
+    basic = _plugin(settings, "prioritytype", ("multifactor", "basic"), "multifactor" if is_new else "basic") == "basic"
+    factors = ("age", "assoc", "fairshare", "jobsize", "partition", "qos")
+    weights = {name: whole(settings.get(f"priorityweight{name}"), 0) * (not basic) for name in factors}
+    if not settings.get("accountingstoragetype", "slurmdbd").lower().endswith("slurmdbd"):
+        weights |= {"age": 0, "fairshare": 0}
+    scheduler, others = scheduler_parameters(settings.get("schedulerparameters"))
+    if _plugin(settings, "schedulertype", ("backfill", "builtin"), "backfill") == "builtin":
+        scheduler["bf_interval"] = -1
+    select = _plugin(
+        settings, "selecttype", ("cons_tres", "cons_res", "cray_aries", "linear"), "cons_tres" if is_new else "linear"
+    )
+    unit = ",".join(names(settings.get("selecttypeparameters"))).lower()
+    unit = unit or ("" if select == "linear" else "cr_core_memory" if is_new else "cr_core")
+    enforced = {name.lower() for name in names(settings.get("accountingstorageenforce"))}
+    return Parameters(
+        weights=weights,
+        tres_weights={} if basic else tres_weights(settings.get("priorityweighttres")),
+        favor_small=is_yes(settings.get("priorityfavorsmall")),
+        flags=frozenset(flag.upper() for flag in names(settings.get("priorityflags"))),
+        max_age=_max_age(settings.get("prioritymaxage")),
+        half_life=seconds(settings.get("prioritydecayhalflife"), 7 * 86400),
+        period=max(seconds(settings.get("prioritycalcperiod"), 300), 60),
+        reset=_plugin(
+            settings,
+            "priorityusageresetperiod",
+            ("none", "now", "daily", "weekly", "monthly", "quarterly", "yearly"),
+            "none",
+        ),
+        damping=max(whole(settings.get("fairsharedampeningfactor"), 1), 1),
+        scheduler=scheduler,
+        other_scheduler=others,
+        whole_nodes=select == "linear",
+        by_core="cr_cpu" not in unit,
+        counts_memory="memory" in unit,
+        preempts_by=_plugin(settings, "preempttype", ("none", "qos", "partition_prio"), "none"),
+        requeues=is_yes(settings.get("jobrequeue", "1")),
+        enforces_limits=bool(enforced & {"limits", "safe", "all"}),
+    )
+
+
+def _max_age(value: str | None) -> int:
+    return seconds(value, 2**32 if is_set(value) else 7 * 86400)

@@ -1,0 +1,191 @@
+"""A site's policy: its own configuration, with changes in Slurm's own names."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from typing import Annotated, Any, Literal, TypeVar
+
+from pydantic import ConfigDict, Field, model_validator
+
+from simcore.inputs import limits
+from simcore.inputs.errors import InputError, KeyedError, at, shown, unknown
+from simcore.inputs.models import Count, Integer, Seconds
+from simcore.model.settings import Cluster, Policy
+from simcore.site.settings import keys as known
+from simcore.site.settings.description import Association, Configuration
+from simcore.site.settings.parameters import SCHEDULER, SWITCHES, scheduler_parameters
+from simcore.slurmconf.conf import Conf, Keys
+from simcore.slurmconf.values import hosts, names, written
+
+SECTIONS = {
+    "NodeName": known.NODE,
+    "NodeSet": ("Nodes", "Features"),
+    "PartitionName": known.PARTITION,
+    "QOS": known.QOS,
+    "Account": known.ASSOCIATION,
+    "User": known.ASSOCIATION,
+}
+K = TypeVar("K")
+
+
+class SiteCluster(Cluster):
+    """The machine comes with the jobs, so this holds only what Slurm's files do not say."""
+
+    nodes: Annotated[Count, Field(le=limits.SITE_NODES)] | None = Field(None, exclude=True)
+    epilog_s: Annotated[Integer, Field(ge=0, le=86_400)] = 1
+    slowdown_bound_s: Annotated[Seconds, Field(gt=0)] = 10.0
+
+    @property
+    def capacity(self) -> int:
+        return self.nodes or 0
+
+    def sized(self, capacity: int | None) -> "SiteCluster":
+        if self.nodes not in (None, capacity):
+            raise KeyedError(("nodes",), f"the site has {capacity}; to try other nodes, give a policy with NodeName")
+        return self.model_copy(update={"nodes": capacity})
+
+    def to_dict(self) -> dict[str, Any]:
+        return self.model_dump(mode="json", exclude_defaults=True)
+
+
+class SitePolicy(Policy):
+    """Any other key is one of slurm.conf's or a section. With `whole`, what is not given takes Slurm's default."""
+
+    model_config = ConfigDict(extra="allow")
+    policy: Literal["site"] = "site"
+    whole: bool = False
+
+    @model_validator(mode="before")
+    @classmethod
+    def _known_keys(cls, data: Any) -> Any:
+        if not isinstance(data, Mapping):
+            return data
+        spelt = _spelt(data, (*cls.model_fields, *known.SETTINGS, *SECTIONS))
+        for key, value in spelt.items():
+            with at(key):
+                if key in SECTIONS:
+                    spelt[key] = _section(value, SECTIONS[key])
+                elif key == "SchedulerParameters" and isinstance(value, Mapping):
+                    spelt[key] = _scheduler_changes(value)
+                elif key not in cls.model_fields:
+                    spelt[key] = _text(value)
+        return spelt
+
+    @property
+    def changes(self) -> dict[str, Any]:
+        return self.model_extra or {}
+
+    def to_dict(self) -> dict[str, Any]:
+        return {"policy": self.policy, **({"whole": True} if self.whole else {}), **self.changes}
+
+
+def _spelt(data: Any, spellings: tuple[str, ...]) -> dict[str, Any]:
+    """Slurm ignores case."""
+    if not isinstance(data, Mapping):
+        raise InputError(f"should be a mapping of keys to values; got {shown(data)}")
+    usual, spelt = {name.lower(): name for name in spellings}, {}
+    for key, value in data.items():
+        name = str(key).lower()
+        if (name := known.SYNONYMS.get(name, name)) not in usual:
+            if name in SCHEDULER:
+                raise KeyedError((key,), f"is one of SchedulerParameters; write SchedulerParameters: {{{name}: ...}}")
+            problem = unknown("key", key, usual)
+            raise KeyedError(
+                (key,),
+                next(
+                    (problem.replace(f"'{low}'", f"'{usual[low]}'") for low in usual if f"'{low}'?" in problem), problem
+                ),
+            )
+        spelt[usual[name]] = value
+    return spelt
+
+
+def _text(value: Any) -> Any:
+    """A number or text stays as it is, and None asks for Slurm's default."""
+    if isinstance(value, bool):
+        return "YES" if value else "NO"
+    if isinstance(value, list | tuple):
+        return ",".join(str(_text(item)) for item in value)
+    if isinstance(value, Mapping):
+        return ",".join(f"{key}={_text(item)}" for key, item in value.items())
+    return int(value) if isinstance(value, float) and value.is_integer() else value
+
+
+def _section(entries: Any, spellings: tuple[str, ...]) -> dict[str, Any]:
+    if not isinstance(entries, Mapping):
+        raise InputError(
+            f"should map names to their keys, as in {{NAME: {{{spellings[0]}: ...}}}}; got {shown(entries)}"
+        )
+    section = {}
+    for name, keys in entries.items():
+        with at(name):
+            section[str(name)] = (
+                None if keys is None else {key: _text(value) for key, value in _spelt(keys, spellings).items()}
+            )
+    return section
+
+
+def _scheduler_changes(changes: Mapping[str, Any]) -> dict[str, Any]:
+    spelt = _spelt(changes, (*SCHEDULER, *SWITCHES))
+    for name, value in spelt.items():
+        if name in SCHEDULER and value is not None and scheduler_parameters(f"{name}={_text(value)}")[1]:
+            raise KeyedError((name,), f"must be a whole number from {SCHEDULER[name][1]} to {SCHEDULER[name][2]:,}")
+    return spelt
+
+
+def scheduler_line(current: str | None, changes: Mapping[str, Any]) -> str:
+    """`SchedulerParameters` with some of them changed, and the rest as they were."""
+    items = {item.partition("=")[0].lower(): item for item in names(current)}
+    for name, value in changes.items():
+        off = value is None or (name in SWITCHES and not value)
+        items[name] = "" if off else name if name in SWITCHES else f"{name}={_text(value)}"
+    return ",".join(filter(None, items.values()))
+
+
+def applied(policy: SitePolicy, site: Configuration) -> Configuration:
+    changes, conf = policy.changes, Conf() if policy.whole else site.conf
+    settings = {key: value for key, value in changes.items() if key not in SECTIONS}
+    if isinstance(scheduler := settings.get("SchedulerParameters"), Mapping):
+        settings["SchedulerParameters"] = scheduler_line(conf.settings.get("schedulerparameters"), scheduler)
+
+    def section(name: str, entries: dict[K, Keys], members: Callable[[str], list[K]]) -> dict[K, Keys]:
+        entries = dict(entries) if name in changes else entries
+        for label, keys in changes.get(name, {}).items():
+            with at(name, label):
+                for member in members(label):
+                    if keys is not None:
+                        entries[member] = _changed(entries.get(member, {}), keys, f"{name}.{label}.")
+                    elif name in ("QOS", "Account", "User") or entries.pop(member, None) is None:
+                        raise InputError("cannot be removed; only a node or a partition that the site has can")
+        return entries
+
+    associations = section("Account", site.associations, lambda name: _associations(site, name, ""))
+    return Configuration(
+        conf=replace(
+            conf,
+            settings=_changed(conf.settings, settings, ""),
+            nodes=section("NodeName", conf.nodes, hosts),
+            partitions=section("PartitionName", conf.partitions, lambda name: [name]),
+            node_sets=section("NodeSet", conf.node_sets, lambda name: [name]),
+        ),
+        qos=section("QOS", site.qos, lambda name: [name]),
+        associations=section("User", associations, lambda name: _associations(site, *name.rpartition("/")[::2])),
+    )
+
+
+def _changed(keys: Keys, changes: Mapping[str, Any], place: str) -> Keys:
+    new = {key.lower(): written(value, f"{place}{key}") for key, value in changes.items() if value is not None}
+    replaced = {key.lower() for key in changes}
+    if replaced & {"defmempercpu", "defmempernode"}:  # Slurm keeps the two in one field
+        replaced |= {"defmempercpu", "defmempernode"}
+    if replaced & {"cpus", "corespeccount"}:
+        replaced.add("cpuefctv")
+    return {key: value for key, value in keys.items() if key not in replaced} | new
+
+
+def _associations(site: Configuration, account: str, user: str) -> list[Association]:
+    """An account's own, or a user's: in one account, or in all."""
+    found = [one for one in site.associations if one.user == user and account in ("", one.account)]
+    if not found:
+        everyone = {one.user if user else one.account: None for one in site.associations}
+        raise InputError(unknown("user" if user else "account", user or account, filter(None, everyone)))
+    return found

@@ -1,0 +1,1 @@
+"""From a configuration and its jobs to the arrays that the kernel takes."""

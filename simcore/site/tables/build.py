@@ -1,0 +1,189 @@
+"""All that one replay needs."""
+
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from simcore.kernel.bits import as_words
+from simcore.kernel.jit import records
+from simcore.site.engine import records as kinds
+from simcore.site.engine.records import NEVER, Machine, Setup, State
+from simcore.site.settings.description import Site
+from simcore.site.settings.parameters import Parameters
+from simcore.site.tables.jobs import JobTables
+from simcore.site.tables.options import Options
+from simcore.site.tables.priority import steady_priority
+from simcore.site.tables.tree import build_tree
+from simcore.slurmconf.values import hosts
+
+# The versions from which Slurm plans differently from 22.05.
+_ROUNDS_UP, _RELEVANT_ENDS, _FIRST_FIT = (24, 11), (24, 11), (25, 11)
+_RESETS = {"daily": "D", "weekly": "W-SUN", "monthly": "MS", "quarterly": "QS", "yearly": "YS"}
+_MOST_PROMISES = 2**22
+
+
+class Jobs(NamedTuple):
+    table: pd.DataFrame
+    tables: JobTables
+    kind: np.ndarray  # by job
+
+
+class Conditions(NamedTuple):
+    epilog: int
+    max_events: int
+    tick: int  # any time at which priorities were worked out
+    patience: int = 0
+
+
+def build_setup(
+    site: Site, jobs: Jobs, options: Options, usable: np.ndarray, parameters: Parameters, conditions: Conditions
+) -> Setup:
+    """`usable` marks the options that jobs have."""
+    hardware, (tree, places) = options.hardware, build_tree(options.configuration.associations, site.usage)
+    chosen, table = options.records[usable], jobs.tables.jobs.copy()
+    chosen["steady"] = steady_priority(options, parameters)[usable]
+    kind = options.table["kind"].to_numpy()[usable]
+    table["first_option"] = kind.searchsorted(jobs.kind)
+    table["options"] = kind.searchsorted(jobs.kind, side="right") - table["first_option"]
+    table["association"] = np.array([places[one.association] for one in options.holders])[
+        chosen["terms"][table["first_option"]]
+    ]
+    table["survives"] = np.where(jobs.table["requeues"] < 0, parameters.requeues, jobs.table["requeues"] > 0)
+    lists = jobs.table["nodelist"].iloc[jobs.tables.forced].astype("str")
+    known = {
+        text: [hardware.number[name] for name in dict.fromkeys(hosts(text)) if name in hardware.number]
+        for text in lists.unique()
+    }
+    table["pins"][jobs.tables.forced] = [len(known[text]) for text in lists]
+    table["first_pin"][jobs.tables.forced] = (
+        table["pins"][jobs.tables.forced].cumsum() - table["pins"][jobs.tables.forced]
+    )
+    edges = [
+        (time, hardware.number[one.node], change, one.kills and change > 0 and not conditions.patience)
+        for one in site.outages
+        if one.node in hardware.number
+        for time, change in ((one.begin, 1), (one.end, -1))
+    ]
+    most = [parameters.scheduler[f"bf_max_job_{name}"] or NEVER for name in options.quota_sizes]
+    reserved = [np.isin(hardware.names, one.nodes) for one in site.reservations]
+    return Setup(
+        settings=_settings(site, options, parameters, conditions),
+        shapes=options.shapes.shapes(),
+        asked=options.shapes.amounts(),
+        masks=options.shapes.masks(),
+        jobs=table,
+        options=chosen,
+        terms=options.terms,
+        charges=options.limits.charge_table(),
+        quotas=np.repeat(most, list(options.quota_sizes.values()) if min(most) < NEVER else 0),
+        tree=tree,
+        resets=_resets(parameters.reset, table["submit"]),
+        first_edge=jobs.tables.first_edge,
+        edges=jobs.tables.edges,
+        preempts=np.ascontiguousarray(options.preemption.may_preempt),
+        reservations=np.array([(one.begin, one.end) for one in site.reservations], kinds.PERIOD),
+        reserved=np.ascontiguousarray(as_words(np.array(reserved, bool).reshape(len(reserved), len(hardware.names)))),
+        outages=np.array(sorted(edges), kinds.OUTAGE),
+        forced=jobs.tables.forced,
+        pins=np.array([node for text in lists for node in known[text]], np.int64),
+    )
+
+
+def _resets(period: str, submit: np.ndarray) -> np.ndarray:
+    if period not in _RESETS:
+        return np.empty(0, np.int64)
+    first, last = pd.to_datetime([submit[0], submit[-1] + 366 * 86400], unit="s")
+    return pd.date_range(first.ceil("D"), last, freq=_RESETS[period], unit="s").to_numpy().astype(np.int64)
+
+
+def _settings(site: Site, options: Options, parameters: Parameters, conditions: Conditions) -> np.ndarray:
+    scheduler = {name: value for name, value in parameters.scheduler.items() if name in (kinds.SETTINGS.names or ())}
+    return records(
+        kinds.SETTINGS,
+        1,
+        **scheduler | {"bf_window": 60 * scheduler["bf_window"]},
+        opens=site.opens,
+        calm_from=max([site.opens, *(one.end for one in site.outages), *(one.end for one in site.reservations)]),
+        epilog=conditions.epilog,
+        age_weight=parameters.weights["age"],
+        max_age=parameters.max_age,
+        fairshare_weight=parameters.weights["fairshare"],
+        period=parameters.period,
+        decay=1 - 0.693 / parameters.half_life if parameters.half_life else 1.0,
+        damping=parameters.damping,
+        classic="NO_FAIR_TREE" in parameters.flags,
+        one_by_one=parameters.whole_nodes,
+        relevant_ends=site.version >= _RELEVANT_ENDS,
+        rounds_up=site.version >= _ROUNDS_UP,
+        first_fit=site.version >= _FIRST_FIT,
+        has_timed_limits=options.limits.counters()["timed"].any(),
+        patience=conditions.patience,
+        max_events=conditions.max_events,
+    )
+
+
+def fresh_machine(setup: Setup, options: Options) -> Machine:
+    nodes = options.shapes.nodes()
+    count, everything = len(nodes), as_words(np.ones(len(nodes), bool))
+    free = records(kinds.FREE, count, cpus=nodes["cpus"], mem=nodes["mem"], gpus=nodes["gpus"])
+    widths = setup.shapes["max_nodes"][setup.options["shape"]].max()
+    return Machine(
+        tally=records(kinds.TALLY, 1),
+        nodes=nodes,
+        free=free,
+        open=everything,
+        allocations=np.empty(
+            min(int(nodes["cpus"].sum()), len(setup.jobs) * int(widths)) + len(setup.pins) + 1, kinds.ALLOCATION
+        ),
+        allowed=np.zeros_like(everything),
+        fitting=np.zeros_like(everything),
+        usable=np.zeros(count, np.int64),
+        future=np.empty_like(free),
+        candidates=np.empty(count, kinds.CANDIDATE),
+        runs=np.empty(count, kinds.RUN),
+        picks=np.empty(count, kinds.ALLOCATION),
+    )
+
+
+def fresh_state(setup: Setup, jobs: Jobs, options: Options, parameters: Parameters, conditions: Conditions) -> State:
+    count, settings, counters = len(setup.jobs), setup.settings[0], options.limits.counters()
+    up, begin = as_words(np.ones(len(options.hardware.names), bool)), setup.jobs["submit"][0]
+    entries, tick = 2 * int(setup.jobs["options"].sum()) + 2, begin - (begin - conditions.tick) % parameters.period
+    units = jobs.tables.units.copy()
+    if "ACCRUE_ALWAYS" in parameters.flags:
+        units["accrue"] = setup.jobs["submit"][units["order"]]
+    clock = records(
+        kinds.CLOCK,
+        1,
+        now=begin,
+        unfinished=setup.jobs["scored"].sum(),
+        last_tick=tick,
+        next_tick=tick + parameters.period,
+        next_full=begin,
+        next_short=NEVER,
+        next_asked=NEVER,
+        next_backfill=NEVER,
+    )
+    promises = (int(settings["bf_max_job_test"]) + int(settings["bf_max_job_array_resv"]) + 1) * len(up)
+    return State(
+        clock=clock,
+        progress=records(kinds.PROGRESS, count, eligible=NEVER),
+        units=units,
+        queue=np.empty(entries, kinds.ENTRY),
+        spare=np.empty(entries, kinds.ENTRY),
+        victims=np.empty(count, kinds.ENTRY),
+        events=np.empty(4 * count + 2**16, kinds.EVENT),
+        up=up,
+        outages=np.zeros(len(options.hardware.names), np.int64),
+        counters=counters,
+        node_uses=np.zeros((counters["row"].max(initial=-1) + 1, len(options.hardware.names)), np.int32),
+        standings=records(kinds.STANDING, len(setup.tree), child=np.arange(len(setup.tree))),
+        withdrawn=np.zeros_like(up),
+        by_partition=np.zeros(len(options.partitions), np.int64),
+        tried=np.zeros_like(setup.quotas),
+        promises=np.empty(min(promises, _MOST_PROMISES), kinds.PROMISE),
+        refusals=records(kinds.REFUSAL, len(setup.shapes)),
+        started=np.empty(count, np.int64),
+        verdicts=records(kinds.VERDICT, count if conditions.patience else 0, since=NEVER, last=-NEVER, overdue=NEVER),
+    )

@@ -1,0 +1,163 @@
+"""A job in each of its partitions: its shape, its limits and its place in the queue. Like jobs share these."""
+
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from simcore.kernel.jit import records
+from simcore.site.engine.records import NEVER, OPTION, TERMS
+from simcore.site.settings.description import YEAR, Association, Configuration, Request
+from simcore.site.settings.hardware import Hardware
+from simcore.site.settings.parameters import Parameters
+from simcore.site.tables.limits import Holder, Limits
+from simcore.site.tables.preemption import preemption_of, tier_of
+from simcore.site.tables.shapes import Shapes
+from simcore.slurmconf.values import amount, fault, is_set, names, seconds
+
+NO_NODES = "fit no nodes of their partition"
+_KIND = ["request", "partitions", "account", "user", "qos", "limit", "nice", "requeues", "in_reservation"]
+
+
+class Kinds(NamedTuple):
+    """`table` has a row for each kind of job in each partition that it lists."""
+
+    of_job: np.ndarray
+    table: pd.DataFrame
+
+
+def kinds_of(jobs: pd.DataFrame, reservations: set[str]) -> Kinds:
+    jobs = jobs.assign(in_reservation=jobs["reservation"].isin(reservations))[_KIND]
+    of_job = jobs.groupby(_KIND, observed=True, dropna=False, sort=False).ngroup().to_numpy()
+    table = jobs.assign(kind=of_job).drop_duplicates("kind")
+    table = table.assign(partition=table["partitions"].astype("str").map(names)).explode("partition")
+    return Kinds(of_job, table.drop_duplicates(["kind", "partition"]).reset_index(drop=True))
+
+
+class Options:
+    """The rows of `Kinds.table` under one configuration. `barred` says, for each, why it could never start, if so."""
+
+    def __init__(
+        self, kinds: Kinds, requests: list[Request], configuration: Configuration, parameters: Parameters
+    ) -> None:
+        self.hardware, self.configuration = Hardware(configuration.conf), configuration
+        self.partitions, self.preemption = (
+            list(configuration.conf.partitions),
+            preemption_of(configuration, parameters.preempts_by),
+        )
+        self.shapes, self.limits = (
+            Shapes(configuration.conf, parameters, self.hardware),
+            Limits(configuration, parameters.enforces_limits),
+        )
+        self.table = table = kinds.table[kinds.table["partition"].isin(self.partitions)]
+        pairs = list(zip(table["request"], table["partition"]))
+        numbers = {pair: self.shapes.number(requests[pair[0]], pair[1]) for pair in dict.fromkeys(pairs)}
+        shape = np.array([numbers[pair] for pair in pairs], int)
+        types = [request.gpu_type for request in requests]
+        codes, owners = pd.factorize(
+            pd.Series(
+                list(
+                    zip(
+                        *(table[name] for name in ("account", "user", "qos", "partition")),
+                        (types[k] for k in table["request"]),
+                    )
+                ),
+                dtype=object,
+            )
+        )
+        self.holders = [
+            Holder(self._association(account, user, partition), qos, partition, kind)
+            for account, user, qos, partition, kind in owners
+        ]
+        self.records = records(OPTION, len(table), shape=shape, terms=codes)
+        self._fill(parameters)
+        self.barred = self._barred()
+        self.terms, self.quota_sizes = self._terms()
+
+    def _association(self, account: str, user: str, partition: str) -> Association:
+        known = self.configuration.associations
+        own = (one for one in (Association(account, user, partition), Association(account, user)) if one in known)
+        return next(own, None) or next(one for one in known if one[:2] == (account, user))
+
+    def by_holder(self, values: list[object]) -> np.ndarray:
+        return np.array(values)[self.records["terms"]] if values else np.zeros(0, int)
+
+    def asked(self, what: str) -> np.ndarray:
+        """By row, how much of a TRES it asks for."""
+        return np.array([shaped.asked.get(what, 0) for shaped in self.shapes.listed], float)[self.records["shape"]]
+
+    def _fill(self, parameters: Parameters) -> None:
+        options, table, preemption, holders = self.records, self.table, self.preemption, self.holders
+        partitions, qos = (
+            [self.configuration.conf.partitions[one.partition] for one in holders],
+            [self.configuration.qos[one.qos] for one in holders],
+        )
+        kind = self.by_holder(
+            [
+                preemption.classes.get(one.qos if parameters.preempts_by == "qos" else one.partition, 0)
+                for one in holders
+            ]
+        )
+        numbers = {name: number for number, name in enumerate(self.partitions)}
+        options["partition"] = self.by_holder([numbers[one.partition] for one in holders])
+        options["limit"] = np.where(
+            table["limit"].isna(),
+            self.by_holder([seconds(keys.get("maxtime"), YEAR) for keys in partitions]),
+            table["limit"],
+        )
+        options["preempt_class"], options["preempt_priority"] = kind, preemption.priority[kind]
+        options["preempts"] = preemption.may_preempt[kind].any(axis=1)
+        options["requeues"] = preemption.requeues[kind] & np.where(
+            table["requeues"] < 0, parameters.requeues, table["requeues"] > 0
+        )
+        # Slurm compares jobs by whether one can preempt the other, which is no order. Here the preemptable go last.
+        level = preemption.depth.max() - preemption.depth[kind]
+        options["rank"] = (
+            (level << 17)
+            + (table["in_reservation"].to_numpy(int) << 16)
+            + self.by_holder([tier_of(keys) for keys in partitions])
+        )
+        options["usage_factor"] = self.by_holder([_usage_factor(keys.get("usagefactor")) for keys in qos])
+        options["no_reserve"] = self.by_holder(["noreserve" in keys.get("flags", "").lower() for keys in qos])
+
+    def _barred(self) -> pd.Series:
+        caps = [self.limits.caps(holder) for holder in self.holders]
+        reasons = {
+            NO_NODES: ~np.array([shaped.fits for shaped in self.shapes.listed], bool)[self.records["shape"]],
+            "are not allowed in their partition": ~self.by_holder([cap.is_allowed for cap in caps]).astype(bool),
+            "ask for more time than is allowed": self.table["limit"].to_numpy()
+            > self.by_holder([cap.wall for cap in caps]),
+            "ask for fewer nodes than their partition allows": self.asked("node")
+            < self.by_holder([cap.least_nodes for cap in caps]),
+        }
+        for what in dict.fromkeys(what for cap in caps for what in cap.most):
+            asked = 1 if what == "jobs" else self.asked(what)
+            reasons[f"are alone past a limit on {what}"] = asked > self.by_holder(
+                [cap.most.get(what, NEVER) for cap in caps]
+            )
+        return pd.Series(np.select(list(reasons.values()), list(reasons), ""), self.table.index)
+
+    def _terms(self) -> tuple[np.ndarray, dict[str, int]]:
+        """Also how many quotas of each kind there are. They are numbered in that order."""
+        counts = np.array([self.limits.add_charges(holder) for holder in self.holders], int)
+        terms, sizes = (
+            records(TERMS, len(counts), first_charge=counts.cumsum() - counts, charges=counts),
+            {"part": len(self.partitions)},
+        )
+        for field, quota, owner in (
+            ("user", "user", lambda one: one.association.user),
+            ("association", "assoc", lambda one: one.association),
+            ("user_partition", "user_part", lambda one: (one.association.user, one.partition)),
+        ):
+            numbers: dict[object, int] = {}
+            terms[field] = [sum(sizes.values()) + numbers.setdefault(owner(one), len(numbers)) for one in self.holders]
+            sizes[quota] = len(numbers)
+        return terms, sizes
+
+
+def _usage_factor(value: str | None) -> float:
+    if value is None or not is_set(value):
+        return 1.0
+    if not amount(value) >= 0:
+        raise fault(value, "is not a number")
+    return amount(value)

@@ -1,0 +1,86 @@
+"""What `slurm.conf` says, or what `scontrol show` does, as text by lower-case key."""
+
+import re
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+
+from simcore.inputs.errors import InputError
+from simcore.slurmconf.syntax import conf_lines
+from simcore.slurmconf.values import hosts, written
+
+Keys = dict[str, str]
+
+_DEEPEST_INCLUDE = 10
+_OTHER_LINES = ("downnodes", "frontendname", "switchname", "blockname")
+_SYNONYMS = {
+    **{"procs": "cpus", "feature": "features", "shared": "oversubscribe"},
+    **{"cputot": "cpus", "availablefeatures": "features"},  # as scontrol has them
+}
+_SHOWN = re.compile(r"(?<!\S)(\w+)=(\S*)")
+_FREE_TEXT = re.compile(r"(?<!\S)(?:Reason|Comment|Extra|OS)=.*?(?= RealMemory=|$)")
+
+
+@dataclass(frozen=True)
+class Conf:
+    settings: Keys = field(default_factory=dict)
+    nodes: dict[str, Keys] = field(default_factory=dict)
+    partitions: dict[str, Keys] = field(default_factory=dict)
+    node_sets: dict[str, Keys] = field(default_factory=dict)
+
+
+def read_conf(text: str, name: str, included: Callable[[str, str], str | None]) -> Conf:
+    """`included` gives the text of the file that an `Include` names at some place, or None to go on without it."""
+    conf, defaults = Conf(), dict[str, Keys](nodename={}, partitionname={})
+    for keys in _lines(text, name, included, 0):
+        kind, label = next(iter(keys.items()))
+        own = {key: value for key, value in keys.items() if key != kind}
+        if kind in defaults and label.upper() == "DEFAULT":
+            defaults[kind] |= own
+        elif kind == "nodename":
+            conf.nodes.update(dict.fromkeys(hosts(label), defaults[kind] | own))
+        elif kind == "partitionname":
+            conf.partitions[str(label)] = defaults[kind] | own
+        elif kind == "nodeset":
+            conf.node_sets[str(label)] = own
+        elif kind not in _OTHER_LINES:
+            conf.settings.update(keys)
+    return conf
+
+
+def _lines(text: str, name: str, included: Callable[[str, str], str | None], depth: int) -> Iterator[Keys]:
+    for line in conf_lines(text):
+        place = f"{name}, line {line.number}"
+        if line.included is not None:
+            if depth == _DEEPEST_INCLUDE:
+                raise InputError(f"{place}: files include each other without end; remove this Include")
+            inner = included(line.included, place) or ""
+            yield from _lines(inner, line.included.rpartition("/")[2], included, depth + 1)
+        elif line.pairs:
+            yield as_keys(line.pairs, place)
+        elif line.text.strip():
+            raise InputError(f"{place}: is not Key=Value; complete or remove it")
+
+
+def as_keys(pairs: list[tuple[str, str]], place: str) -> Keys:
+    return {_SYNONYMS.get(key.lower(), key.lower()): written(value, f"{place}, {key}") for key, value in pairs}
+
+
+def shown_settings(text: str, name: str) -> Keys:
+    """From `scontrol show config`. The plug-ins' own sections, which follow, may repeat a key with another meaning."""
+    settings: Keys = {}
+    for number, line in enumerate(text.splitlines(), 1):
+        if match := re.fullmatch(r"\s*(\w+)\s*=\s*(.*?)(?: sec| min)?\s*", line):
+            settings = as_keys([(match[1], match[2])], f"{name}, line {number}") | settings
+    return settings
+
+
+def shown_records(text: str, name: str, first: str) -> list[Keys]:
+    """From `scontrol show` of nodes, partitions or reservations, in one line each or several. `first` begins each."""
+    records: list[Keys] = []
+    for number, line in enumerate(text.splitlines(), 1):
+        keys = as_keys(_SHOWN.findall(_FREE_TEXT.sub("", line)), f"{name}, line {number}")
+        if line.lstrip().lower().startswith(f"{first}="):
+            records.append(keys)
+        elif records:
+            records[-1] = keys | records[-1]
+    return records

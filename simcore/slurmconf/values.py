@@ -1,0 +1,121 @@
+"""Slurm's notations for numbers, sizes, times, lists of hosts and amounts of resources."""
+
+import math
+import re
+from itertools import product
+
+from simcore.inputs import limits
+from simcore.inputs.errors import InputError, shown
+from simcore.slurmconf.syntax import comma_list, slurm_minutes
+
+_UNSET = frozenset(("", "(null)", "none", "n/a", "none assigned"))
+_ENDLESS = frozenset(("unlimited", "infinite", "-1"))
+_AMOUNT = re.compile(r"([0-9]{1,15}(?:\.[0-9]*)?|\.[0-9]+)([KMGTP]?)B?", re.IGNORECASE)
+_HOST = re.compile(r"(?:[^,\[\]\s]|\[[0-9,-]+\])+")
+_RANGE = re.compile(r"([0-9]{1,9})(?:-([0-9]{1,9}))?")
+
+
+class Written(str):
+    """A value that knows where it was written, so that a fault in it can be placed."""
+
+    place = ""
+
+
+def written(text: object, place: str) -> Written:
+    value = Written(text)
+    value.place = place
+    return value
+
+
+def fault(value: str, problem: str) -> InputError:
+    place = getattr(value, "place", "")
+    return InputError(f"{place}{': ' * bool(place)}{shown(str(value))} {problem}")
+
+
+def is_set(value: str | None) -> bool:
+    return value is not None and value.lower() not in _UNSET
+
+
+def whole(value: str | None, default: int, most: int = 2**32) -> int:
+    """`default` also stands for no limit."""
+    if value is None or not is_set(value) or value.lower() in _ENDLESS:
+        return default
+    if not (value.isascii() and value.isdigit() and len(value) < 19 and int(value) <= most):
+        raise fault(value, f"is not a whole number from 0 to {most:,}")
+    return int(value)
+
+
+def seconds(value: str | None, default: int) -> int:
+    """A time in Slurm's notation, where a bare number is minutes. `default` also stands for no limit."""
+    if value is None or not is_set(value) or value.lower() in _ENDLESS:
+        return default
+    try:
+        return 60 * slurm_minutes(value)
+    except InputError:
+        raise fault(value, "is not a Slurm time, such as 7-0 or 12:00:00") from None
+
+
+def is_yes(value: str | None) -> bool:
+    if value is not None and is_set(value) and value.lower() not in ("yes", "true", "1", "no", "false", "0"):
+        raise fault(value, "is neither YES nor NO")
+    return (value or "").lower() in ("yes", "true", "1")
+
+
+def names(value: str | None) -> list[str]:
+    return comma_list(value) if value is not None and is_set(value) else []
+
+
+def amount(text: str, unit: str = "") -> float:
+    """In `unit`s (such as M), which is also what a bare number counts. NaN if it is not an amount."""
+    if (match := _AMOUNT.fullmatch(text)) is None:
+        return math.nan
+    given, wanted = (" KMGTP".index(letter.upper() or " ") for letter in (match[2] or unit, unit))
+    return float(match[1]) * 1024.0 ** (given - wanted)
+
+
+def tres(value: str | None) -> dict[str, float]:
+    """Amounts by lower-case resource, from text such as `cpu=4,mem=8G,gres/gpu=1`. Memory is in MB."""
+    found = {}
+    for item in names(value):
+        name, _, count = item.lower().partition("=")
+        if count != "-1":
+            found[name] = amount(count, "M" if name == "mem" else "")
+            if math.isnan(found[name]):
+                raise fault(value or "", "is not a list of resources, such as cpu=4,mem=8G")
+    return found
+
+
+def tres_weights(value: str | None) -> dict[str, float]:
+    """Weights by resource. That of memory is for a MB, so `Mem=0.25G` is a 4,096th."""
+    weights = {}
+    for item in names(value):
+        name, _, weight = item.lower().partition("=")
+        if (match := _AMOUNT.fullmatch(weight)) is None:
+            raise fault(value or "", "is not a list of weights, such as CPU=1.0,Mem=0.25G")
+        weights[name] = float(match[1]) / amount(f"1{match[2]}", "M" if name == "mem" else "")
+    return weights
+
+
+def hosts(value: str | None) -> list[str]:
+    """The names in a list such as `n[01-04,9],gpu1`."""
+    if value is None or not is_set(value):
+        return []
+    if _HOST.sub("", value).strip(", "):
+        raise fault(value, "is not a list of nodes, such as n[1-4],gpu1")
+    found: list[str] = []
+    for pattern in _HOST.findall(value):
+        parts = [_numbers(part, value) if k % 2 else [part] for k, part in enumerate(re.split(r"[\[\]]", pattern))]
+        if len(found) + math.prod(map(len, parts)) > limits.SITE_NODES:
+            raise fault(value, f"names more than {limits.SITE_NODES:,} nodes, the limit")
+        found += map("".join, product(*parts))
+    return found
+
+
+def _numbers(ranges: str, value: str) -> list[str]:
+    found: list[str] = []
+    for text in ranges.split(","):
+        match = _RANGE.fullmatch(text)
+        if match is None or not 0 <= int(match[2] or match[1]) - int(match[1]) <= limits.SITE_NODES - len(found):
+            raise fault(value, f"has a range that is backwards, malformed or past {limits.SITE_NODES:,} nodes")
+        found += (str(number).zfill(len(match[1])) for number in range(int(match[1]), int(match[2] or match[1]) + 1))
+    return found
