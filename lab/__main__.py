@@ -1,0 +1,90 @@
+"""python -m lab --out DIR SCENARIO..."""
+
+import argparse
+import os
+import shutil
+import sys
+import tempfile
+import time
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+from lab import namespaces
+from lab.cluster import Cluster
+from lab.compact import compact
+from lab.model import Scenario
+from lab.recording import record
+from lab.scenarios import SCENARIOS, variant
+
+FIRST_PORT = 20000
+PORTS_EACH = 100
+
+
+def main() -> int:
+    parser = _parser()
+    args = parser.parse_args()
+    try:
+        scenarios = dict(variant(text) for text in args.scenarios)
+    except (ValueError, OSError) as error:
+        parser.error(str(error))
+    if args.work:
+        return _record_all(scenarios, args)
+    if len(scenarios) < len(args.scenarios):
+        parser.error("a scenario is named twice; tell repeats apart with :rep=1, :rep=2 and so on")
+    folders = [parent / name for parent in (args.out, args.compact) if parent for name in scenarios]
+    if taken := [str(folder) for folder in folders if folder.exists()]:
+        parser.error(f"already recorded: {', '.join(taken)}; remove them, or choose another folder or :rep=N")
+    if os.geteuid():
+        parser.error("the lab makes namespaces and users, so it must run as root")
+    if missing := namespaces.missing_programs():
+        parser.error(f"not installed: {', '.join(missing)}; docs/lab.md lists the packages")
+    work = Path(tempfile.mkdtemp(prefix="slurmlab-"))  # under TMPDIR, which the made-up users must be able to enter
+    work.chmod(0o755)
+    if namespaces.run_isolated([sys.executable, "-m", "lab", *sys.argv[1:], "--work", str(work)]):
+        print(f"failed; the daemons' logs are in {work}", file=sys.stderr)
+        return 1
+    shutil.rmtree(work)
+    return 0
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(prog="python -m lab", description="Record a real Slurm on a fast clock.")
+    names = f"{', '.join(SCENARIOS)}; add :seed=N, :speed=N, :jobs=N, :rep=N or :conf=FILE for a variant"
+    parser.add_argument("scenarios", nargs="+", metavar="SCENARIO", help=names)
+    parser.add_argument("--out", type=Path, required=True, metavar="DIR", help="gets a folder for each scenario")
+    parser.add_argument("--compact", type=Path, metavar="DIR", help="gets a small copy of each, as the tests keep")
+    parser.add_argument("--jobs", type=int, metavar="N", help="submit only the first so many")
+    parser.add_argument("--work", type=Path, help=argparse.SUPPRESS)  # given only inside the namespaces
+    return parser
+
+
+def _record_all(scenarios: dict[str, Scenario], args: argparse.Namespace) -> int:
+    namespaces.start_services(args.work)
+    with ThreadPoolExecutor(len(scenarios)) as pool:
+        runs = []
+        for i, (name, scenario) in enumerate(scenarios.items()):
+            runs.append(pool.submit(_record_one, name, scenario, FIRST_PORT + PORTS_EACH * i, args))
+            time.sleep(3)  # spread the start-up load
+    return 0 if all(run.result() for run in runs) else 1
+
+
+def _record_one(name: str, scenario: Scenario, port: int, args: argparse.Namespace) -> bool:
+    """Whether it succeeded. A failure is told at once, since the others may run for many minutes more."""
+    cluster = Cluster(name, scenario, args.work, port)
+    try:
+        cluster.start()
+        print(f"{name}: started", flush=True)
+        record(cluster, args.out / name, args.jobs)
+    except (RuntimeError, TimeoutError) as error:
+        print(f"{name}: {error}", file=sys.stderr, flush=True)
+        return False
+    finally:
+        cluster.stop()
+    if args.compact:
+        compact(args.out / name, args.compact / name)
+    print(f"{name}: done", flush=True)
+    return True
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,74 @@
+"""One running Slurm: a slurmdbd, a slurmctld and a slurmd for each node."""
+
+import shlex
+import subprocess
+from pathlib import Path
+
+from lab.clock import Clock, wait_until
+from lab.configuration import write_configuration
+from lab.model import Scenario
+from lab.namespaces import CLOCK_LIBRARY, UIDS
+
+
+class Cluster:
+    """Lives in the folder `name` of `work`, where `namespaces.start_services` has run."""
+
+    def __init__(self, name: str, scenario: Scenario, work: Path, port: int) -> None:
+        self.name, self.scenario, self.home = name, scenario, work / name
+        self.clock = Clock(scenario.speed)
+        self.environment = {
+            "PATH": "/usr/sbin:/usr/bin:/bin",
+            "TZ": "UTC",
+            "SLURM_CONF": str(self.home / "slurm.conf"),
+            **self.clock.environment(work / CLOCK_LIBRARY),
+        }
+        self._daemons: list[subprocess.Popen[bytes]] = []
+        (self.home / "state").mkdir(parents=True)
+        write_configuration(scenario, self.home, port)
+
+    def attempt(self, command: str | list[str], user: str = "root") -> subprocess.CompletedProcess[str]:
+        words = shlex.split(command) if isinstance(command, str) else command
+        uid = UIDS[user]
+        return subprocess.run(
+            words, env=self.environment, cwd="/", text=True, capture_output=True, user=uid, group=uid, extra_groups=[]
+        )
+
+    def run(self, command: str | list[str], user: str = "root") -> str:
+        """The output of a command that must succeed."""
+        done = self.attempt(command, user)
+        if done.returncode:
+            raise RuntimeError(f"{command}: {done.stdout}{done.stderr}")
+        return done.stdout
+
+    def start(self) -> None:
+        """Return once every node is idle."""
+        scenario = self.scenario
+        self._start_slurmdbd()
+        accounts = [f"add account {a.name} parent={a.parent} fairshare={a.share}" for a in scenario.accounts]
+        users = [f"add user {m.user} account={m.account} fairshare={m.share}" for m in scenario.members]
+        for command in ["add cluster lab", *accounts, *users, *scenario.sacctmgr]:
+            self.run(f"sacctmgr -i {command}")
+        self._spawn("slurmctld -D -c -i")
+        wait_until(lambda: not self.attempt("sinfo").returncode, "slurmctld")
+        for nodes in scenario.nodes:
+            for node in nodes.names:
+                (self.home / f"spool-{node}").mkdir()
+                self._spawn(f"slurmd -D -N {node}")
+        wait_until(lambda: set(self.run("sinfo -hN -o %T").split()) == {"idle"}, "idle nodes")
+        for command in scenario.sacctmgr_once_running:
+            self.run(f"sacctmgr -i {command}")
+
+    def stop(self) -> None:
+        while self._daemons:
+            daemon = self._daemons.pop()
+            daemon.kill()
+            daemon.wait()
+
+    def _start_slurmdbd(self) -> None:
+        self._spawn("slurmdbd -D")
+        wait_until(lambda: not self.attempt("sacctmgr -n show cluster").returncode, "slurmdbd")
+
+    def _spawn(self, command: str) -> None:
+        quiet = subprocess.DEVNULL
+        daemon = subprocess.Popen(command.split(), env=self.environment, cwd=self.home, stdout=quiet, stderr=quiet)
+        self._daemons.append(daemon)

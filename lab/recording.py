@@ -1,0 +1,119 @@
+"""Run one scenario, and save what Slurm says before, during and after it."""
+
+import csv
+import json
+import math
+import statistics
+import threading
+import time
+from dataclasses import asdict
+from pathlib import Path
+
+from lab.clock import stamp
+from lab.cluster import Cluster
+from lab.compact import write_gzipped
+from lab.playback import Playback
+from lab.workloads import workload
+
+PUBLIC_HOME = "/var/lab"  # stands for the cluster's temporary folder, so that repeats differ only in what Slurm did
+FIELDS = (
+    "JobID,JobIDRaw,JobName,User,Account,Partition,QOS,Submit,Eligible,Start,End,Elapsed,ElapsedRaw,Timelimit,"
+    "TimelimitRaw,State,ExitCode,Reason,NNodes,NCPUS,ReqNodes,ReqCPUS,ReqMem,ReqTRES,AllocTRES,NodeList,Priority,"
+    "Flags,Constraints,Reservation,Suspended,SubmitLine"
+)
+EXPORT_FIELDS = (  # those of docs/slurm.md
+    "JobID,Submit,Eligible,Start,End,ElapsedRaw,TimelimitRaw,State,User,Account,Partition,QOS,AllocTRES,NodeList,"
+    "ConsumedEnergyRaw"
+)
+PERIOD = "-S 2025-03-01 -E 2025-04-01"
+SACCT = f"sacct -aX -D --parsable2 {PERIOD} -o {FIELDS}"
+AT_START = {
+    "scontrol-config.txt": "scontrol show config",
+    "scontrol-nodes.txt": "scontrol show nodes",
+    "scontrol-partitions.txt": "scontrol show partitions",
+    "scontrol-reservations.txt": "scontrol show reservations",
+}
+MID_RUN = {
+    "squeue.psv": "squeue -a -o %i|%j|%u|%a|%P|%q|%T|%r|%V|%S|%e|%l|%D|%C|%m|%b|%Q|%E|%N|%Y",
+    "squeue-start.txt": "squeue --start",
+    "sprio.txt": "sprio -l",
+    "sshare.psv": "sshare -alP",
+    "scontrol-jobs.txt": "scontrol -o show jobs",
+    "scontrol-nodes.txt": "scontrol -o show nodes",
+    "sacct.psv.gz": SACCT,
+}
+AT_END = {
+    "sacctmgr-assoc.psv": "sacctmgr -P show assoc",
+    "sacctmgr-qos.psv": "sacctmgr -P show qos",
+    "sacctmgr-assoc-tree.psv": "sacctmgr -P show assoc format=Account,User,ParentName,Share,GrpTRES,QOS",
+    "sacctmgr-reservation.psv": "sacctmgr -P show reservation start=2025-03-01",
+    "sacctmgr-events.psv": "sacctmgr -P show event start=2025-03-01 end=2025-04-01 "
+    "format=Cluster,NodeName,TimeStart,TimeEnd,State,User,Reason",
+    "sshare.psv": "sshare -alP",
+    "sdiag.txt": "sdiag",
+    "sacct.psv.gz": SACCT,
+    "sacct.json": f"sacct -aX -D --json {PERIOD}",
+    "jobs.sacct": f"sacct -a -X -D -P --noconvert {PERIOD} -o {EXPORT_FIELDS}",
+}
+
+
+def record(cluster: Cluster, out: Path, count: int | None) -> None:
+    """Play the first `count` jobs to a started cluster, and save the recording in `out`."""
+    jobs = workload(cluster.scenario)[:count]
+    origin = math.ceil((cluster.clock.now() + 5 * cluster.clock.speed) / 300) * 300
+    playback = Playback(cluster, jobs, origin)
+    playback.reserve()
+    _save(cluster, AT_START, out)
+    moments = [origin + jobs[-1].submit * quarter / 4 for quarter in (1, 2, 3)]
+    watcher = threading.Thread(target=_take_snapshots, args=(cluster, moments, out), daemon=True)
+    watcher.start()
+    try:
+        playback.play()
+    finally:
+        for file in ("slurm.conf", "gres.conf", "slurmctld.log"):
+            _write(cluster, (cluster.home / file).read_text(), out / file)
+    watcher.join()
+    _save(cluster, AT_END, out)
+    _describe(playback, out)
+
+
+def _take_snapshots(cluster: Cluster, moments: list[float], out: Path) -> None:
+    for moment in moments:
+        cluster.clock.sleep_to(moment)
+        _save(cluster, MID_RUN, out / f"snapshot-{stamp(cluster.clock.now()).replace(':', '')}")
+
+
+def _save(cluster: Cluster, commands: dict[str, str], folder: Path) -> None:
+    folder.mkdir(parents=True, exist_ok=True)
+    for file, command in commands.items():
+        done = cluster.attempt(command)
+        if done.returncode:
+            _write(cluster, done.stdout + done.stderr, folder / f"{file}.failed")
+        else:
+            _write(cluster, done.stdout, folder / file)
+
+
+def _write(cluster: Cluster, text: str, path: Path) -> None:
+    data = text.replace(str(cluster.home), PUBLIC_HOME).encode()
+    if path.suffix == ".gz":
+        write_gzipped(data, path)
+    else:
+        path.write_bytes(data)
+
+
+def _describe(playback: Playback, out: Path) -> None:
+    cluster = playback.cluster
+    rows = [asdict(job) | {"job_id": playback.ids[job.name]} for job in playback.jobs]
+    with (out / "workload.csv").open("w", newline="") as file:
+        writer = csv.DictWriter(file, list(rows[0]))
+        writer.writeheader()
+        writer.writerows(rows)
+    delays = playback.delays
+    meta = {
+        "slurm": cluster.run("sinfo -V").strip(),
+        "t0": stamp(playback.origin),
+        "real_s": round(time.time() - cluster.clock.real_origin),
+        "submit_delay_lab_s": {"median": round(statistics.median(delays), 1), "max": round(max(delays), 1)},
+        "scenario": asdict(cluster.scenario) | {"shape": cluster.scenario.shape.__name__},
+    }
+    (out / "meta.json").write_text(json.dumps(meta, indent=1))
