@@ -5,7 +5,7 @@ import sys
 
 import typer
 
-from search.cli import audit, calibrate, forecast, logs, results, runs
+from search.cli import audit, calibrate, collect, forecast, logs, results, runs
 from search.cli.output import note
 from search.cli.verbose import can_be_verbose
 from search.errors import RunError
@@ -31,6 +31,7 @@ for _command in (
     results.report,
     calibrate.calibrate,
     audit.audit,
+    collect.collect,
 ):
     app.command()(_command)
 app.add_typer(forecast.app, name="forecast")

@@ -4,6 +4,8 @@ from collections import Counter
 from collections.abc import Iterator
 from typing import NamedTuple
 
+ESCAPED_BAR = "%7C"  # how `schedfront collect` writes a | that is not between two fields
+
 SCHEDULING_OPTIONS = frozenset(
     {
         *("partition", "qos", "account", "time", "time-min", "nodes", "ntasks", "ntasks-per-node", "cpus-per-task"),
@@ -94,6 +96,8 @@ def scheduling_options(line: str) -> dict[str, str]:
             options.update(_short_options(word, words, grammar))
         elif word == ":" or (word and has_script):  # a colon begins a heterogeneous job's next component
             break
+    if "constraint" in options:
+        options["constraint"] = options["constraint"].replace(ESCAPED_BAR, "|")
     return options
 
 

@@ -38,6 +38,7 @@ def test_reading_stops_at_the_script_or_command(line, expected):
         ("sbatch -Hs -a 0-7%2 job.sh", {"hold": "", "oversubscribe": "", "array": "0-7%2"}),
         ("sbatch --requeue --no-requeue -t 1 -t 2 job.sh", {"no-requeue": "", "time": "2"}),
         ("sbatch --tasks-per-node 4 -C a&b|c job.sh", {"ntasks-per-node": "4", "constraint": "a&b|c"}),
+        ("sbatch -C a%7Cb -a 1-9%7 job.sh", {"constraint": "a|b", "array": "1-9%7"}),
         ("sbatch --mem 1G --gpus 2 --time 3 job.sh", {"mem": "1G", "gpus": "2", "time": "3"}),
     ],
 )

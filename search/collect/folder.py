@@ -1,0 +1,75 @@
+"""Filling a site's folder, from the Slurm of this machine or from another folder."""
+
+import subprocess
+import tempfile
+from collections.abc import Callable
+from pathlib import Path
+
+from search.collect.anonymise import anonymised
+from search.collect.period import Period
+from search.collect.script import collecting_script
+from simcore.inputs.errors import InputError, naming, writing
+from simcore.inputs.files import read_bytes
+
+Listener = Callable[[str], None]
+
+_ANY_BYTES = "surrogateescape"  # a job's name need not be UTF-8
+
+
+def collect(period: Period, out: Path, tell: Listener, *, anonymise: bool = False) -> None:
+    """`tell` gets each line of progress, and each caveat as a line that begins with `note:`."""
+    _check_unused(out)
+    if not anonymise:
+        _run(collecting_script(period, out), tell)
+        return
+    # The real names stay where only this user can read them, and never touch `out`.
+    with tempfile.TemporaryDirectory(prefix="schedfront-") as private:
+        _run(collecting_script(period, private), tell)
+        anonymise_folder(Path(private), out, tell)
+
+
+def anonymise_folder(source: Path, out: Path, tell: Listener) -> None:
+    """Copy a folder that `collect` or its script made, without the names in it."""
+    _check_unused(out)
+    texts = _read_folder(source)
+    with naming(source):
+        copies, left_out = anonymised(texts)
+    for name in left_out:
+        tell(f"note: {name} is left out, since it is not a file that collect writes")
+    with writing(out):
+        out.mkdir(parents=True, exist_ok=True)
+        for name, text in copies.items():
+            (out / name).write_text(text, "utf-8", _ANY_BYTES)
+
+
+def _read_folder(source: Path) -> dict[str, str]:
+    if not any(source.glob("collected.txt*")):
+        raise InputError(f"{source}: has no collected.txt; give a folder that schedfront collect or its script made")
+    texts = {}
+    for path in sorted(source.iterdir()):
+        with naming(path):
+            content = read_bytes(path) if path.is_file() else b""
+        texts[path.name.removesuffix(".gz")] = content.decode("utf-8", _ANY_BYTES)
+    return texts
+
+
+def _check_unused(out: Path) -> None:
+    with writing(out):
+        if out.exists() and (not out.is_dir() or any(out.iterdir())):
+            raise InputError(f"{out}: already exists and is not an empty folder; remove it, or choose another --out")
+
+
+def _run(script: str, tell: Listener) -> None:
+    failure = None
+    with subprocess.Popen(
+        ["/bin/sh", "-c", script], stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True, errors="replace"
+    ) as shell:
+        for line in shell.stdout or ():
+            if line.startswith("error: "):
+                failure = line.removeprefix("error: ").rstrip()
+            else:
+                tell(line.rstrip())
+    if shell.returncode:
+        raise InputError(
+            failure or f"collecting stopped with status {shell.returncode}, and nothing is kept; try again"
+        )
