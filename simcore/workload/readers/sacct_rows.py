@@ -10,7 +10,7 @@ from simcore.inputs.errors import InputError
 from simcore.inputs.files import check_length
 
 EXPORT = (
-    "export with: TZ=UTC sacct -a -X -D -P --array --noconvert -S FIRST_DAY -E LAST_DAY -o JobID,Submit,Eligible,Start,"
+    "export with: TZ=UTC sacct -a -X -D -P --noconvert -S FIRST_DAY -E LAST_DAY -o JobID,Submit,Eligible,Start,"
     "End,ElapsedRaw,TimelimitRaw,State,User,Account,Partition,QOS,AllocTRES,NodeList,ConsumedEnergyRaw"
 )
 JOB_ID = re.compile(r"[0-9]+(?:_[0-9]+|_\[[^\]]*\]?|\+[0-9]+)?(?:\.[\w+-]+)?")
