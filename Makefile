@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: install demo test faults bounds wheel lint bench studies
+.PHONY: install demo test faults bounds wheel lint bench studies lab
 
 install: .venv/installed
 
@@ -36,3 +36,8 @@ bench: install
 
 studies: install
 	$(BIN)/python -m benchmarks frontiers samplers holdout bbsched_study calibration forecast
+
+SCENARIOS ?= tree billing gpus tiers outages wide linear threads
+
+lab: install
+	nice -n -15 $(BIN)/python -m lab --out runs/lab $(SCENARIOS)

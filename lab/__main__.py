@@ -11,6 +11,7 @@ from pathlib import Path
 
 from lab import namespaces
 from lab.cluster import Cluster
+from lab.collecting import collect_afterwards, collect_midway
 from lab.compact import compact
 from lab.model import Scenario
 from lab.recording import record
@@ -54,6 +55,7 @@ def _parser() -> argparse.ArgumentParser:
     parser.add_argument("--out", type=Path, required=True, metavar="DIR", help="gets a folder for each scenario")
     parser.add_argument("--compact", type=Path, metavar="DIR", help="gets a small copy of each, as the tests keep")
     parser.add_argument("--jobs", type=int, metavar="N", help="submit only the first so many")
+    parser.add_argument("--collect", action="store_true", help="also check `schedfront collect` on each cluster")
     parser.add_argument("--work", type=Path, help=argparse.SUPPRESS)  # given only inside the namespaces
     return parser
 
@@ -74,7 +76,9 @@ def _record_one(name: str, scenario: Scenario, port: int, args: argparse.Namespa
     try:
         cluster.start()
         print(f"{name}: started", flush=True)
-        record(cluster, args.out / name, args.jobs)
+        record(cluster, args.out / name, args.jobs, collect_midway if args.collect else None)
+        if args.collect:
+            collect_afterwards(cluster, args.out / name)
     except (RuntimeError, TimeoutError) as error:
         print(f"{name}: {error}", file=sys.stderr, flush=True)
         return False

@@ -58,6 +58,20 @@ class Cluster:
         for command in scenario.sacctmgr_once_running:
             self.run(f"sacctmgr -i {command}")
 
+    def reconfigure(self, setting: str) -> None:
+        """With one more line in slurm.conf."""
+        with (self.home / "slurm.conf").open("a") as file:
+            print(setting, file=file)
+        self.run("scontrol reconfigure")
+
+    def restart_slurmdbd(self, setting: str) -> None:
+        """With one more line in slurmdbd.conf."""
+        with (self.home / "slurmdbd.conf").open("a") as file:
+            print(setting, file=file)
+        self._slurmdbd.kill()
+        self._slurmdbd.wait()
+        self._start_slurmdbd()
+
     def stop(self) -> None:
         while self._daemons:
             daemon = self._daemons.pop()
@@ -65,10 +79,11 @@ class Cluster:
             daemon.wait()
 
     def _start_slurmdbd(self) -> None:
-        self._spawn("slurmdbd -D")
+        self._slurmdbd = self._spawn("slurmdbd -D")
         wait_until(lambda: not self.attempt("sacctmgr -n show cluster").returncode, "slurmdbd")
 
-    def _spawn(self, command: str) -> None:
+    def _spawn(self, command: str) -> subprocess.Popen[bytes]:
         quiet = subprocess.DEVNULL
         daemon = subprocess.Popen(command.split(), env=self.environment, cwd=self.home, stdout=quiet, stderr=quiet)
         self._daemons.append(daemon)
+        return daemon

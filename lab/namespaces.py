@@ -11,7 +11,7 @@ from lab.clock import wait_until
 
 CLOCK_LIBRARY = "clock.so"
 UIDS = {"root": 0} | {f"u{i:02}": 61000 + i for i in range(1, 17)}
-PROGRAMS = ("unshare", "ip", "gcc", "munged", "mariadbd", "slurmdbd", "slurmctld", "slurmd", "sbatch")
+PROGRAMS = ("unshare", "setpriv", "ip", "gcc", "munged", "mariadbd", "slurmdbd", "slurmctld", "slurmd", "sbatch")
 
 
 def missing_programs() -> list[str]:

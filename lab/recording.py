@@ -4,8 +4,9 @@ import csv
 import json
 import math
 import statistics
-import threading
 import time
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import asdict
 from pathlib import Path
 
@@ -56,8 +57,11 @@ AT_END = {
     "jobs.sacct": f"sacct -a -X -D -P --noconvert {PERIOD} -o {EXPORT_FIELDS}",
 }
 
+Visit = Callable[[Cluster, Path], None]
+"""Something more to do with the running cluster and its recording's folder."""
 
-def record(cluster: Cluster, out: Path, count: int | None) -> None:
+
+def record(cluster: Cluster, out: Path, count: int | None, midway: Visit | None = None) -> None:
     """Play the first `count` jobs to a started cluster, and save the recording in `out`."""
     jobs = workload(cluster.scenario)[:count]
     origin = math.ceil((cluster.clock.now() + 5 * cluster.clock.speed) / 300) * 300
@@ -65,22 +69,25 @@ def record(cluster: Cluster, out: Path, count: int | None) -> None:
     playback.reserve()
     _save(cluster, AT_START, out)
     moments = [origin + jobs[-1].submit * quarter / 4 for quarter in (1, 2, 3)]
-    watcher = threading.Thread(target=_take_snapshots, args=(cluster, moments, out), daemon=True)
-    watcher.start()
+    watcher = ThreadPoolExecutor(1)
+    snapshots = watcher.submit(_take_snapshots, cluster, moments, out, midway)
+    watcher.shutdown(wait=False)
     try:
         playback.play()
     finally:
         for file in ("slurm.conf", "gres.conf", "slurmctld.log"):
-            _write(cluster, (cluster.home / file).read_text(), out / file)
-    watcher.join()
+            save_text(cluster, (cluster.home / file).read_text(), out / file)
+    snapshots.result()
     _save(cluster, AT_END, out)
     _describe(playback, out)
 
 
-def _take_snapshots(cluster: Cluster, moments: list[float], out: Path) -> None:
+def _take_snapshots(cluster: Cluster, moments: list[float], out: Path, midway: Visit | None) -> None:
     for moment in moments:
         cluster.clock.sleep_to(moment)
         _save(cluster, MID_RUN, out / f"snapshot-{stamp(cluster.clock.now()).replace(':', '')}")
+        if midway and moment == moments[len(moments) // 2]:
+            midway(cluster, out)
 
 
 def _save(cluster: Cluster, commands: dict[str, str], folder: Path) -> None:
@@ -88,12 +95,12 @@ def _save(cluster: Cluster, commands: dict[str, str], folder: Path) -> None:
     for file, command in commands.items():
         done = cluster.attempt(command)
         if done.returncode:
-            _write(cluster, done.stdout + done.stderr, folder / f"{file}.failed")
+            save_text(cluster, done.stdout + done.stderr, folder / f"{file}.failed")
         else:
-            _write(cluster, done.stdout, folder / file)
+            save_text(cluster, done.stdout, folder / file)
 
 
-def _write(cluster: Cluster, text: str, path: Path) -> None:
+def save_text(cluster: Cluster, text: str, path: Path) -> None:
     data = text.replace(str(cluster.home), PUBLIC_HOME).encode()
     if path.suffix == ".gz":
         write_gzipped(data, path)

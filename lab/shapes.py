@@ -100,8 +100,8 @@ def gpus(rng: Random, job: Job, earlier: list[Job]) -> None:
 def tiers(rng: Random, job: Job, earlier: list[Job]) -> None:
     job.pool = rng.choices(["urgent", "ordinary", "scavenge"], [15, 65, 20])[0]
     if job.pool == "ordinary":
-        job.partition = rng.choices(["left", "right", "left,right", "right,scavenge"], [30, 30, 32, 8])[0]
-        _take_nodes(job, rng.choices([1, 2, 3, 4, 6], [36, 26, 12, 18, 8])[0], capacity=11.5)
+        job.partition = rng.choices(["left", "right", "left,right", "right,scavenge"], [38, 22, 32, 8])[0]
+        _take_nodes(job, rng.choices([1, 2, 3, 4, 6], [36, 26, 12, 18, 8])[0], capacity=12.3)
     else:
         job.partition = job.pool
         _take_nodes(job, rng.choices([1, 2, 4], [5, 3, 2])[0], capacity=2.5)

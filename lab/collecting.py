@@ -1,0 +1,98 @@
+"""Try `schedfront collect` on a real Slurm, as an ordinary user, against what the lab itself recorded."""
+
+import csv
+import gzip
+import shutil
+import sys
+from collections.abc import Iterable
+from pathlib import Path
+
+from lab.cluster import Cluster
+from lab.namespaces import UIDS
+from lab.recording import save_text
+
+USER = "u02"
+SINCE = ["--since", "2025-02-23"]  # more than a week before the lab's clock starts
+ROOT = Path(__file__).parent.parent
+
+
+def collect_midway(cluster: Cluster, out: Path) -> None:
+    """Every job in the queue must be collected, even one that is not yet eligible."""
+    queued = cluster.run("squeue -h -o %F").split()
+    cluster.clock.sleep_to(cluster.clock.now() + 30)  # slurmdbd hears of a job some seconds late
+    _collect(cluster, out / "collected-midway")
+    collected = {row["JobID"].partition("_")[0] for row in _rows(out / "collected-midway/sacct.psv")}
+    _expect(collected >= set(queued), f"midway, lost the queued jobs {sorted(set(queued) - collected)}")
+
+
+def collect_afterwards(cluster: Cluster, out: Path) -> None:
+    """`out` holds the finished recording, and gets a folder for each way of collecting."""
+    recorded = _runs(out / "sacct.psv.gz")
+    _collect(cluster, out / "collected-plain")
+    _collect(cluster, out / "collected-anonymised", "--anonymise")
+    _collect_by_script(cluster, out / "collected-script")
+    cluster.restart_slurmdbd("MaxQueryTimeRange=02:00:00")
+    _expect("MaxQueryTimeRange" in _collect(cluster, out / "collected-narrow"), "said nothing of MaxQueryTimeRange")
+    for way in ("plain", "anonymised", "script", "narrow"):
+        _expect(_runs(out / f"collected-{way}/sacct.psv") == recorded, f"collected-{way} has other jobs than sacct")
+    for path in (out / "collected-anonymised").iterdir():
+        named = [user for user in UIDS if user != "root" and user in path.read_text()]
+        _expect(not named, f"the anonymised {path.name} names {named}")
+    cluster.restart_slurmdbd("PrivateData=accounts,events,jobs,reservations,users")
+    cluster.reconfigure("PrivateData=usage")
+    said = _collect(cluster, out / "collected-private")
+    _expect("PrivateData hides others' jobs, usage, accounts" in said, f"did not say what PrivateData hides: {said}")
+
+
+def _collect(cluster: Cluster, target: Path, *flags: str) -> str:
+    scratch = _scratch(cluster, target)
+    return _keep(cluster, _schedfront(*flags, "--out", str(scratch)), "root", scratch, target)
+
+
+def _collect_by_script(cluster: Cluster, target: Path) -> str:
+    scratch, script = _scratch(cluster, target), cluster.home / "collect.sh"
+    script.write_text(cluster.run(_schedfront("--script", "--out", str(scratch))))
+    script.chmod(0o644)
+    return _keep(cluster, ["sh", str(script)], USER, scratch, target)
+
+
+def _schedfront(*arguments: str) -> list[str]:
+    """As USER, whom Slurm knows by uid. The capability lets Python load from a folder that only root may enter."""
+    identity = [f"--reuid={UIDS[USER]}", f"--regid={UIDS[USER]}", "--clear-groups"]
+    reading = ["--inh-caps=+dac_read_search", "--ambient-caps=+dac_read_search"]
+    python = ["env", f"PYTHONPATH={ROOT}", sys.executable]
+    return ["setpriv", *identity, *reading, *python, "-m", "search", "collect", *SINCE, *arguments]
+
+
+def _scratch(cluster: Cluster, target: Path) -> Path:
+    folder = cluster.home / target.name
+    folder.mkdir()
+    shutil.chown(folder, UIDS[USER])
+    return folder
+
+
+def _keep(cluster: Cluster, command: list[str], user: str, scratch: Path, target: Path) -> str:
+    """Run the command, copy its folder, and return what it said."""
+    done = cluster.attempt(command, user)
+    said = done.stdout + done.stderr
+    _expect(done.returncode == 0, f"{target.name} failed: {said}")
+    _expect("is missing" not in said or target.name == "collected-private", f"{target.name} is not whole: {said}")
+    target.mkdir()
+    for path in scratch.iterdir():
+        save_text(cluster, path.read_text(), target / path.name)
+    save_text(cluster, said, target.with_suffix(".log"))
+    return said
+
+
+def _rows(path: Path) -> Iterable[dict[str, str]]:
+    data = gzip.decompress(path.read_bytes()) if path.suffix == ".gz" else path.read_bytes()
+    return csv.DictReader(data.decode().splitlines(), delimiter="|", quoting=csv.QUOTE_NONE)
+
+
+def _runs(path: Path) -> list[list[str]]:
+    return sorted([row[field] for field in ("JobID", "Submit", "Start", "End", "NodeList")] for row in _rows(path))
+
+
+def _expect(holds: bool, otherwise: str) -> None:
+    if not holds:
+        raise RuntimeError(f"collect: {otherwise}")
