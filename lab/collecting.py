@@ -7,6 +7,7 @@ import sys
 from collections.abc import Iterable
 from pathlib import Path
 
+from lab.clock import wait_until
 from lab.cluster import Cluster
 from lab.namespaces import UIDS
 from lab.recording import save_text
@@ -38,10 +39,21 @@ def collect_afterwards(cluster: Cluster, out: Path) -> None:
     for path in (out / "collected-anonymised").iterdir():
         named = [user for user in UIDS if user != "root" and user in path.read_text()]
         _expect(not named, f"the anonymised {path.name} names {named}")
+    _collect_held_job(cluster, out / "collected-held")
     cluster.restart_slurmdbd("PrivateData=accounts,events,jobs,reservations,users")
     cluster.reconfigure("PrivateData=usage")
     said = _collect(cluster, out / "collected-private")
     _expect("PrivateData hides others' jobs, usage, accounts" in said, f"did not say what PrivateData hides: {said}")
+
+
+def _collect_held_job(cluster: Cluster, target: Path) -> None:
+    """A job that no window of time finds, with the worst of names."""
+    options = ["--parsable", "--hold", "--array=0-9%2", "--job-name=a|b\nc", "--time=1", "--wrap=true"]
+    job_id = cluster.run(["sbatch", *options], USER).strip()
+    wait_until(lambda: cluster.run(f"sacct -Xn -j {job_id}"), "slurmdbd to hear of the held job")
+    _collect(cluster, target)
+    found = [(row["JobID"], row["JobName"]) for row in _rows(target / "sacct.psv") if row["JobIDRaw"] == job_id]
+    _expect(found == [(f"{job_id}_[0-9%2]", "a%7Cb c")], f"the held job came out as {found}")
 
 
 def _collect(cluster: Cluster, target: Path, *flags: str) -> str:
