@@ -18,6 +18,7 @@ from simcore.site.tables.jobs import job_tables
 from simcore.site.tables.options import Options, kinds_of
 
 _STEPS = 100
+_PHASE_JOBS = 2_000
 
 
 class _Run(NamedTuple):
@@ -54,23 +55,38 @@ class Shadow:
         self._jobs = Jobs(runs, job_tables(runs, site.reservations), kinds.of_job)
         self._span = int(runs["submit"].min()), int(last)
 
-    def _begin(self, tick: int, checks: bool) -> _Run:
-        options, conditions = (
-            self._options,
-            Conditions(epilog=0, max_events=UNLIMITED, tick=tick, patience=self.patience),
-        )
-        usable = ((options.barred == "") | ~options.table["kind"].duplicated()).to_numpy()
-        setup = build_setup(self._site, self._jobs, options, usable, self._parameters, conditions)
-        setup.settings["bf_interval"] *= checks
-        return _Run(
-            setup, fresh_state(setup, self._jobs, options, self._parameters, conditions), fresh_machine(setup, options)
-        )
+    def _begin(self, tick: int, judges: bool, setup: Setup | None = None) -> _Run:
+        options = self._options
+        conditions = Conditions(epilog=0, max_events=UNLIMITED, tick=tick, patience=self.patience)
+        if setup is None:
+            usable = ((options.barred == "") | ~options.table["kind"].duplicated()).to_numpy()
+            setup = build_setup(self._site, self._jobs, options, usable, self._parameters, conditions)
+        setup.settings["judges"] = judges
+        state = fresh_state(setup, self._jobs, options, self._parameters, conditions)
+        return _Run(setup, state, fresh_machine(setup, options))
+
+    def _tick(self) -> int:
+        """When priorities were worked out. No file says, so this is the phase with which most jobs are submitted
+        with the priority that sacct has for them. A few seconds decide which of two users is ahead.
+        """
+        guess, period, early = first_tick(self._site), self._parameters.period, self.runs.iloc[:_PHASE_JOBS]
+        if early["priority"].isna().all() or not self._parameters.weights["fairshare"]:
+            return guess
+        setup = self._begin(guess, False).setup
+
+        def misfit(tick: int) -> float:
+            run = self._begin(tick, False, setup)
+            advance(*run, int(early["submit"].max()))
+            return (early["priority"] - run.state.verdicts["priority"][: len(early)]).abs().sum()
+
+        coarse = min(range(guess, guess + period, period // 10), key=misfit)
+        return min((coarse + shift * period // 60 for shift in (0, -1, 1, -2, 2, -3, 3, -4, 4)), key=misfit)
 
     def verdicts(self, until: int, progress: Callable[[int, int], None]) -> pd.DataFrame:
         """The runs, with `is_wanted` if the model would have started it then or just before, and with `overdue`: the
         time from which the model would have started it for longer than `patience`, if there was one.
         """
-        run = self._begin(first_tick(self._site), True)
+        run = self._begin(self._tick(), True)
         for done, time in enumerate(np.linspace(self._span[0], min(self._span[1], until), _STEPS).tolist(), 1):
             advance(*run, round(time))
             progress(done, _STEPS)

@@ -17,6 +17,7 @@ from simcore.workload.table import Workload
 
 _GROUPS = ("partition", "qos", "account")
 _WAITED, _EARLY = "waited while they fitted", "started while the model would have kept them waiting"
+_PLAIN_REASONS = ("", "None", "Priority", "Resources", "Dependency", "BeginTime", "Prolog")
 _BEHIND = "a job that Slurm held back had their place in the model's plan"
 
 
@@ -74,9 +75,12 @@ def _findings(runs: pd.DataFrame, what: str) -> Iterator[dict[str, Any]]:
         happened = what if len(group) > 1 else what.replace("they", "it").replace("them", "it")
         accounts = f"account{'s' * (len(counts['account']) > 1)} {some(counts['account'].index, 3)}"
         owners = f"QOS {some(counts['qos'].index, 3) or 'none'}; {accounts}"
+        text = f"{jobs_counted(len(group))} in {partition} ({owners}) {happened}" + (f", and {cause}" if cause else "")
+        reasons = group["reason"].astype("str").loc[lambda said: ~said.isin(_PLAIN_REASONS)].value_counts()
+        if what == _WAITED and len(reasons):
+            text += f"; Slurm's last reason was {reasons.index[0]} for {reasons.iloc[0]:,}"
         yield {
-            "text": f"{jobs_counted(len(group))} in {partition} ({owners}) {happened}"
-            + (f", and {cause}" if cause else ""),
+            "text": text,
             "kind": "waited" if what == _WAITED else "started early",
             "cause": cause or None,
             "jobs": len(group),

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from simcore.kernel.jit import NONE, Record, routine, step, wide
+from simcore.kernel.jit import NONE, Flag, Record, routine, step, wide
 from simcore.site.engine.records import Setup, State
 
 
@@ -84,12 +84,14 @@ def _fair_tree(tree: np.ndarray, standings: np.ndarray) -> None:
             height += 1
 
 
-@step
-def _classic(tree: np.ndarray, standings: np.ndarray, damping: float) -> None:
-    """Parents come before their children."""
+@routine
+def _classic(tree: np.ndarray, standings: np.ndarray, damping: float, of_users: Flag) -> None:
+    """The accounts, which Slurm does before it charges the running jobs, or the users. Parents come first."""
     total, standings[0].portion, standings[0].effective = standings[0].usage, 1.0, 1.0
     for index in range(1, len(tree)):
         one, this, above = tree[index], standings[index], standings[tree[index].parent]
+        if one.is_user != of_users:
+            continue
         used = min(this.usage / total, 1.0) if total else 0.0
         if one.follows != index:
             this.portion, this.effective = above.portion, above.effective
@@ -99,9 +101,15 @@ def _classic(tree: np.ndarray, standings: np.ndarray, damping: float) -> None:
         this.factor = 2.0 ** (-this.effective / this.portion / damping) if this.portion > 0 else 0.0
 
 
+@step
+def rank_accounts(tree: np.ndarray, standings: np.ndarray, settings: Record) -> None:
+    if settings.classic:
+        _classic(tree, standings, settings.damping, np.bool_(False))
+
+
 @routine
 def rank_users(tree: np.ndarray, standings: np.ndarray, settings: Record) -> None:
     if settings.classic:
-        _classic(tree, standings, settings.damping)
+        _classic(tree, standings, settings.damping, np.bool_(True))
     else:
         _fair_tree(tree, standings)

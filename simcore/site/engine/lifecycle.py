@@ -7,7 +7,7 @@ from simcore.kernel.jit import NONE, Flag, Record, routine, step, wide
 from simcore.site.engine.fairshare import charge
 from simcore.site.engine.fit import complete_picks, occupy, vacate
 from simcore.site.engine.limits import add_up_picks, count_job
-from simcore.site.engine.queue import enqueue
+from simcore.site.engine.queue import enqueue, priority
 from simcore.site.engine.records import DONE, NEVER, RUNNING, STOPPING, WAITING, Machine, Setup, State
 
 RELEASE, CANCEL, BEGIN = 0, 1, 2  # events, in the order in which those of one instant happen
@@ -42,6 +42,8 @@ def consider(setup: Setup, state: State, index: int) -> None:
     if unit.running < unit.throttle:
         unit.queued, unit.eligible, unit.accrue = True, clock.now, min(unit.accrue, clock.now)
         enqueue(setup, state, index)
+        if setup.settings[0].patience:
+            state.verdicts[index].priority = priority(setup, state, unit, setup.options[setup.jobs[index].first_option])
         note_change(setup, clock)
 
 

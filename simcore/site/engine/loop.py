@@ -4,7 +4,7 @@ from simcore.kernel.bits import exclude, include
 from simcore.kernel.heap import heap_pop
 from simcore.kernel.jit import NONE, kernel, routine, step, wide
 from simcore.site.engine.backfill import backfill_pass
-from simcore.site.engine.fairshare import add_usage, charge, rank_users
+from simcore.site.engine.fairshare import add_usage, charge, rank_accounts, rank_users
 from simcore.site.engine.lifecycle import (
     BEGIN,
     CANCEL,
@@ -97,6 +97,7 @@ def _tick(setup: Setup, state: State, machine: Machine) -> None:
         clock.next_reset, decay = clock.next_reset + 1, 0.0
     for index in range(len(standings)):
         standings[index].usage *= decay
+    rank_accounts(setup.tree, standings, settings)
     while at < machine.tally[0].allocations and (settings.fairshare_weight > 0 or settings.has_timed_limits):
         job = machine.allocations[at].job
         charge(setup, state, job)
@@ -164,6 +165,7 @@ def advance(setup: Setup, state: State, machine: Machine, until: int) -> None:
     """Run until every scored job has ended, or the time is past `until`."""
     clock, settings = state.clock[0], setup.settings[0]
     if clock.events == 0:
+        rank_accounts(setup.tree, state.standings, settings)
         _rank(setup, state)
     while (
         clock.unfinished
@@ -181,6 +183,7 @@ def advance(setup: Setup, state: State, machine: Machine, until: int) -> None:
             clock.has_opened = True
             for index in range(len(setup.tree)):
                 add_usage(setup.tree, state.standings, index, setup.tree[index].initial)
+            rank_accounts(setup.tree, state.standings, settings)
             _rank(setup, state)
         _admit(setup, state)
         if clock.has_opened and settings.patience:

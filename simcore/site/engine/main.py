@@ -24,6 +24,14 @@ def _hold_nodes_for(setup: Setup, state: State, entry: Record) -> None:
         state.by_partition[option.partition] = 1
 
 
+@step
+def _nodes_left(setup: Setup, state: State, machine: Machine, partition: int) -> int:
+    """How many of a partition's are up and not withdrawn, busy or not."""
+    for word in range(len(machine.allowed)):
+        machine.allowed[word] = setup.masks[partition, word] & state.up[word] & ~state.withdrawn[word]
+    return size(machine.allowed)
+
+
 @routine
 def _try(setup: Setup, state: State, machine: Machine, at: int) -> bool:
     """Returns whether the job started."""
@@ -31,8 +39,11 @@ def _try(setup: Setup, state: State, machine: Machine, at: int) -> bool:
     option = setup.options[entry.option]
     shape, asked = setup.shapes[option.shape], setup.asked[option.shape]
     if not is_held(setup, state, machine, option, asked, BEFORE_PLACING):
+        if _nodes_left(setup, state, machine, option.partition) < shape.min_nodes:
+            _hold_nodes_for(setup, state, entry)
+            return False
         allow_nodes(setup, state, machine, entry, state.clock[0].now)
-        if size(machine.allowed) < shape.fewest:  # it waits for nodes that are down or reserved, not for busy ones
+        if size(machine.allowed) < shape.fewest:  # it waits for certain nodes to come back, not for busy ones
             return False
         remove_all(machine.allowed, state.withdrawn)
         if survey(machine, shape, False) and choose_nodes(machine, shape, settings.first_fit):

@@ -16,7 +16,7 @@ def priority(setup: Setup, state: State, unit: Record, option: Record) -> int:
     age = max(state.clock[0].last_tick - unit.accrue, 0)
     total = settings.age_weight * (age / settings.max_age if age < settings.max_age else 1.0)
     total += settings.fairshare_weight * state.standings[setup.jobs[unit.job].association].factor
-    return int(min(max(total + option.steady, 1.0), MOST_PRIORITY))
+    return int(min(max(total + (option.steady if age else option.at_first), 1.0), MOST_PRIORITY))
 
 
 @step

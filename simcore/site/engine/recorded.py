@@ -52,6 +52,8 @@ def check(setup: Setup, state: State, machine: Machine) -> None:
     clock, settings = state.clock[0], setup.settings[0]
     clock.next_short = clock.next_asked = clock.next_backfill = NEVER
     clock.next_full = clock.now + settings.patience if clock.next_full <= clock.now else clock.next_full
+    if not settings.judges:
+        return
     clock.checks += 1
     if settings.bf_interval > 0:  # its turn may come before the main scheduler's
         backfill_pass(setup, state, machine)

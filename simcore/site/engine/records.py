@@ -45,6 +45,7 @@ SETTINGS = record(
     first_fit="?",  # for a job of one node
     has_timed_limits="?",
     patience="i8",  # in an audit, how long Slurm may take to start what the model would; 0 in a replay
+    judges="?",  # or only follows the record
     max_events="i8",
 )
 NODE = record(cpus="i4", threads="i4", mem="i8", gpus="i8", gpu_types="i8", weight="i8")
@@ -80,7 +81,8 @@ OPTION = record(
     limit="i8",
     rank="i8",  # orders the queue before priority does
     preempt_priority="i8",
-    steady="f8",  # the part of its priority that never changes
+    steady="f8",  # the part of its priority that does not change with time or usage
+    at_first="f8",  # that, until priorities are next worked out
     usage_factor="f8",
     preempts="?",
     requeues="?",  # if it is preempted
@@ -150,7 +152,7 @@ OUTAGE = record(time="i8", node="i4", change="i4", kills="?")
 PROMISE = record(begin="i8", end="i8", word="i8", bits="i8")
 CANDIDATE = record(node="i4", cpus="i4")
 RUN = record(first="i4", count="i4", cpus="i8", largest="i8", weight="i8")
-VERDICT = record(since="i8", last="i8", overdue="i8", seen="i8")
+VERDICT = record(since="i8", last="i8", overdue="i8", seen="i8", priority="i8")  # the last, on becoming eligible
 CLOCK = record(
     now="i8",
     arrived="i8",

@@ -55,7 +55,7 @@ def jobs_of(folder: Folder, runs: pd.DataFrame, opens: int, *, preempts: bool, h
         start=jobs["start"].where(jobs["start"] < opens),
     )
     jobs = jobs.sort_values(["submit", "number", "task"], kind="stable").reset_index(drop=True)
-    return _with_what_moves(folder, jobs.drop(columns=["job", "eligible", "end", "elapsed"]))
+    return _with_what_moves(folder, jobs.drop(columns=["job", "eligible", "end", "elapsed", "priority", "reason"]))
 
 
 def _job_numbers(runs: pd.DataFrame) -> pd.Series:

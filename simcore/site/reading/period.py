@@ -6,7 +6,7 @@ import pandas as pd
 from simcore.site.reading.accounts import SSHARE
 from simcore.site.reading.calendar import moment
 from simcore.site.reading.folder import Folder
-from simcore.site.settings.description import Association
+from simcore.site.settings.description import Association, usage_factor
 from simcore.slurmconf.conf import Keys, shown_settings
 from simcore.slurmconf.values import amount
 
@@ -34,7 +34,12 @@ def _first_moment(runs: pd.DataFrame) -> int:
 
 
 def usage_at_opening(
-    folder: Folder, runs: pd.DataFrame, period: tuple[int, int], half_life: int, sshare: dict[Association, Keys] | None
+    folder: Folder,
+    runs: pd.DataFrame,
+    period: tuple[int, int],
+    half_life: int,
+    sshare: dict[Association, Keys] | None,
+    qos: dict[str, Keys],
 ) -> dict[Association, float]:
     """By user and account, in billing-seconds, beyond what the runs in the log account for."""
     (opens, collected), rate = period, np.log(2) / half_life if half_life else 0.0
@@ -43,10 +48,11 @@ def usage_at_opening(
     ran = runs[runs["start"].notna()]
     if ran.empty or (ran["end"] < opens).any():
         return {}  # the earlier jobs are there to warm it
+    rates = ran["billing"] * ran["qos"].astype("str").map({name: usage_factor(keys) for name, keys in qos.items()})
     begin, end = ran["start"], ran["end"].fillna(collected)
     left = (np.exp(-rate * (collected - end)) - np.exp(-rate * (collected - begin))) / rate if rate else end - begin
     owners = [ran["account"], ran["user"]]
-    logged = (ran["billing"] * left).groupby(owners, observed=True).sum().to_dict()
+    logged = (rates * left).groupby(owners, observed=True).sum().to_dict()
     was_busy = opens > runs["submit"].min()
     if sshare is not None and collected - opens <= _MOST_HALF_LIVES * (half_life or np.inf):
         now = {one[:2]: np.nan_to_num(amount(keys.get("rawusage", ""))) for one, keys in sshare.items() if one.user}
@@ -59,7 +65,5 @@ def usage_at_opening(
     folder.note(
         "fair-share usage at the start is taken to be what each user's mean use in the period would have built up"
     )
-    mean = (ran["billing"] * (end - np.maximum(begin, opens))).groupby(owners, observed=True).sum() / max(
-        collected - opens, 1
-    )
+    mean = (rates * (end - np.maximum(begin, opens))).groupby(owners, observed=True).sum() / max(collected - opens, 1)
     return {Association(*owner): used * (1 / rate if rate else collected - opens) for owner, used in mean.items()}

@@ -56,7 +56,7 @@ def read_site(path: Path, options: ReadOptions) -> Workload:
         folder.note(
             f"no file has the reservation {some(sorted(unknown))}, so its jobs are replayed as if they named none"
         )
-    usage = usage_at_opening(folder, runs, period, parameters.half_life, sshare)
+    usage = usage_at_opening(folder, runs, period, parameters.half_life, sshare, configuration.qos)
     jobs = jobs_of(
         folder,
         runs,

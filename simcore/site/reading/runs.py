@@ -23,12 +23,13 @@ from simcore.slurmconf.conf import Conf
 from simcore.slurmconf.submit_line import scheduling_options
 from simcore.slurmconf.values import amount, names
 
-_TEXTS = ("user", "account", "partition", "qos", "reservation", "nodelist", "jobname")
+_TEXTS = ("user", "account", "partition", "qos", "reservation", "nodelist", "jobname", "reason")
 _TIMES = ("submit", "eligible", "start", "end")
 _WANTED = {
     "jobid",
     "jobidraw",
     "state",
+    "priority",
     "submitline",
     "elapsedraw",
     "timelimit",
@@ -84,6 +85,7 @@ def read_runs(folder: Folder, conf: Conf) -> tuple[pd.DataFrame, list[Request]]:
     runs["limit"] = np.minimum(runs["limit"].where(runs["limit"] > 0), 10 * YEAR)
     runs["state"] = table["state"].str.replace(r" .*", "", regex=True).astype("category")
     runs["billing"] = _each(table["alloctres"].str.extract(r"billing=([0-9]{1,12})", expand=False).fillna(""), amount)
+    runs["priority"] = pd.to_numeric(table["priority"], errors="coerce").astype(float)
     runs["job_id"], runs["raw_id"] = table["jobid"], np.fmax(_each(table["jobidraw"], amount), -1)
     usual = next((name for name, keys in conf.partitions.items() if keys.get("default", "").upper() == "YES"), "all")
     for name, blank in (("user", "unknown"), ("account", ROOT), ("partition", usual)):
@@ -156,11 +158,21 @@ def _add_options(runs: pd.DataFrame, table: pd.DataFrame, conf: Conf) -> list[Re
     hardware, known, found = Hardware(conf), dict[Any, Any](), dict[Request, int]()
     columns: dict[str, list[Any]] = {
         name: []
-        for name in ("request", "partitions", "dependency", "throttle", "nice", "requeues", "is_held", "ignored")
+        for name in (
+            "request",
+            "partitions",
+            "dependency",
+            "throttle",
+            "nice",
+            "requeues",
+            "is_held",
+            "ignored",
+            "reservation",
+        )
     }
     kinds = table.groupby([*requests.COLUMNS, "listed"], sort=False).ngroup()
     rows = table[[*requests.COLUMNS, "listed"]][~kinds.duplicated()].to_dict("records")
-    for number, kind, line in zip(table.index, kinds.tolist(), table["submitline"]):
+    for number, kind, line, recorded in zip(table.index, kinds.tolist(), table["submitline"], table["reservation"]):
         options, row = scheduling_options(line), rows[kind]
         if (key := (kind, *map(options.get, requests.OPTIONS))) not in known:
             try:
@@ -177,6 +189,7 @@ def _add_options(runs: pd.DataFrame, table: pd.DataFrame, conf: Conf) -> list[Re
         )
         columns["nice"].append(int(nice) if re.fullmatch(r"-?[0-9]{1,10}", nice) else 0)
         columns["requeues"].append(1 if "requeue" in options else 0 if "no-requeue" in options else -1)
+        columns["reservation"].append(recorded or options.get("reservation", ""))  # sacct leaves some blank
         columns["is_held"].append("hold" in options or "begin" in options)
         columns["ignored"].append(
             ",".join(
@@ -187,7 +200,7 @@ def _add_options(runs: pd.DataFrame, table: pd.DataFrame, conf: Conf) -> list[Re
         )
     runs[["request", "cpus", "nodes", "gpus"]] = np.array(columns.pop("request"), np.int64).reshape(-1, 4)
     for name, values in columns.items():
-        runs[name] = pd.Categorical(values) if name in ("partitions", "dependency", "ignored") else values
+        runs[name] = pd.Categorical(values) if values and isinstance(values[0], str) else values
     return list(found)
 
 

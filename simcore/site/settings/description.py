@@ -7,7 +7,7 @@ import pandas as pd
 
 from simcore.site.settings.keys import modelled
 from simcore.slurmconf.conf import Conf, Keys
-from simcore.slurmconf.values import whole
+from simcore.slurmconf.values import amount, fault, is_set, whole
 
 ROOT = "root"
 YEAR = 365 * 86400
@@ -120,3 +120,12 @@ def default_memory(conf: Conf, partition: str) -> tuple[int, int]:
         if any(found := (whole(keys.get("defmempernode"), 0), whole(keys.get("defmempercpu"), 0))):
             return found
     return WHOLE_MEMORY, 0
+
+
+def usage_factor(qos: Keys) -> float:
+    value = qos.get("usagefactor")
+    if value is None or not is_set(value):
+        return 1.0
+    if not amount(value) >= 0:
+        raise fault(value, "is not a number")
+    return amount(value)

@@ -42,7 +42,7 @@ def build_setup(
     """`usable` marks the options that jobs have."""
     hardware, (tree, places) = options.hardware, build_tree(options.configuration.associations, site.usage)
     chosen, table = options.records[usable], jobs.tables.jobs.copy()
-    chosen["steady"] = steady_priority(options, parameters)[usable]
+    chosen["at_first"], chosen["steady"] = steady_priority(options, parameters)[:, usable]
     kind = options.table["kind"].to_numpy()[usable]
     table["first_option"] = kind.searchsorted(jobs.kind)
     table["options"] = kind.searchsorted(jobs.kind, side="right") - table["first_option"]

@@ -7,13 +7,13 @@ import pandas as pd
 
 from simcore.kernel.jit import records
 from simcore.site.engine.records import NEVER, OPTION, TERMS
-from simcore.site.settings.description import YEAR, Association, Configuration, Request
+from simcore.site.settings.description import YEAR, Association, Configuration, Request, usage_factor
 from simcore.site.settings.hardware import Hardware
 from simcore.site.settings.parameters import Parameters
 from simcore.site.tables.limits import Holder, Limits
 from simcore.site.tables.preemption import preemption_of, tier_of
 from simcore.site.tables.shapes import Shapes
-from simcore.slurmconf.values import amount, fault, is_set, names, seconds
+from simcore.slurmconf.values import names, seconds
 
 NO_NODES = "fit no nodes of their partition"
 _KIND = ["request", "partitions", "account", "user", "qos", "limit", "nice", "requeues", "in_reservation"]
@@ -117,7 +117,7 @@ class Options:
             + (table["in_reservation"].to_numpy(int) << 16)
             + self.by_holder([tier_of(keys) for keys in partitions])
         )
-        options["usage_factor"] = self.by_holder([_usage_factor(keys.get("usagefactor")) for keys in qos])
+        options["usage_factor"] = self.by_holder([usage_factor(keys) for keys in qos])
         options["no_reserve"] = self.by_holder(["noreserve" in keys.get("flags", "").lower() for keys in qos])
 
     def _barred(self) -> pd.Series:
@@ -153,11 +153,3 @@ class Options:
             terms[field] = [sum(sizes.values()) + numbers.setdefault(owner(one), len(numbers)) for one in self.holders]
             sizes[quota] = len(numbers)
         return terms, sizes
-
-
-def _usage_factor(value: str | None) -> float:
-    if value is None or not is_set(value):
-        return 1.0
-    if not amount(value) >= 0:
-        raise fault(value, "is not a number")
-    return amount(value)

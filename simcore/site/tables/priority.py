@@ -11,7 +11,10 @@ from simcore.slurmconf.values import is_set, whole
 
 
 def steady_priority(options: Options, parameters: Parameters) -> np.ndarray:
-    """By option: the weighted association, size, partition, QOS and TRES factors, less its nice."""
+    """By option: the weighted association, size, partition, QOS and TRES factors, less its nice.
+
+    The first row is for a new job. In the second, its size counts the whole cores or nodes that it would be given.
+    """
     configuration, weights, holders = options.configuration, parameters.weights, options.holders
 
     def factor(name: str, values: list[int], everyone: list[int]) -> np.ndarray:
@@ -34,7 +37,6 @@ def steady_priority(options: Options, parameters: Parameters) -> np.ndarray:
             for one in holders
         ]
         total += weights["assoc"] * factor("ASSOC", inherited, list(map(_priority, associations.values())))
-    total += weights["jobsize"] * _size(options, parameters)
     job_factors = {
         name: whole(keys.get("priorityjobfactor", keys.get("priority")), 1) for name, keys in partitions.items()
     }
@@ -50,17 +52,19 @@ def steady_priority(options: Options, parameters: Parameters) -> np.ndarray:
         total += weight * (
             options.asked(what) if raw else np.divide(options.asked(what), has, out=np.zeros(len(has)), where=has > 0)
         )
-    return total - options.table["nice"].to_numpy()
+    given = options.shapes.amounts()["cpus"][options.records["shape"]]
+    sizes = np.array([_size(options, parameters, cpus) for cpus in (options.asked("cpu"), given)])
+    return total + weights["jobsize"] * sizes - options.table["nice"].to_numpy()
 
 
 def _priority(keys: Keys) -> int:
     return whole(keys.get("priority"), 0)
 
 
-def _size(options: Options, parameters: Parameters) -> np.ndarray:
+def _size(options: Options, parameters: Parameters, asked_cpus: np.ndarray) -> np.ndarray:
     """Its shares are of the whole cluster, never of the partition."""
     nodes, cpus = len(options.hardware.names), options.hardware.cpus.sum()
-    asked_nodes, asked_cpus = options.asked("node"), options.asked("cpu")
+    asked_nodes = options.asked("node")
     if "SMALL_RELATIVE_TO_TIME" in parameters.flags:
         size = np.maximum(asked_nodes * cpus / nodes, asked_cpus) / np.ceil(options.records["limit"] / 60) / cpus
         size = 1 - size if parameters.favor_small else size

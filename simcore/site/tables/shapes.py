@@ -85,8 +85,10 @@ class Shapes:
         kinds = [hardware.kinds[kind] for kind in np.unique(hardware.kind_of[members])] or hardware.kinds
         memory = (kinds[0].mem if per_node == WHOLE_MEMORY else per_node) * request.nodes + per_cpu * request.cpus
         gpus, bills = request.gpus_per_node * request.nodes, self._bills(request, kinds, keys.get("tresbillingweights"))
+        threads, parts = min(map(self._threads, kinds)), request.nodes if request.cpus_per_node else 1
+        cores = max(-(-request.cpus // (parts * threads)) * parts, request.nodes)
         held: dict[str, float] = {
-            "cpus": max(request.cpus, exclusive * fewest * min(node.cpus for node in kinds)),
+            "cpus": max(cores * threads, exclusive * fewest * min(node.cpus for node in kinds)),
             "mem": memory * counts_memory,
             "nodes": fewest,
             "gpus": gpus,
