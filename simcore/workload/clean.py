@@ -135,7 +135,7 @@ def _fill_optional(columns: dict[str, np.ndarray]) -> list[str]:
         columns["size_estimate"] = _either(columns, "size_estimate", columns["size"])
     if "wait" in columns:
         columns["wait"] = np.where(columns["wait"] >= 0, columns["wait"], np.nan)
-    for name in ("wait", "bb_gb", "ssd_gb", "power_w"):
+    for name in ("wait", "bb_gb", "ssd_gb", "power_w", "unlimited"):
         if name in columns and np.isnan(columns[name]).all():
             del columns[name]
         elif name in columns and name != "wait":

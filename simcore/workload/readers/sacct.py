@@ -17,6 +17,7 @@ from simcore.workload.readers.sacct_rows import EXPORT, JOB_ID, STAMP, split_row
 Unit = Literal["nodes", "cpus", "gpus"]
 SHARED_NODES = "jobs overlap on single nodes, so this site shares them; read the log with unit: cpus"
 _NO_TIME = ("", "Unknown", "None")
+_NO_LIMIT = ("UNLIMITED", "Partition_Limit")
 _COUNT = re.compile(r"([0-9]{1,15}(?:\.[0-9]{1,9})?)([KMGTP]?)")
 _COUNT_COLUMNS = {"nodes": ("nnodes", "allocnodes", "reqnodes"), "cpus": ("alloccpus", "ncpus", "reqcpus"), "gpus": ()}
 _TEXTS = {"user": "user", "group": "account", "queue": "partition", "qos": "qos"}
@@ -78,6 +79,11 @@ class _Columns:
             return raw_unit * _each(self._table[f"{name}raw"], _amount)
         return _each(self._table[name], clock_seconds) if name in self._table else self.absent
 
+    def unlimited(self) -> np.ndarray:
+        """1 for a job that set no time limit, as opposed to one whose limit the log does not give."""
+        name = "timelimitraw" if "timelimitraw" in self._table else "timelimit"
+        return np.where(self._table[name].isin(_NO_LIMIT), 1.0, np.nan) if name in self._table else self.absent
+
     def resource(self, what: str) -> np.ndarray:
         """From the first column that gives it, job by job."""
         plain = [_each(self._table[name], _amount) for name in _COUNT_COLUMNS.get(what, ()) if name in self._table]
@@ -111,6 +117,7 @@ def read_sacct(text: str, unit: Unit | None) -> RawLog:
     runtime = np.where(np.isnan(start) | (start == end), np.nan, np.where(np.isnan(elapsed), end - start, elapsed))
     numbers = {"submit": submit, "runtime": runtime, "wait": start - submit, "nodes": columns.resource(unit or "nodes")}
     numbers |= {"requested_time": columns.duration("timelimit", 60), "bb_gb": columns.resource("bb")}
+    numbers["unlimited"] = columns.unlimited()
     unended = np.isnan(end) if "end" in table else np.zeros(len(table), bool)
     if "state" in table:
         unended = unended | table["state"].str.match("RUNNING|PENDING|SUSPENDED").to_numpy()
