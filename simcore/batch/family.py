@@ -19,7 +19,7 @@ from simcore.batch.settings.policies import (
     Weighted,
 )
 from simcore.batch.snapshot import SNAPSHOTS
-from simcore.model.family import Configuration, Family, Simulator, Starter, by_name
+from simcore.model.family import Configuration, Correction, Family, Simulator, Starter, by_name
 from simcore.slurmconf.syntax import is_conf
 from simcore.workload.table import Workload
 from simcore.workload.usage import peak_in_use, size_for_load
@@ -73,6 +73,13 @@ FAMILY = Family(
     size_column="nodes",
     sized_by_log=True,
     queues_requests=True,
+    corrections=(
+        Correction(
+            "the slurm policy and multifactor priority have been corrected to follow Slurm's timers, "
+            "backfill limits, size factor and Fair Tree",
+            lambda policy: isinstance(policy, Slurm) or policy.priority == "multifactor",
+        ),
+    ),
     configuration=Configuration(
         format="slurm",
         recognises=is_conf,

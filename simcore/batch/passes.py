@@ -7,12 +7,17 @@ import numpy as np
 from simcore.batch.backfill.conservative import Reserving
 from simcore.batch.backfill.easy import Backfill
 from simcore.batch.backfill.partitioned import SiteBackfill
-from simcore.batch.backfill.slurm import Planner
 from simcore.batch.engine.state import GONE
 from simcore.batch.resources import Machine
 from simcore.batch.rules.checks import NoRules, SiteRules
 from simcore.batch.selection.selector import make_selection
 from simcore.batch.settings.policies import Backfilling, BatchPolicy, Conservative, Selector, Slurm
+from simcore.batch.slurm.cycle import Cycle
+from simcore.batch.slurm.main_scheduler import Bars, MainScheduler
+from simcore.batch.slurm.planner import Planner
+from simcore.batch.slurm.quotas import make_quotas
+from simcore.batch.slurm.slices import Slices
+from simcore.batch.slurm.timers import Timers
 from simcore.workload.table import Workload
 
 
@@ -42,16 +47,38 @@ def make_rule(policy: BatchPolicy, workload: Workload, machine: Machine, site: S
 
 
 def _planner(policy: Slurm, workload: Workload, site: SiteRules | NoRules, free: np.ndarray) -> Planner:
-    users = workload.codes("user").astype(np.int64) + 1
+    most_slices = policy.bf_node_space_size or policy.bf_max_job_test
+    room = min(most_slices, 2 * len(workload)) + 2
+    bars = Bars(
+        age=float(policy.bf_min_age_reserve),
+        # Under priority/basic, priorities count down from near the largest there is.
+        priority=float(policy.bf_min_prio_reserve if policy.multifactor else 0),
+    )
     return Planner(
-        queue_depth=policy.default_queue_depth,
-        interval=float(policy.bf_interval),
-        most_tested=policy.bf_max_job_test if policy.backfill else 0,
-        most_of_a_user=policy.bf_max_job_user or GONE,
-        resolution=float(policy.bf_resolution),
-        window=60.0 * policy.bf_window,
-        user_of=users,
-        tested=np.zeros(users.max() + 1, np.int64),
-        blocked=np.zeros(site.partitions, np.bool_),
-        least=free,
+        timers=Timers(
+            # Slurm looks at its timers once a second.
+            sched_interval=np.inf if policy.sched_interval < 0 else float(max(policy.sched_interval, 1)),
+            batch_sched_delay=float(policy.batch_sched_delay),
+            bf_interval=float(policy.bf_interval) if policy.backfill else np.inf,
+        ),
+        main=MainScheduler(depth=policy.default_queue_depth + 1, bars=bars, closed=np.zeros(site.partitions, np.bool_)),
+        cycle=Cycle(
+            most_tested=policy.bf_max_job_test,
+            most_slices=most_slices,
+            resolution=float(policy.bf_resolution),
+            window=60.0 * policy.bf_window,
+            bars=bars,
+            looks=make_quotas(
+                workload,
+                {
+                    ("user",): 0 if policy.bf_max_job_assoc else policy.bf_max_job_user,
+                    ("user", "group"): policy.bf_max_job_assoc,
+                    ("queue",): policy.bf_max_job_part,
+                    ("user", "queue"): policy.bf_max_job_user_part,
+                },
+            ),
+            reservations=make_quotas(workload, {("queue",): policy.bf_job_part_count_reserve}),
+            slices=Slices(begins=np.empty(room), unpromised=np.empty((room, len(free)), np.int64)),
+            least=free,
+        ),
     )

@@ -7,13 +7,13 @@ import numpy as np
 from simcore.batch.backfill.conservative import Reserving, conservative_pass
 from simcore.batch.backfill.easy import Backfill, backfill_pass
 from simcore.batch.backfill.partitioned import SiteBackfill, site_backfill_pass
-from simcore.batch.backfill.slurm import Planner, slurm_pass
 from simcore.batch.engine.priority import enqueue
 from simcore.batch.engine.state import CLOCK, TALLY, TIMED, WAITING, Setup, State, copy_state, end_due_jobs, start_job
 from simcore.batch.resources import fits
 from simcore.batch.rules.checks import SiteRules, keep_time
-from simcore.batch.rules.fair_tree import fresh_associations, rank_users
+from simcore.batch.rules.fair_tree import count_usage, fresh_associations
 from simcore.batch.selection.selector import Selection, selection_pass
+from simcore.batch.slurm.planner import Planner, slurm_pass
 from simcore.kernel.jit import NONE, by_type, kernel, routine, step, view
 
 _REAL, _COPY = 0, 1
@@ -62,7 +62,8 @@ def replay_batch(
     machine = setup.machine
     jobs, width, states = len(machine.jobs), len(machine.capacity), 1 + playouts
     running = min(jobs, int(machine.capacity[0])) + 1
-    segments = 2 * jobs + 4 if isinstance(rule, Reserving | Planner) else 0
+    segments = 3 * jobs + 4 if isinstance(rule, Reserving | Planner) else 0
+    has_tallies = isinstance(rule, Selection | Reserving) or setup.priority.accrual.most
     counters = setup.site.counters.max(initial=-1) + 1 if isinstance(setup.site, SiteRules) else 0
     memory = Memory(
         clocks=np.zeros(states, CLOCK),
@@ -72,7 +73,7 @@ def replay_batch(
         free=np.tile(machine.capacity, (states, 1)),
         holdings=np.empty((states, jobs, width), np.int64),
         start=np.empty((states, jobs)),
-        tallies=np.zeros((states, jobs if isinstance(rule, Selection | Reserving) else 0), TALLY),
+        tallies=np.zeros((states, jobs if has_tallies else 0), TALLY),
         profile_times=np.empty((states, segments)),
         profile_free=np.empty((states, segments, width), np.int64),
         believed=np.empty((states, len(setup.learner.samples)), np.int64),
@@ -81,6 +82,7 @@ def replay_batch(
     )
     memory.clocks["wake"], memory.clocks["random"], memory.clocks["max_events"] = np.inf, seed, max_events
     memory.clocks["opening"], memory.clocks["now"] = np.inf, opening.now
+    memory.clocks["asked_pass"], memory.clocks["cycle"], memory.clocks["release"] = -np.inf, -np.inf, np.inf
     predicted = np.empty(jobs if playouts else 0)
     _replay(rule, setup, memory, predicted, opening.running)
     return memory, predicted
@@ -117,7 +119,7 @@ def _instant(rule: Any, setup: Setup, state: State, arrivals: int) -> None:
         clock.now = min(clock.now, max(jobs[clock.arrived].submit, before))
     keep_time(setup.site, clock)
     if len(state.associations) and clock.now >= clock.next_ranking:
-        rank_users(setup.tree, clock, state.associations)
+        count_usage(setup.tree, clock, state.associations)
     end_due_jobs(setup, state)
     if clock.first == clock.last:
         clock.first = clock.last = 0

@@ -11,12 +11,14 @@ from simcore.batch.engine.state import Setup
 from simcore.batch.passes import make_rule
 from simcore.batch.power.learner import SAMPLES, Learner, draw_samples, make_learner
 from simcore.batch.replay import Opening, replay_batch
-from simcore.batch.resources import SCALE, SSD, build_machine
+from simcore.batch.resources import SCALE, SSD, Machine, build_machine
+from simcore.batch.rules.accounts import build_tree
 from simcore.batch.rules.checks import SiteRules
-from simcore.batch.rules.fair_tree import NO_TREE, build_tree
+from simcore.batch.rules.fair_tree import NO_TREE
+from simcore.batch.rules.submissions import planned_limits, seniority
 from simcore.batch.rules.tables import build_rules
 from simcore.batch.settings.cluster import BatchCluster
-from simcore.batch.settings.policies import BatchPolicy, Constrained
+from simcore.batch.settings.policies import BatchPolicy, Constrained, Slurm
 from simcore.inputs.errors import InputError, KeyedError, WorkLimitError
 from simcore.metrics.measures import Replay
 from simcore.workload.table import Workload
@@ -48,9 +50,11 @@ def _idle_settings(workload: Workload, cluster: BatchCluster) -> Iterator[str]:
     for resource, column in (("bb_gb", "bb_gb"), ("ssd_gb", "ssd_gb"), ("power_cap_w", "power_w")):
         if getattr(cluster, resource) is not None and column not in workload:
             yield f"the cluster's {resource} limits nothing, since the jobs have no {column}"
-    named = {"queue": set(cluster.partitions), "qos": set(cluster.qos), "group": set(cluster.shares), "user": set()}
+    # The tree of accounts is meant to hold idle ones too.
+    groups = cluster.shares.keys() - {*cluster.accounts, *(account.parent for account in cluster.accounts.values())}
+    named = {"queue": set(cluster.partitions), "qos": set(cluster.qos), "group": groups, "user": set()}
     for column, names in named.items():
-        for rule in (*cluster.tiers, *cluster.limits, *cluster.start_hours):
+        for rule in (*cluster.tiers, *cluster.limits, *cluster.start_hours, *cluster.billing):
             names.update(getattr(rule.of, column) or ())
         if absent := sorted(names - set(workload.labels.get(column, ()))):
             yield f"the cluster names a {column} that no job has: {', '.join(absent)}"
@@ -79,14 +83,17 @@ class BatchSimulator:
 
     def replay(self, policy: Any, playouts: bool, max_events: int, now: float = 0.0, running: int = 0) -> Replay:
         """The replay may begin at `now`, with the first few jobs already `running`."""
-        machine = self._machine
+        workload, machine = self._as_slurm_plans if isinstance(policy, Slurm) else (self.workload, self._machine)
         factors, tree = policy.multifactor, NO_TREE
         if factors and factors.weight_fairshare:
-            tree = build_tree(self.workload, self._cluster, factors.half_life_s)
+            tree = build_tree(self.workload, self._cluster, factors)
+        priority = make_priority(policy, workload, self._cluster)
+        if factors or isinstance(policy, Slurm):
+            priority = priority._replace(seniority=self._seniority)
         setup = Setup(
             machine=machine,
             learner=self._learner(policy),
-            priority=make_priority(policy, self.workload, self._cluster),
+            priority=priority,
             site=self._site,
             tree=tree,
         )
@@ -110,6 +117,15 @@ class BatchSimulator:
             extra["believed_power"] = memory.believed[0] / SCALE
         start = memory.start[0]
         return Replay(self.workload, self._cluster, start, start + self.workload["runtime"], extra)
+
+    @cached_property
+    def _as_slurm_plans(self) -> tuple[Workload, Machine]:
+        workload = self.workload.with_columns(requested_time=planned_limits(self.workload, self._cluster))
+        return workload, build_machine(workload, self._cluster)
+
+    @cached_property
+    def _seniority(self) -> np.ndarray:
+        return seniority(self.workload)
 
     @cached_property
     def _samples(self) -> np.ndarray:

@@ -15,6 +15,7 @@ import pytest
 import search
 import simcore
 from search.driver.manifest import defaults_for
+from simcore.batch import Conservative, Easy, Slurm
 from simcore.model.family import Correction
 from simcore.model.registry import family_named
 from tests.releases import pinned
@@ -23,7 +24,7 @@ from tests.support import ROOT, outcomes, schedfront
 FOLDER = Path(__file__).parent / "1"
 EXPECTED = json.loads((FOLDER / "expected.json").read_text())
 RUNS = list(pinned.experiments(FOLDER))
-RESUMABLE = RUNS
+RESUMABLE = [name for name in RUNS if name != "slurm"]  # whose policy has been corrected since
 
 
 @pytest.fixture
@@ -66,10 +67,36 @@ def test_a_run_opens_whole_without_its_authors_code(name, tmp_path):
     assert_opens(name, copy_of(name, tmp_path))
 
 
-@pytest.mark.parametrize("name", RUNS)
+@pytest.mark.parametrize("name", RESUMABLE)
 def test_a_run_extends(name, tmp_path, plugins, capsys):
     assert_extends(name, copy_of(name, tmp_path))
     assert "diverged" not in capsys.readouterr().err
+
+
+def test_the_slurm_run_says_what_was_corrected_and_extends_once_evaluated_afresh(tmp_path):
+    directory = copy_of("slurm", tmp_path)
+    with pytest.raises(simcore.InputError, match="revision 1 of the batch model, the slurm policy and multifactor"):
+        pinned.run("slurm", FOLDER, directory, pinned.EXTENDED)
+    assert_opens("slurm", directory)
+    moved = {"workload.trace": FOLDER / "jobs.sacct", "current": FOLDER / "slurm.conf"}
+    afresh = search.run(directory, tmp_path / "afresh", executor="threads", overrides=moved, progress=False)
+    assert afresh.manifest["model"] == {"family": "batch", "revision": 2}
+    before, old = outcomes(afresh), outcomes(search.open_run(directory))
+    assert before["policy"][:8].tolist() == old["policy"][:8].tolist()  # proposed before any result was known
+    assert before["wait.max"][:8].tolist() != old["wait.max"][:8].tolist()
+    extended = pinned.run("slurm", FOLDER, afresh.path, pinned.EXTENDED)
+    pd.testing.assert_frame_equal(outcomes(extended)[: pinned.STORED], before)
+    straight = pinned.run("slurm", FOLDER, tmp_path / "straight", pinned.EXTENDED)
+    pd.testing.assert_frame_equal(outcomes(extended), outcomes(straight))
+    assert "bf_continue" in extended.slurm_conf(extended.pick())
+
+
+@pytest.mark.parametrize(
+    ("policy", "touched"),
+    [(Slurm(), True), (Easy(priority="multifactor"), True), (Easy(priority="wfp"), False), (Conservative(), False)],
+)
+def test_the_correction_to_slurm_touches_no_other_policy(policy, touched):
+    assert family_named("batch").corrections[0].touches(policy) == touched
 
 
 def test_a_forecaster_gives_the_answers_it_gave():
@@ -88,7 +115,7 @@ def later_version(tmp_path, *edits):
         path.write_text(path.read_text().replace(old, new, 1))
 
     def run(script):
-        opening = f"import sys; sys.path.append({str(ROOT)!r})\nfrom tests.releases.test_pinned import *\n"
+        opening = f"import sys; sys.path.insert(1, {str(ROOT)!r})\nfrom tests.releases.test_pinned import *\n"
         done = subprocess.run(
             [sys.executable, "-c", opening + script], cwd=tmp_path / "later", capture_output=True, text=True
         )

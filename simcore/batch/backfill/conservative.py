@@ -24,7 +24,7 @@ def _holdings_are_fixed(setup: Setup) -> bool:
 
 @step
 def _reserve(rule: Reserving, setup: Setup, state: State, entry: Record) -> None:
-    job, slot = entry.job, earliest_allowed(setup, state, entry.job, rule.least)
+    job, slot = entry.job, earliest_allowed(setup, state, entry.job, entry.request, rule.least)
     book(state, slot, slot + entry.request, state.holdings[job], -1)
     state.tallies[job].slot = slot
 
@@ -45,7 +45,7 @@ def _replace(rule: Reserving, setup: Setup, state: State, entry: Record) -> bool
     power = believed_power(setup.machine, setup.learner, entry.job)
     if (
         _holdings_are_fixed(setup)
-        and earliest_start(setup.machine, state, entry.job, power, state.clock.now, slot) == slot
+        and earliest_start(setup.machine, state, entry.job, power, entry.request, state.clock.now, slot) == slot
     ):
         return False
     book(state, slot, slot + entry.request, holding, 1)

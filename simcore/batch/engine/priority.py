@@ -1,18 +1,21 @@
-"""The order of the queue. Each job has a key: the least goes first, and ties go by arrival."""
+"""The order of the queue. Each job has a key: the least goes first, and ties go by seniority."""
 
 from typing import NamedTuple
 
 import numpy as np
 
 from simcore.batch.engine.state import STARVED, Setup, State
+from simcore.batch.rules.accrual import NO_ACCRUAL, Accrual, begin_accrual, make_accrual
 from simcore.batch.rules.checks import has_tiers, tier_of
+from simcore.batch.rules.fair_tree import rank_users
 from simcore.batch.settings.cluster import BatchCluster
-from simcore.batch.settings.policies import BatchPolicy, Multifactor
+from simcore.batch.settings.policies import CALC_PERIOD, BatchPolicy, Multifactor, Slurm
 from simcore.kernel.jit import Record, step
 from simcore.workload.table import Workload
 
 FIXED, WFP, SCORE, MULTIFACTOR = 0, 1, 2, 3
 OVERDUE = -1e300
+BY_ARRIVAL = np.empty(0, np.int64)
 
 
 class Priority(NamedTuple):
@@ -21,13 +24,23 @@ class Priority(NamedTuple):
     wait_weight: float = 0.0
     horizon: float = np.inf  # the wait beyond which a job goes to the front, or at which its age factor is 1
     fairshare_weight: float = 0.0
+    period: float = 0.0  # keys are those of the job's arrival or of the last multiple of this; 0 for those of now
+    seniority: np.ndarray = BY_ARRIVAL  # by job: the least wins a tie
+    accrual: Accrual = NO_ACCRUAL
+
+
+def _size(factors: Multifactor, workload: Workload, cluster: BatchCluster) -> np.ndarray:
+    """From a job's shares of the units and of the nodes, if it packs its units into the fewest."""
+    of_units = workload["nodes"] / cluster.capacity
+    of_nodes = np.ceil(workload["nodes"] / cluster.units_per_node) / np.ceil(cluster.capacity / cluster.units_per_node)
+    if factors.small_relative_to_time:
+        return np.maximum(of_units, of_nodes) / np.ceil(workload["requested_time"] / 60)
+    return (of_units + of_nodes) / 2
 
 
 def _steady_factors(factors: Multifactor, workload: Workload, cluster: BatchCluster) -> np.ndarray:
     """The weighted size, partition and QOS factors."""
-    share = workload["nodes"] / cluster.capacity
-    if factors.small_relative_to_time:
-        share = share / np.ceil(workload["requested_time"] / 60)
+    share = _size(factors, workload, cluster)
     total = factors.weight_size * (1 - share if factors.favor_small else share)
     partitions = {name: partition.priority for name, partition in cluster.partitions.items()}
     for weight, column, levels, usual in (
@@ -41,6 +54,7 @@ def _steady_factors(factors: Multifactor, workload: Workload, cluster: BatchClus
 
 def make_priority(policy: BatchPolicy, workload: Workload, cluster: BatchCluster) -> Priority:
     request, nodes = workload["requested_time"], workload["nodes"]
+    period = CALC_PERIOD if isinstance(policy, Slurm) else 0.0
     if score := policy.score:
         base = -score.nodes * np.log(nodes) - score.requested_time * np.log(request)
         return Priority(
@@ -48,6 +62,7 @@ def make_priority(policy: BatchPolicy, workload: Workload, cluster: BatchCluster
             base=base,
             wait_weight=score.wait,
             horizon=np.inf if score.front_after_s is None else score.front_after_s,
+            period=period,
         )
     if factors := policy.multifactor:
         base = _steady_factors(factors, workload, cluster)
@@ -57,17 +72,19 @@ def make_priority(policy: BatchPolicy, workload: Workload, cluster: BatchCluster
             wait_weight=float(factors.weight_age),
             horizon=factors.max_age_s or 1e-9,
             fairshare_weight=float(factors.weight_fairshare),
+            period=factors.calc_period_s,
+            accrual=make_accrual(workload, cluster),
         )
     if policy.priority == "sjf":
         return Priority(FIXED, request.copy())
     if policy.priority == "saf":
         return Priority(FIXED, request * nodes)
-    return Priority(WFP if policy.priority == "wfp" else FIXED, np.empty(0))
+    return Priority(WFP, np.empty(0), period=period) if policy.priority == "wfp" else Priority(FIXED, np.empty(0))
 
 
 @step
 def in_arrival_order(priority: Priority) -> bool:
-    return priority.kind == FIXED and len(priority.base) == 0
+    return priority.kind == FIXED and len(priority.base) == 0 and len(priority.seniority) == 0
 
 
 @step
@@ -76,6 +93,8 @@ def enqueue(setup: Setup, state: State, job: int) -> None:
     entry, fixed = state.queue[state.clock.last], setup.priority.base
     entry.job, entry.nodes, entry.request = job, setup.machine.jobs[job].nodes, setup.machine.jobs[job].request
     entry.key = fixed[job] if len(fixed) else 0.0
+    if setup.priority.accrual.most:
+        begin_accrual(setup.priority.accrual, state, job, setup.machine.jobs[job].submit)
     state.clock.last += 1
 
 
@@ -84,7 +103,10 @@ def _goes_after(setup: Setup, entry: Record, key: float, job: int) -> bool:
     """Starved jobs lead, then higher tiers, then lower keys."""
     if key != STARVED and entry.key != STARVED and tier_of(setup.site, entry.job) != tier_of(setup.site, job):
         return tier_of(setup.site, entry.job) < tier_of(setup.site, job)
-    return entry.key > key or (entry.key == key and entry.job > job)
+    if entry.key != key:
+        return entry.key > key
+    seniority = setup.priority.seniority
+    return seniority[entry.job] > seniority[job] if len(seniority) else entry.job > job
 
 
 @step
@@ -104,7 +126,7 @@ def sort_queue(setup: Setup, state: State, begin: int, end: int) -> None:
 @step
 def place_newcomers(setup: Setup, state: State) -> None:
     """Keep a queue whose keys never change in order."""
-    if setup.priority.kind == FIXED and (len(setup.priority.base) or has_tiers(setup.site)):
+    if setup.priority.kind == FIXED and (not in_arrival_order(setup.priority) or has_tiers(setup.site)):
         sort_queue(setup, state, state.clock.last - state.clock.fresh, state.clock.last)
 
 
@@ -124,11 +146,15 @@ def reorder(setup: Setup, state: State, end: int) -> None:
     priority, clock = setup.priority, state.clock
     if priority.kind == FIXED:
         return
+    if len(state.associations) and not clock.is_ranked and clock.last - clock.first > 1:
+        rank_users(setup.tree, clock, state.associations)
+    computed = np.floor(clock.now / priority.period) * priority.period if priority.period else clock.now
     for at in range(clock.first, end):
         entry = state.queue[at]
         if entry.key == STARVED:
             continue
-        wait = clock.now - setup.machine.jobs[entry.job].submit
+        since = state.tallies[entry.job].accrues if priority.accrual.most else setup.machine.jobs[entry.job].submit
+        wait = max(computed - since, 0.0)
         if priority.kind == WFP:
             ratio = wait / entry.request
             entry.key = max(-ratio * ratio * ratio * entry.nodes, OVERDUE)

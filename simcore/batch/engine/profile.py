@@ -70,6 +70,18 @@ def book(state: State, begin: float, end: float, holding: np.ndarray, sign: int)
 
 
 @step
+def keep_idle(state: State, begin: float, slot: float) -> None:
+    """Extend back to `begin` what was booked from `slot`. Nodes that are busy until then are not taken twice."""
+    profile, first = state.profile_free, _split(state, begin)
+    last = _segment_at(state, slot)
+    for segment in range(last - 1, first - 1, -1):
+        for resource in range(profile.shape[1]):
+            profile[segment, resource] = min(profile[segment, resource], profile[segment + 1, resource])
+        _merge(state, segment + 1)
+    _merge(state, first)
+
+
+@step
 def forget_past(state: State) -> None:
     current = _segment_at(state, state.clock.now)
     if current:
@@ -93,31 +105,35 @@ def plan_running(state: State) -> None:
 
 
 @step
-def earliest_start(machine: Machine, state: State, job: int, power: int, begin: float, held_from: float) -> float:
-    """On a machine without SSD classes: the earliest time from `begin` at which the job fits for its whole request.
+def earliest_start(
+    machine: Machine, state: State, job: int, power: int, length: float, begin: float, held_from: float
+) -> float:
+    """On a machine without SSD classes: the earliest time from `begin` at which the job fits for `length` seconds.
 
     From `held_from` it has its holding already, so only the time before that needs to be free.
     """
     times, profile = state.profile_times, state.profile_free
-    nodes, request = machine.jobs[job].nodes, machine.jobs[job].request
+    nodes = machine.jobs[job].nodes
     for segment in range(_segment_at(state, begin) if begin > times[0] else 0, state.clock.segments - 1):
         until = times[segment + 1]
         if profile[segment, NODES] < nodes or (
             profile.shape[1] > 1 and not fits(machine, profile[segment], job, power)
         ):
             begin = until
-        if until >= min(begin + request, held_from):
+        if until >= min(begin + length, held_from):
             break
     return min(begin, held_from)
 
 
 @step
-def _earliest_with_ssd(machine: Machine, state: State, job: int, power: int, begin: float, least: np.ndarray) -> float:
+def _earliest_with_ssd(
+    machine: Machine, state: State, job: int, power: int, length: float, begin: float, least: np.ndarray
+) -> float:
     """The same nodes must be free throughout, so this leaves in `least` the least that is free over the job's slot."""
-    times, profile, request = state.profile_times, state.profile_free, machine.jobs[job].request
+    times, profile = state.profile_times, state.profile_free
     first = segment = _segment_at(state, begin)
     copy_into(least, profile[first])
-    while segment < state.clock.segments and (segment == first or times[segment] < begin + request):
+    while segment < state.clock.segments and (segment == first or times[segment] < begin + length):
         for resource in range(len(least)):
             least[resource] = min(least[resource], profile[segment, resource])
         if fits(machine, least, job, power):
@@ -131,15 +147,15 @@ def _earliest_with_ssd(machine: Machine, state: State, job: int, power: int, beg
 
 
 @step
-def earliest_allowed(setup: Setup, state: State, job: int, least: np.ndarray) -> float:
-    """The earliest slot that the profile and the site's calendar allow. Also claims the job's holding."""
+def earliest_allowed(setup: Setup, state: State, job: int, length: float, least: np.ndarray) -> float:
+    """The earliest slot of this length that the profile and the calendar allow. Also claims the job's holding."""
     machine, slot = setup.machine, state.clock.now
     power = believed_power(machine, setup.learner, job)
     while True:
         if len(machine.ssd_sizes):
-            found = _earliest_with_ssd(machine, state, job, power, slot, least)
+            found = _earliest_with_ssd(machine, state, job, power, length, slot, least)
         else:
-            found = earliest_start(machine, state, job, power, slot, np.inf)
+            found = earliest_start(machine, state, job, power, length, slot, np.inf)
         slot = next_start(setup.site, state.clock, job, machine.jobs[job].request, found)
         if slot == found:
             claim(machine, least, job, power, state.holdings[job])

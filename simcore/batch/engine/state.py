@@ -6,6 +6,7 @@ import numpy as np
 
 from simcore.batch.power.learner import Learner, believed_power, learn
 from simcore.batch.resources import NODES, POWER, Machine, claim, copy_into, fits, shift
+from simcore.batch.rules.accrual import pass_on_accrual
 from simcore.batch.rules.checks import count, may_start
 from simcore.batch.rules.fair_tree import FairTree, charge
 from simcore.kernel.heap import heap_pop, heap_push
@@ -17,7 +18,7 @@ STARVED = -np.inf  # the `key` of a job that has been passed over too often
 
 WAITING = record(key="f8", request="f8", job="i4", nodes="i4")
 TIMED = record(time="f8", job="i4", nodes="i4")
-TALLY = record(slot="f8", passed_over="i8")  # by job, for the policies that need them
+TALLY = record(slot="f8", passed_over="i8", accrues="f8")  # by job, for the policies that need them
 CLOCK = record(
     now="f8",
     wake="f8",  # when the scheduler wants a pass even if nothing happens
@@ -34,7 +35,13 @@ CLOCK = record(
     outage="i8",  # the next downtime to end
     opening="f8",  # when the site's rules may next release a job
     next_ranking="f8",  # by Fair Tree
+    is_ranked="?",  # whether its factors follow from the usage last counted
     usage_epoch="f8",
+    asked_pass="f8",  # Slurm's latest or coming pass for submissions
+    cycle="f8",  # its latest or coming backfill cycle
+    recalculation="f8",  # of its priorities: the first that its timers have yet to hear of
+    release="f8",  # the `opening` that waiting jobs last looked forward to
+    settled_until="f8",  # until when its main scheduler would start nothing, unless something changes
     random="u8",
     events="i8",
     max_events="i8",
@@ -89,7 +96,7 @@ def _account(setup: Setup, state: State, job: int, sign: int) -> None:
     """Count a job as running (1) or ended (-1) in the site's limits and in fair-share."""
     nodes = setup.machine.jobs[job].nodes
     count(setup.site, state.usage, job, nodes, sign)
-    charge(setup.tree, state.clock, state.associations, job, sign * nodes)
+    charge(setup.tree, state.clock, state.associations, job, sign)
 
 
 @step
@@ -103,6 +110,8 @@ def launch(setup: Setup, state: State, entry: Record) -> None:
         state.believed[job] = state.holdings[job, POWER]
     clock.starved -= entry.key == STARVED
     entry.nodes = GONE
+    if setup.priority.accrual.most:
+        pass_on_accrual(setup.priority.accrual, state, job)
     due = clock.now + entry.request
     end = clock.now + setup.machine.jobs[job].runtime if state.is_real else due
     heap_push(state.ends, clock.running, end, job)

@@ -27,7 +27,7 @@ def build_rules(workload: Workload, cluster: BatchCluster) -> SiteRules | NoRule
     for number, (name, partition) in enumerate(cluster.partitions.items()):
         members = workload.among("queue", (name,))
         partition_of[members], tiers[members] = number, partition.tier
-    for tier, members in zip(cluster.tiers, _members(workload, "tiers", cluster.tiers)):
+    for tier, members in zip(cluster.tiers, members_of(workload, "tiers", cluster.tiers)):
         tiers[members] += tier.tier
     limits = np.array([[limit.jobs or UNLIMITED, limit.nodes or UNLIMITED] for limit in cluster.limits], np.int64)
     week_offset = 0.0 if workload.origin is None else (workload.origin - MONDAY) % (WEEK_HOURS * HOUR)
@@ -47,7 +47,7 @@ def build_rules(workload: Workload, cluster: BatchCluster) -> SiteRules | NoRule
     )
 
 
-def _members(workload: Workload, key: str, rules: tuple[Rule, ...]) -> list[np.ndarray]:
+def members_of(workload: Workload, key: str, rules: tuple[Rule, ...]) -> list[np.ndarray]:
     members = []
     for index, rule in enumerate(rules):
         with at(key, index, "of"):
@@ -57,7 +57,7 @@ def _members(workload: Workload, key: str, rules: tuple[Rule, ...]) -> list[np.n
 
 def _counters(workload: Workload, cluster: BatchCluster) -> np.ndarray:
     counters, used = np.empty((len(workload), len(cluster.limits)), np.int32), 0
-    for index, (limit, members) in enumerate(zip(cluster.limits, _members(workload, "limits", cluster.limits))):
+    for index, (limit, members) in enumerate(zip(cluster.limits, members_of(workload, "limits", cluster.limits))):
         if limit.per != "all" and limit.per not in workload:
             raise KeyedError(("limits", index, "per"), f"the log has no {limit.per} column")
         owner = np.zeros(len(workload), np.int32) if limit.per == "all" else workload[limit.per]
@@ -74,7 +74,7 @@ def _hours_until(marked: Any) -> np.ndarray:
 def _calendars(workload: Workload, cluster: BatchCluster) -> _Calendars:
     """A job under several rules may start only in the hours that they share."""
     membership = np.zeros(len(workload), np.int64)
-    for bit, members in enumerate(_members(workload, "start_hours", cluster.start_hours)):
+    for bit, members in enumerate(members_of(workload, "start_hours", cluster.start_hours)):
         membership |= members.astype(np.int64) << bit
     kinds, calendar_of = np.unique(membership, return_inverse=True)
     is_open = np.ones((len(kinds), WEEK_HOURS), bool)

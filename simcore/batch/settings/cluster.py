@@ -6,7 +6,18 @@ from typing import Annotated, Any, Self
 
 from pydantic import BeforeValidator, Field, model_validator
 
-from simcore.batch.settings.rules import Level, Limit, Outage, Partition, StartHours, Tier
+from simcore.batch.settings.rules import (
+    ROOT,
+    Account,
+    Billing,
+    Level,
+    Limit,
+    Nodes,
+    Outage,
+    Partition,
+    StartHours,
+    Tier,
+)
 from simcore.inputs import limits as bounds
 from simcore.inputs.errors import KeyedError
 from simcore.inputs.models import Count, Fraction, Number, Positive, Seconds, parse
@@ -34,12 +45,31 @@ class BatchCluster(Cluster):
     slowdown_bound_s: Annotated[Seconds, Field(gt=0)] = 10.0
     partitions: Annotated[dict[str, Partition], Field(max_length=bounds.PARTITIONS)] = Field(default_factory=dict)
     qos: dict[str, Level] = Field(default_factory=dict)
-    shares: dict[str, Amount] = Field(default_factory=dict)
+    shares: dict[str, Size] = Field(default_factory=dict)
     tiers: Annotated[tuple[Tier, ...], _FEW] = ()
     limits: Annotated[tuple[Limit, ...], _FEW] = ()
     start_hours: Annotated[tuple[StartHours, ...], _FEW] = ()
     downtime: Annotated[tuple[Outage, ...], Field(max_length=bounds.DOWNTIMES)] = ()
     drain: bool = True
+    units_per_node: Annotated[Number, Field(ge=1, le=bounds.UNITS)] = 1.0
+    accounts: dict[str, Account] = Field(default_factory=dict)
+    billing: Annotated[tuple[Billing, ...], _FEW] = ()
+    max_jobs_accrue: Nodes | None = None
+
+    @model_validator(mode="after")
+    def _accounts_form_a_tree(self) -> Self:
+        rooted: set[str] = set()
+        for name, account in self.accounts.items():
+            if name == ROOT and account.parent != ROOT:
+                raise KeyedError(("accounts", name, "parent"), f"{ROOT} is above all accounts; remove this")
+            path, above = set(), name
+            while above != ROOT and above in self.accounts and above not in rooted:
+                if above in path:
+                    raise KeyedError(("accounts", above, "parent"), "puts the account below itself")
+                path.add(above)
+                above = self.accounts[above].parent
+            rooted |= path
+        return self
 
     @model_validator(mode="after")
     def _ssd_covers_nodes(self) -> Self:

@@ -12,6 +12,9 @@ from simcore.model.settings import Policy
 
 Weight = Annotated[Number, Field(ge=-1e6, le=1e6)]
 Many = Annotated[Count, Field(le=10**9)]
+NoneOrMany = Annotated[Integer, Field(ge=0, le=10**9)]
+
+CALC_PERIOD = 300.0  # seconds: Slurm's default PriorityCalcPeriod
 
 
 class Score(Model):
@@ -45,6 +48,8 @@ class Multifactor(Model):
     half_life_s: Minutes = 7 * 86400.0
     favor_small: bool = False
     small_relative_to_time: bool = False
+    calc_period_s: Annotated[Minutes, Field(gt=0)] = CALC_PERIOD
+    usage_reset: Literal["none", "daily", "weekly", "monthly", "quarterly", "yearly"] = "none"
 
 
 class BatchPolicy(Policy):
@@ -89,15 +94,24 @@ class Slurm(BatchPolicy):
     backfill: bool = True
     bf_interval: Annotated[Count, Field(le=10_800)] = 30
     bf_max_job_test: Annotated[Count, Field(le=1_000_000)] = 500
-    bf_max_job_user: Annotated[Integer, Field(ge=0)] = 0
+    bf_max_job_user: NoneOrMany = 0
     bf_resolution: Annotated[Count, Field(le=3600)] = 60
     bf_window: Annotated[Count, Field(le=43_200)] = 1440
-    default_queue_depth: Many = 100
+    default_queue_depth: NoneOrMany = 100
+    sched_interval: Annotated[Integer, Field(ge=-1, le=10**9)] = 60  # -1 turns the main scheduler off
+    batch_sched_delay: NoneOrMany = 3
+    bf_node_space_size: Annotated[Integer, Field(ge=2, le=2_000_000)] | None = None  # bf_max_job_test if not given
+    bf_max_job_assoc: NoneOrMany = 0
+    bf_max_job_part: NoneOrMany = 0
+    bf_max_job_user_part: NoneOrMany = 0
+    bf_min_age_reserve: Annotated[Integer, Field(ge=0, le=30 * 86400)] = 0
+    bf_min_prio_reserve: SlurmWeight = 0
+    bf_job_part_count_reserve: Annotated[Integer, Field(ge=0, le=100_000)] = 0
 
     @model_validator(mode="after")
-    def _user_within_test(self) -> Self:
-        if self.bf_max_job_user > self.bf_max_job_test:
-            raise KeyedError(("bf_max_job_user",), f"may be at most bf_max_job_test ({self.bf_max_job_test})")
+    def _has_a_scheduler(self) -> Self:
+        if self.sched_interval == -1 and not self.backfill:
+            raise KeyedError(("sched_interval",), "-1 turns the main scheduler off, so without backfill no job starts")
         return self
 
 

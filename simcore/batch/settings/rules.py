@@ -7,13 +7,15 @@ from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from simcore.inputs import limits
 from simcore.inputs.durations import parse_duration
-from simcore.inputs.errors import InputError
-from simcore.inputs.models import Count, Integer, Model
+from simcore.inputs.errors import InputError, shown
+from simcore.inputs.models import Count, Integer, Model, Number, Seconds
 from simcore.metrics.classes import JobClass
 
 Nodes = Annotated[Count, Field(le=limits.UNITS)]
 Level = Annotated[Integer, Field(ge=0, le=2**32)]
 Hour = Annotated[Integer, Field(ge=0, le=24)]
+
+ROOT = "root"  # the account above all others
 
 
 class Partition(Model):
@@ -22,6 +24,23 @@ class Partition(Model):
     nodes: Nodes | None = None
     tier: Level = 0
     priority: Level = 1
+    max_time_s: Annotated[Seconds, Field(gt=0)] | None = None
+
+
+def _share(value: Any) -> Any:
+    """Checked here, since the faults of a union would be reported under the names of its types."""
+    if value != "parent" and (type(value) not in (int, float) or not 0 <= value <= limits.AMOUNT):
+        raise InputError(f"should be a number of shares from 0 to {limits.AMOUNT:g}, or parent; got {shown(value)}")
+    return value
+
+
+class Account(Model):
+    """A value of the log's `group` column, or an account above those. Its own shares are in the cluster's `shares`."""
+
+    parent: str = ROOT
+    users: dict[str, Annotated[float | Literal["parent"], BeforeValidator(_share)]] = Field(default_factory=dict)
+    user_count: Annotated[Integer, Field(ge=0, le=limits.UNITS)] = 0  # those that nothing names are idle
+    usage: dict[str, Annotated[Number, Field(ge=0, le=limits.UNITS * limits.SECONDS)]] = Field(default_factory=dict)
 
 
 class Rule(Model):
@@ -32,6 +51,12 @@ class Tier(Rule):
     """Jobs of a higher tier go before all jobs of a lower one."""
 
     tier: Annotated[Integer, Field(ge=-(2**32), le=2**32)]
+
+
+class Billing(Rule):
+    """What a unit costs in fair-share usage. The factors of a job's rules multiply."""
+
+    factor: Annotated[Number, Field(ge=0, le=1e4)]
 
 
 class Limit(Rule):

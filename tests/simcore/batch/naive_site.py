@@ -1,20 +1,21 @@
-"""Site rules, multifactor priority and Slurm's planner, stated plainly on top of the naive batch cluster.
+"""Site rules and multifactor priority, stated plainly on top of the naive batch cluster.
 
 Jobs have two more attributes here, `partition` and `tier`. The first arrival is a Monday at 00:00.
 """
 
-import itertools
 import math
 
 from tests.simcore.batch.naive import Cluster, plus
+from tests.simcore.batch.naive_priority import Multifactor
 
 HOUR = 3600
 
 
 class SiteCluster(Cluster):
-    def __init__(self, cluster, policy):
+    def __init__(self, cluster, policy, jobs=()):
         super().__init__(cluster, policy)
-        self.site, self.started, self.timer = cluster, [], math.inf
+        self.site = cluster
+        self.multifactor = Multifactor(policy["multifactor"], cluster, jobs) if "multifactor" in policy else None
         self.total |= {name: partition["nodes"] for name, partition in cluster.get("partitions", {}).items()}
 
     def take(self, job, available):
@@ -26,7 +27,8 @@ class SiteCluster(Cluster):
 
     def start(self, job, held):
         super().start(job, held)
-        self.started.append(job)
+        if self.multifactor:
+            self.multifactor.accrue(self.queue, self.now)
 
     def calendar_allows(self, job, time):
         for begin, end in self.site.get("downtime", ()):
@@ -59,41 +61,9 @@ class SiteCluster(Cluster):
         ]
         return on_the_hour + [end for _, end in self.site.get("downtime", ()) if end > self.now]
 
-    def fair_share(self):
-        tick, decay = self.now // 300 * 300, math.log(2) / self.policy["multifactor"]["half_life_s"]
-        usage = dict.fromkeys(self.associations, 0.0)
-        for job in self.started:
-            if job.start < tick:
-                end = min(job.start + job.runtime, tick)
-                usage[job.group, job.user] += job.nodes * (
-                    math.exp(decay * (end - tick)) - math.exp(decay * (job.start - tick))
-                )
-
-        def levels(association):
-            siblings = [used for (group, _), used in usage.items() if group == association[0]]
-            account = (
-                self.site.get("shares", {}).get(str(association[0]), 1) / sum(siblings) if sum(siblings) else math.inf
-            )
-            user = sum(siblings) / len(siblings) / usage[association] if usage[association] else math.inf
-            return float(f"{account:.9g}"), float(f"{user:.9g}")
-
-        return {one: 1 - sum(levels(other) > levels(one) for other in usage) / len(usage) for one in usage}
-
     def order(self):
-        if factors := self.policy.get("multifactor"):
-            shares = self.fair_share()
-
-            def priority(job):
-                size = (
-                    job.nodes
-                    / self.total["nodes"]
-                    / (math.ceil(job.request / 60) if factors["small_relative_to_time"] else 1)
-                )
-                total = factors["weight_size"] * (1 - size if factors["favor_small"] else size)
-                total += factors["weight_age"] * min(1, (self.now - job.submit) / factors["max_age_s"])
-                return max(1, math.floor(total + factors["weight_fairshare"] * shares[job.group, job.user]))
-
-            self.queue.sort(key=lambda job: (-priority(job), job.index))
+        if self.multifactor:
+            self.queue.sort(key=lambda job: (-job.priority, job.index))
         else:
             super().order()
         self.queue.sort(key=lambda job: -job.tier)
@@ -126,22 +96,15 @@ class SiteCluster(Cluster):
         for job in rest[: self.policy.get("backfill_depth")] if self.policy["policy"] == "easy" else ():
             try_start(job)
 
-    def earliest(self, job, bookings):
-        def available(time):
-            free = self.available(time)
-            for begin, end, held in bookings:
-                free = plus(free, held, -1) if begin <= time < end else free
-            return free
-
+    def earliest(self, job):
         planned = [
             (other.slot if other.start is None else other.start, other.request) for other in self.running + self.queue
         ]
         edges = {edge for begin, length in planned if begin is not None for edge in (begin, begin + length)}
-        edges |= {edge for booking in bookings for edge in booking[:2]}
-        availability = {time: available(time) for time in sorted({self.now, *edges}) if time >= self.now}
+        availability = {time: self.available(time) for time in sorted({self.now, *edges}) if time >= self.now}
         for begin in sorted({*availability, *self.openings()}):
             during = [
-                available(begin),
+                self.available(begin),
                 *(free for time, free in availability.items() if begin <= time < begin + job.request),
             ]
             held = self.take(job, {name: min(free[name] for free in during) for name in self.total})
@@ -152,65 +115,31 @@ class SiteCluster(Cluster):
     def reserve(self, job):
         if job.slot is not None or self.under_limits(job):
             job.slot = None
-            job.slot, job.held = self.earliest(job, [])
+            job.slot, job.held = self.earliest(job)
 
-    def slurm(self, is_timer):
-        policy, blocked, self.timer = self.policy, set(), math.inf
-        if not any(self.may_start(job) and self.take(job, self.available()) for job in self.queue):
-            return
-        key = lambda job: job.partition if job.partition in self.total else None  # noqa: E731
-        looked_at = (job for job in list(self.queue) if key(job) not in blocked and self.may_start(job))
-        for job in itertools.islice(looked_at, policy["default_queue_depth"]):
-            if held := self.take(job, self.available()):
-                self.start(job, held)
-            else:
-                blocked.add(key(job))
-        interval, resolution = policy["bf_interval"], policy["bf_resolution"]
-        self.timer = math.ceil(self.now / interval) * interval
-        if is_timer or self.timer == self.now:
-            self.timer, tested, bookings = math.ceil((self.now + 300) / interval) * interval, [], []
-            for job in list(self.queue):
-                if (
-                    len(tested) < policy["bf_max_job_test"]
-                    and tested.count(job.user) < (policy["bf_max_job_user"] or math.inf)
-                    and self.may_start(job)
-                ):
-                    tested.append(job.user)
-                    slot, held = self.earliest(job, bookings)
-                    if slot == self.now:
-                        self.start(job, held)
-                    elif slot <= self.now + 60 * policy["bf_window"]:
-                        bookings.append(
-                            (
-                                slot // resolution * resolution,
-                                math.ceil((slot + job.request) / resolution) * resolution,
-                                held,
-                            )
-                        )
-
-    def instant(self, coming):
-        times = [job.start + job.runtime for job in self.running] + [job.submit for job in coming[:1]] + [self.timer]
-        self.now = min(
-            times + [job.slot for job in self.queue if job.slot is not None] + (self.openings() if self.queue else [])
-        )
+    def advance(self, coming, timers):
+        """Move to the next event or timer. Returns the jobs that end then, and those that arrive."""
+        times = [job.start + job.runtime for job in self.running] + [job.submit for job in coming[:1]]
+        self.now = min(times + timers + (self.openings() if self.queue else []))
         ended = [job for job in self.running if job.start + job.runtime <= self.now]
         self.running = [job for job in self.running if job not in ended]
         newcomers = [job for job in coming if job.submit <= self.now]
         del coming[: len(newcomers)]
+        if self.multifactor:
+            self.multifactor.advance(self.queue, newcomers, self.now)
+        return ended, newcomers
+
+    def instant(self, coming):
+        ended, newcomers = self.advance(coming, [job.slot for job in self.queue if job.slot is not None])
         if self.policy["policy"] == "conservative":
             self.conservative(ended, newcomers)
             return
         self.queue += newcomers
         self.order()
-        if self.policy["policy"] == "slurm":
-            self.slurm(self.now == self.timer and not ended and not newcomers)
-        else:
-            self.easy()
+        self.easy()
 
-
-def simulate(jobs, cluster, policy):
-    machine, coming = SiteCluster(cluster, policy), list(jobs)
-    machine.associations = {(job.group, job.user) for job in jobs}
-    while coming or machine.queue:
-        machine.instant(coming)
-    return [job.start for job in jobs]
+    def run(self, jobs):
+        coming = list(jobs)
+        while coming or self.queue:
+            self.instant(coming)
+        return [job.start for job in jobs]

@@ -7,8 +7,9 @@ import pytest
 import simcore
 from simcore.calibration.descent import calibrate
 from simcore.metrics.fidelity import disagreement
-from tests.simcore.batch import naive_site
 from tests.simcore.batch.cases import SELECTORS, random_case, random_policy, starts, twins
+from tests.simcore.batch.naive_site import SiteCluster
+from tests.simcore.batch.naive_slurm import SlurmCluster
 
 HOUR = 3600
 RULES = {
@@ -18,13 +19,41 @@ RULES = {
     "downtime": {"downtime": [[4000, 7000], [15000, 15500]]},
     "outages": {"downtime": [[4000, 7000]], "drain": False},
 }
+ACCOUNTS = [
+    {"shares": {"0": 3}},
+    {"shares": {"1": 0}, "units_per_node": 5, "max_jobs_accrue": 2, "accounts": {"0": {"user_count": 5}, "idle": {}}},
+    {
+        "shares": {"top": 2},
+        "billing": [{"of": {"nodes": [4, None]}, "factor": 0.3}],
+        "accounts": {
+            "0": {"parent": "top", "users": {"0": 3, "idle": 0}, "usage": {"1": 900}},
+            "1": {"parent": "top", "users": {"2": "parent", "idle": 1}},
+            "root": {"users": {"root": 1}},
+            "unused": {"user_count": 2},
+        },
+    },
+]
+SLURM_CHOICES = {
+    "bf_interval": [30, 200, 700],
+    "bf_resolution": [1, 60, 600],
+    "bf_window": [10, 1440],
+    "bf_max_job_test": [3, 500],
+    "bf_node_space_size": [None, 4, 500],
+    "default_queue_depth": [0, 1, 100],
+    "sched_interval": [60, 60, 170, 1000, -1],
+    "batch_sched_delay": [0, 3, 200],
+    "bf_min_age_reserve": [0, 0, 0, 900],
+    "bf_min_prio_reserve": [0, 0, 0, 9000],
+    "bf_job_part_count_reserve": [0, 0, 0, 1],
+    **{f"bf_max_job_{owner}": [0, 0, 0, 0, 2] for owner in ("user", "assoc", "part", "user_part")},
+}
 RULES |= {"all": {key: value for name in list(RULES)[:4] for key, value in RULES[name].items()}, "none": {}}
 
 
 def site_case(rng, rules, count=24):
     table, cluster = random_case(rng, str(rng.choice(["", "bb"])), count)
     table[["submit", "runtime", "requested_time"]] *= 17
-    jobs, cluster = twins(table), cluster | RULES[rules] | {"shares": {"0": 3}}
+    jobs, cluster = twins(table), cluster | RULES[rules] | ACCOUNTS[rng.integers(len(ACCOUNTS))]
     table["queue"] = rng.choice(["a", "b", "c"], count)
     for job, queue in zip(jobs, table["queue"]):
         job.partition, job.tier = queue, cluster.get("partitions", {}).get(queue, {}).get("tier", 0)
@@ -37,30 +66,23 @@ def site_policy(rng, name, cluster):
         policy.pop("score", None)
         factors = {f"weight_{factor}": int(rng.choice([0, 1009, 20011])) for factor in ("age", "size", "fairshare")}
         factors |= {flag: bool(rng.random() < 0.5) for flag in ("favor_small", "small_relative_to_time")}
-        policy |= {
-            "priority": "multifactor",
-            "multifactor": factors | {"max_age_s": 3060, "half_life_s": int(rng.choice([120, 6000]))},
-        }
+        factors |= {"half_life_s": int(rng.choice([120, 6000])), "calc_period_s": int(rng.choice([120, 300]))}
+        policy |= {"priority": "multifactor", "multifactor": factors | {"max_age_s": 3060}}
     if name == "slurm":
-        choices = {
-            "bf_interval": [30, 200],
-            "bf_resolution": [1, 60, 600],
-            "bf_window": [10, 1440],
-            "bf_max_job_test": [3, 500],
-        }
-        choices |= {"bf_max_job_user": [0, 0, 2], "default_queue_depth": [1, 100]}
-        policy |= {key: int(rng.choice(values)) for key, values in choices.items()}
+        policy |= {key: values[rng.integers(len(values))] for key, values in SLURM_CHOICES.items()}
+        policy["backfill"] = policy["sched_interval"] < 0 or rng.random() < 0.85
     return policy
 
 
 @pytest.mark.parametrize("rules", RULES)
 @pytest.mark.parametrize("name", ["fcfs", "easy", "conservative", "slurm"])
 def test_kernel_equals_twin(name, rules):
-    for seed in range(10 if name in ("fcfs", "easy") else 5):
+    for seed in range(5 if name == "conservative" else 10):
         rng = np.random.default_rng([seed, len(rules)])
         table, jobs, cluster = site_case(rng, rules, 16 if name == "conservative" else 24)
         policy = site_policy(rng, name, cluster)
-        assert starts(table, cluster, policy) == naive_site.simulate(jobs, cluster, policy), (seed, policy)
+        twin = (SlurmCluster if name == "slurm" else SiteCluster)(cluster, policy, jobs)
+        assert starts(table, cluster, policy) == twin.run(jobs), (seed, policy)
 
 
 @pytest.mark.parametrize("name", SELECTORS)
@@ -68,7 +90,7 @@ def test_selectors_keep_the_rules(name):
     rng = np.random.default_rng(0)
     table, jobs, cluster = site_case(rng, "all", 120)
     policy = random_policy(rng, name, cluster) | {"window": 8}
-    start, judge = np.array(starts(table, cluster, policy)), naive_site.SiteCluster(cluster, policy)
+    start, judge = np.array(starts(table, cluster, policy)), SiteCluster(cluster, policy)
     assert all(map(judge.calendar_allows, jobs, start))
     running = (start <= start[:, None]) & (start[:, None] < start + table["runtime"].to_numpy())
     assert ((running @ table["nodes"].to_numpy() <= 7) | (running.sum(axis=1) == 1)).all()

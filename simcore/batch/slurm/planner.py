@@ -1,0 +1,51 @@
+"""One instant of the `slurm` policy."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from simcore.batch.backfill.easy import nothing_fits
+from simcore.batch.engine.priority import place_newcomers, reorder
+from simcore.batch.engine.state import Setup, State, measure_power
+from simcore.batch.slurm.cycle import Cycle, backfill_cycle
+from simcore.batch.slurm.main_scheduler import MainScheduler, main_pass
+from simcore.batch.slurm.timers import Timers, is_full_pass, is_short_pass, next_timer, note_change, note_events
+from simcore.kernel.jit import step
+
+
+class Planner(NamedTuple):
+    timers: Timers
+    main: MainScheduler
+    cycle: Cycle
+
+
+@step
+def _run_what_is_due(rule: Planner, setup: Setup, state: State) -> None:
+    clock, timers, running = state.clock, rule.timers, state.clock.running
+    reorder(setup, state, clock.last)
+    is_full = is_full_pass(timers, clock)
+    if is_full or is_short_pass(timers, clock):
+        main_pass(rule.main, setup, state, clock.last - clock.first if is_full else rule.main.depth)
+    if clock.running > running:
+        note_change(timers, clock, clock.now)
+    if clock.cycle == clock.now:
+        running = clock.running
+        backfill_cycle(rule.cycle, setup, state)
+        if clock.running > running:  # a change that only the next cycle can serve
+            note_change(timers, clock, clock.now + timers.bf_interval)
+    measure_power(setup, state)
+
+
+@step
+def slurm_pass(rule: Planner, setup: Setup, state: State) -> None:
+    """While no job fits, neither scheduler could start one, so the timers run on without waking anything."""
+    clock = state.clock
+    note_events(rule.timers, clock, setup.priority.period)
+    place_newcomers(setup, state)
+    clock.wake = np.inf
+    if not nothing_fits(setup, state):
+        running = clock.running
+        _run_what_is_due(rule, setup, state)
+        if clock.running == running or not nothing_fits(setup, state):
+            clock.wake = next_timer(rule.timers, clock, setup.priority.period)
+    clock.release = clock.opening if clock.first < clock.last else np.inf
