@@ -20,6 +20,13 @@ WEIGHTS = {
 }
 TIMES = {"PriorityMaxAge": "max_age_s", "PriorityDecayHalfLife": "half_life_s"}
 PARAMETERS = ("bf_interval", "bf_max_job_test", "bf_max_job_user", "bf_resolution", "bf_window", "default_queue_depth")
+# An export names these only where the site does, or where they are not at their defaults.
+RARER_PARAMETERS = (
+    *("sched_interval", "batch_sched_delay", "bf_node_space_size"),
+    *("bf_max_job_assoc", "bf_max_job_part", "bf_max_job_user_part"),
+    *("bf_min_age_reserve", "bf_min_prio_reserve", "bf_job_part_count_reserve"),
+)
+PERIOD, RESET = "PriorityCalcPeriod", "PriorityUsageResetPeriod"
 RELATIVE = "SMALL_RELATIVE_TO_TIME"
 _MODELLED = (
     "PriorityType",
@@ -29,7 +36,10 @@ _MODELLED = (
     "SchedulerParameters",
     *WEIGHTS,
     *TIMES,
+    PERIOD,
+    RESET,
 )
+_ALL_PARAMETERS = (*PARAMETERS, *RARER_PARAMETERS)
 _SHAPES_THE_SCHEDULE = re.compile(
     "priority|preempt|partitionname|fairshare|accountingstorageenforce|topologyplugin|overtimelimit"
 )
@@ -38,7 +48,7 @@ _SHAPES_THE_SCHEDULE = re.compile(
 @dataclass(frozen=True)
 class SlurmConf:
     policy: dict[str, Any]
-    other_parameters: list[str] = field(default_factory=list)  # of SchedulerParameters; an export keeps them
+    other_parameters: list[str] = field(default_factory=list)  # those not in PARAMETERS; an export keeps them
     other_flags: list[str] = field(default_factory=list)  # of PriorityFlags, likewise
     not_modelled: list[str] = field(default_factory=list)
 
@@ -55,7 +65,9 @@ def read_slurm_conf(text: str) -> SlurmConf:
     known = {name: settings.pop(name.lower()) for name in _MODELLED if name.lower() in settings}
     ignored += [written for key, (_, written, _) in settings.items() if _SHAPES_THE_SCHEDULE.match(key)]
     ignored += [
-        f"{name} (outside SchedulerParameters; remove the space before it)" for name in PARAMETERS if name in settings
+        f"{name} (outside SchedulerParameters; remove the space before it)"
+        for name in _ALL_PARAMETERS
+        if name in settings
     ]
     values = {name: value for name, (_, _, value) in known.items()}
     for name, kinds in (
@@ -73,16 +85,39 @@ def read_slurm_conf(text: str) -> SlurmConf:
             "small_relative_to_time": RELATIVE in flags,
             "favor_small": values.get("PriorityFavorSmall", "no"),
         }
-        for name, key in (WEIGHTS | TIMES).items():
+        for name, key in (WEIGHTS | TIMES | {PERIOD: "calc_period_s", RESET: "usage_reset"}).items():
             if name in values:
                 with at(f"line {known[name][0]}, {name}"):
-                    factors[key] = slurm_minutes(values[name]) * 60 if name in TIMES else values[name]
+                    factors[key] = _factor(name, values[name])
                     parse(Multifactor, {key: factors[key]})
+        if "accountingstoragetype" in settings:
+            _drop_without_slurmdbd(settings["accountingstoragetype"][2], factors, ignored)
         policy |= {"priority": "multifactor", "multifactor": factors}
     others = _read_parameters(comma_list(values.get("SchedulerParameters", "")), policy, ignored)
     flags = [flag for flag in flags if flag != RELATIVE]
-    ignored += [f"SchedulerParameters {item}" for item in others] + [f"PriorityFlags {flag}" for flag in flags]
+    ignored += [f"SchedulerParameters {item}" for item in others if parameter_name(item) not in RARER_PARAMETERS]
+    ignored += [f"PriorityFlags {flag}" for flag in flags]
     return SlurmConf(parse(Slurm, policy).to_dict(), others, flags, ignored)
+
+
+def parameter_name(item: str) -> str:
+    """Of one item of SchedulerParameters."""
+    return item.partition("=")[0].lower()
+
+
+def _factor(name: str, value: str) -> str | int:
+    if name == RESET:  # NOW clears usage once, as Slurm starts, and a replay has none before then
+        return "none" if value.lower() in ("", "now") else value.lower()
+    return value if name in WEIGHTS else slurm_minutes(value) * 60
+
+
+def _drop_without_slurmdbd(storage: str, factors: dict[str, Any], ignored: list[str]) -> None:
+    if "slurmdbd" not in storage.lower():
+        given = parse(Multifactor, factors)
+        for name in ("PriorityWeightAge", "PriorityWeightFairshare"):
+            if getattr(given, WEIGHTS[name]):
+                del factors[WEIGHTS[name]]
+                ignored.append(f"{name} (Slurm takes it as 0, since AccountingStorageType is not slurmdbd)")
 
 
 def _settings(text: str) -> tuple[dict[str, tuple[int, str, str]], list[str]]:
@@ -100,14 +135,14 @@ def _settings(text: str) -> tuple[dict[str, tuple[int, str, str]], list[str]]:
 
 
 def _read_parameters(items: list[str], policy: dict[str, Any], ignored: list[str]) -> list[str]:
-    """Put the parameters that are modelled into `policy`, and return the others."""
+    """Put the parameters that are modelled into `policy`, and return all but `PARAMETERS`."""
     pairs = [(name.lower(), value) for name, _, value in (item.partition("=") for item in items)]
-    for name, value in sorted(pair for pair in pairs if pair[0] in PARAMETERS):
+    for name, value in sorted(pair for pair in pairs if pair[0] in _ALL_PARAMETERS):
         if (name, value) == ("bf_interval", "-1"):
             policy["backfill"] = False
             continue
         try:
-            parse(Slurm, {"bf_max_job_test": policy.get("bf_max_job_test", 500), name: value})
+            parse(Slurm, {name: value})
             policy[name] = value
         except InputError:
             ignored.append(f"SchedulerParameters {name}={value} (out of range, so Slurm uses its default)")

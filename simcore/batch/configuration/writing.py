@@ -2,22 +2,46 @@
 
 from typing import Any
 
-from simcore.batch.configuration.reading import PARAMETERS, RELATIVE, TIMES, WEIGHTS, SlurmConf
-from simcore.batch.settings.policies import Slurm
+from simcore.batch.configuration.reading import (
+    PARAMETERS,
+    PERIOD,
+    RARER_PARAMETERS,
+    RELATIVE,
+    RESET,
+    TIMES,
+    WEIGHTS,
+    SlurmConf,
+    parameter_name,
+)
+from simcore.batch.settings.policies import CALC_PERIOD, Slurm
 from simcore.inputs.errors import InputError
 from simcore.inputs.models import parse
 
 
+def _time(seconds: float) -> str:
+    hours, minutes = divmod(int(seconds) // 60, 60)
+    return f"{hours // 24}-{hours % 24:02}:{minutes:02}:00"
+
+
+def _parameters(policy: Slurm, current: SlurmConf) -> list[str]:
+    """The site's own items stay as it wrote them, unless the policy changes them."""
+    site = parse(Slurm, current.policy)
+    changed = [name for name in RARER_PARAMETERS if getattr(policy, name) != getattr(site, name)]
+    kept = [item for item in current.other_parameters if parameter_name(item) not in changed]
+    given = policy.to_dict().keys() - set(map(parameter_name, kept))
+    names = [*PARAMETERS, *(name for name in RARER_PARAMETERS if name in given)]
+    return [f"{name}={getattr(policy, name)}" for name in names] + kept
+
+
 def _lines(policy: Slurm, current: SlurmConf) -> dict[str, str]:
     lines = {"SchedulerType": "sched/backfill" if policy.backfill else "sched/builtin"}
-    parameters = [f"{name}={getattr(policy, name)}" for name in PARAMETERS]
-    lines["SchedulerParameters"] = ",".join(parameters + current.other_parameters)
+    lines["SchedulerParameters"] = ",".join(_parameters(policy, current))
     lines["PriorityType"] = "priority/multifactor" if policy.multifactor else "priority/basic"
     if factors := policy.multifactor:
         lines |= {name: str(getattr(factors, key)) for name, key in WEIGHTS.items()}
-        for name, key in TIMES.items():
-            hours, minutes = divmod(int(getattr(factors, key)) // 60, 60)
-            lines[name] = f"{hours // 24}-{hours % 24:02}:{minutes:02}:00"
+        lines |= {name: _time(getattr(factors, key)) for name, key in TIMES.items()}
+        lines[PERIOD] = "" if factors.calc_period_s == CALC_PERIOD else _time(factors.calc_period_s)
+        lines[RESET] = "" if factors.usage_reset == "none" else factors.usage_reset.upper()
         lines["PriorityFavorSmall"] = "YES" if factors.favor_small else "NO"
         lines["PriorityFlags"] = ",".join([RELATIVE] * factors.small_relative_to_time + current.other_flags)
     return lines

@@ -7,7 +7,7 @@ import search
 import simcore
 from search.spaces.registry import make_space
 from simcore.batch import Slurm
-from simcore.batch.configuration.reading import read_slurm_conf
+from simcore.batch.configuration.reading import SlurmConf, read_slurm_conf
 from simcore.batch.configuration.writing import write_slurm_conf
 from simcore.model.scenario import Scenario
 from tests.support import sacct_log, schedfront
@@ -84,6 +84,49 @@ def test_an_export_marks_changes_and_keeps_what_is_not_modelled():
     assert all(word in text for word in ("bf_continue", "ACCRUE_ALWAYS", "slurmdbd"))
     with pytest.raises(simcore.InputError, match="simulated as `slurm`"):
         write_slurm_conf({"policy": "easy"}, site)
+
+
+TUNED = """\
+PriorityCalcPeriod=2 PriorityUsageResetPeriod=Weekly
+SchedulerParameters=default_queue_depth=0,Sched_Interval=20,defer,batch_sched_delay=3,bf_node_space_size=1
+"""
+
+
+def test_timers_and_a_depth_of_0_are_read():
+    site = read_slurm_conf("PriorityType=priority/multifactor\n" + TUNED)
+    assert site.policy == {
+        "policy": "slurm",
+        "priority": "multifactor",
+        "multifactor": {"calc_period_s": 120, "usage_reset": "weekly"},
+        "default_queue_depth": 0,
+        "sched_interval": 20,
+    }
+    assert [item.split()[1] for item in site.not_modelled] == ["bf_node_space_size=1", "defer"]
+
+
+def test_an_export_names_rarer_settings_only_where_the_site_or_the_policy_does():
+    site = read_slurm_conf(TUNED)
+    same = write_slurm_conf(site.policy, site)
+    assert "default_queue_depth=0,Sched_Interval=20,defer,batch_sched_delay=3,bf_node_space_size=1\n" in same
+    assert "PriorityCalcPeriod=0-00:02:00\nPriorityUsageResetPeriod=WEEKLY\n" in same
+    plain = {"policy": "slurm", "priority": "multifactor"}
+    assert not any(word in write_slurm_conf(plain, None) for word in ("sched_", "space", "reserve", "Period"))
+    for policy in (plain, plain | {"sched_interval": 5, "bf_node_space_size": 9}):
+        for current in (site, None):
+            assert Slurm(**read_slurm_conf(write_slurm_conf(policy, current)).policy) == Slurm(**policy)
+
+
+def test_an_export_from_a_run_that_did_not_model_a_parameter_keeps_it():
+    stored = SlurmConf({"policy": "slurm"}, other_parameters=["sched_interval=20"])
+    assert "default_queue_depth=100,sched_interval=20\n" in write_slurm_conf({"policy": "slurm"}, stored)
+
+
+@pytest.mark.parametrize(("storage", "kept"), [("none", {}), ("slurmdbd", {"weight_age": 7, "weight_fairshare": 8})])
+def test_age_and_fair_share_weigh_nothing_without_slurmdbd(storage, kept):
+    weights = "PriorityWeightAge=7 PriorityWeightFairshare=8 PriorityWeightQOS=9"
+    site = read_slurm_conf(f"AccountingStorageType=accounting_storage/{storage}\n{weights}")
+    assert site.policy["multifactor"] == kept | {"weight_qos": 9}
+    assert sum("not slurmdbd" in line for line in site.not_modelled) == 2 - len(kept)
 
 
 def test_from_an_sacct_log_to_slurm_conf(tmp_path, monkeypatch):
