@@ -35,4 +35,4 @@ bench: install
 	$(BIN)/python -m benchmarks
 
 studies: install
-	$(BIN)/python -m benchmarks frontiers samplers holdout bbsched_study calibration forecast
+	$(BIN)/python -m benchmarks frontiers samplers holdout bbsched_study calibration recordings forecast
