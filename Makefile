@@ -35,13 +35,9 @@ bench: install
 	$(BIN)/python -m benchmarks
 
 studies: install
-<<<<<<< HEAD
-	$(BIN)/python -m benchmarks frontiers samplers holdout bbsched_study calibration forecast
+	$(BIN)/python -m benchmarks frontiers samplers holdout bbsched_study calibration recordings sites forecast
 
 SCENARIOS ?= tree billing gpus tiers outages wide linear threads
 
 lab: install
 	nice -n -15 $(BIN)/python -m lab --out runs/lab $(SCENARIOS)
-=======
-	$(BIN)/python -m benchmarks frontiers samplers holdout bbsched_study calibration recordings forecast
->>>>>>> pooled

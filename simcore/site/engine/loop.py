@@ -21,7 +21,7 @@ from simcore.site.engine.lifecycle import (
 from simcore.site.engine.limits import count_time_used
 from simcore.site.engine.main import main_pass
 from simcore.site.engine.queue import reprioritise, tidy
-from simcore.site.engine.recorded import check, start_as_recorded
+from simcore.site.engine.recorded import check, start_those_recorded
 from simcore.site.engine.records import NEVER, RUNNING, STOPPING, WAITING, Machine, Setup, State
 
 
@@ -190,10 +190,5 @@ def advance(setup: Setup, state: State, machine: Machine, until: int) -> None:
             check(setup, state, machine)
         elif clock.has_opened:
             _schedule(setup, state, machine)
-        while (
-            clock.next_forced < len(setup.forced)
-            and setup.jobs[setup.forced[clock.next_forced]].recorded_start <= clock.now
-        ):
-            start_as_recorded(setup, state, machine, setup.forced[clock.next_forced])
-            clock.next_forced += 1
+        start_those_recorded(setup, state, machine)
         _after_starts(setup, state)

@@ -20,7 +20,7 @@ def priority(setup: Setup, state: State, unit: Record, option: Record) -> int:
 
 
 @step
-def _key(setup: Setup, state: State, unit: Record, option: Record) -> int:
+def queue_key(setup: Setup, state: State, unit: Record, option: Record) -> int:
     return (option.rank << 32) + priority(setup, state, unit, option)
 
 
@@ -84,7 +84,7 @@ def enqueue(setup: Setup, state: State, index: int) -> None:
     for option in range(job.first_option, job.first_option + job.options):
         if clock.last == len(state.queue):
             _compact(state)
-        entry.key, entry.order, entry.option = _key(setup, state, unit, setup.options[option]), unit.order, option
+        entry.key, entry.order, entry.option = queue_key(setup, state, unit, setup.options[option]), unit.order, option
         entry.unit, entry.stamp = index, unit.stamp
         low, high = clock.first, clock.last
         while low < high:
@@ -102,5 +102,5 @@ def reprioritise(setup: Setup, state: State) -> None:
     _compact(state)
     for at in range(state.clock[0].last):
         entry = state.queue[at]
-        entry.key = _key(setup, state, state.units[entry.unit], setup.options[entry.option])
+        entry.key = queue_key(setup, state, state.units[entry.unit], setup.options[entry.option])
     sort_entries(state.queue, state.spare, state.clock[0].last)

@@ -9,12 +9,12 @@ from simcore.site.engine.choice import choose_nodes, pick
 from simcore.site.engine.fit import survey, usable_cpus
 from simcore.site.engine.lifecycle import leave_nodes, prepare, start_job
 from simcore.site.engine.main import main_pass
-from simcore.site.engine.queue import is_live
+from simcore.site.engine.queue import is_live, queue_key, sort_entries
 from simcore.site.engine.records import NEVER, WAITING, Machine, Setup, State
 
 
 @routine
-def start_as_recorded(setup: Setup, state: State, machine: Machine, job: int) -> None:
+def _start_as_recorded(setup: Setup, state: State, machine: Machine, job: int) -> None:
     """sacct does not say how a job's CPUs were spread over its nodes, so the model's own rule does."""
     record, tally = setup.jobs[job], machine.tally[0]
     shape = setup.shapes[setup.options[record.first_option].shape]
@@ -35,6 +35,23 @@ def start_as_recorded(setup: Setup, state: State, machine: Machine, job: int) ->
     if state.progress[job].state == WAITING:
         prepare(setup, state, machine, job, record.first_option)
         start_job(setup, state, machine, job, wide(record.first_option))
+
+
+@step
+def start_those_recorded(setup: Setup, state: State, machine: Machine) -> None:
+    """Those of one second go in queue order, which decides how their CPUs are spread."""
+    clock, count = state.clock[0], 0
+    while (
+        clock.next_forced < len(setup.forced)
+        and setup.jobs[setup.forced[clock.next_forced]].recorded_start <= clock.now
+    ):
+        job, entry = setup.forced[clock.next_forced], state.victims[count]
+        entry.order, entry.option = job, setup.jobs[job].first_option
+        entry.key = queue_key(setup, state, state.units[job], setup.options[entry.option])
+        clock.next_forced, count = clock.next_forced + 1, count + 1
+    sort_entries(state.victims, state.spare, count)
+    for index in range(count):
+        _start_as_recorded(setup, state, machine, wide(state.victims[index].order))
 
 
 @step
