@@ -68,6 +68,14 @@ def size(words: np.ndarray) -> int:
 
 
 @step
+def size_of_both(words: np.ndarray, others: np.ndarray) -> int:
+    total = 0
+    for word in range(len(words)):
+        total += _ones(words[word] & others[word])
+    return total
+
+
+@step
 def clear(values: np.ndarray) -> None:
     for index in range(len(values)):
         values[index] = 0

@@ -11,6 +11,7 @@ from simcore.site.engine.limits import BEFORE_PLACING, is_held
 from simcore.site.engine.placing import allow_nodes, is_too_new_to_reserve, note_would_start, try_start
 from simcore.site.engine.preemption import preempt
 from simcore.site.engine.queue import is_live
+from simcore.site.engine.readiness import forget_readiness
 from simcore.site.engine.records import NEVER, Machine, Setup, State
 
 UNTESTED, TESTED, STARTED, PROMISED, FULL = 0, 1, 2, 3, 4  # what comes of an entry; the last ends the cycle
@@ -81,21 +82,20 @@ def _plan(setup: Setup, state: State, machine: Machine, at: int) -> int:
     entry, settings, now = state.queue[at], setup.settings[0], state.clock[0].now
     option, resolution = setup.options[entry.option], settings.bf_resolution
     shape, may_reserve, outcome, earliest = setup.shapes[option.shape], _may_reserve(setup, state, entry), UNTESTED, now
+    forget_readiness(machine)
     while earliest <= now + settings.bf_window and (may_reserve or earliest == now):
         later, start = _allow_unpromised(setup, state, machine, entry, earliest), NEVER
         state.clock[0].events += 1
         if size(machine.allowed) >= shape.min_nodes:
             outcome = TESTED
+        deadline = min(later, now + settings.bf_window) if may_reserve else now
         if size(machine.allowed) >= shape.fewest:
-            start = max(
-                earliest_start(machine, shape, settings, now, setup.preempts[option.preempt_class], option.preempts),
-                earliest,
-            )
+            start = max(earliest_start(setup, machine, option, now, deadline), earliest)
         if start == now and not machine.tally[0].by_preempting:
             return STARTED if try_start(setup, state, machine, at) else TESTED
         if start == now and preempt(setup, state, machine, option) and settings.patience:
             note_would_start(state, entry.unit)
-        if start <= min(later, now + settings.bf_window) and may_reserve:
+        if start <= deadline and may_reserve:
             begin, end = start - start % resolution, start + option.limit + (resolution - 1) * settings.rounds_up
             end = max(end - end % resolution, begin + resolution)
             if not _collides(state, machine, begin, end) or start == now:

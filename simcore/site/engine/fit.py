@@ -76,7 +76,7 @@ def survey(machine: Machine, shape: Record, until_enough: bool) -> bool:
 
 
 @step
-def _give_back(free: Record, allocation: Record) -> None:
+def give_back(free: Record, allocation: Record) -> None:
     free.cpus += allocation.cpus
     free.mem += allocation.mem
     free.gpus += allocation.gpus
@@ -91,7 +91,7 @@ def begin_future(machine: Machine) -> None:
 def imagine_free(machine: Machine, shape: Record, allocation: Record) -> None:
     """Bring a survey up to date with the end of an allocation on an allowed node."""
     node = allocation.node
-    _give_back(machine.future[node], allocation)
+    give_back(machine.future[node], allocation)
     cpus = usable_cpus(shape, machine.nodes[node], machine.future[node])
     if cpus:
         if has(machine.fitting, node):
@@ -151,6 +151,6 @@ def vacate(machine: Machine, job: int, due: int, count: int) -> None:
     move(machine.allocations, at, machine.allocations, at + count, tally.allocations - at - count)
     tally.allocations, tally.picks = tally.allocations - count, count
     for index in range(count):
-        _give_back(machine.free[machine.picks[index].node], machine.picks[index])
+        give_back(machine.free[machine.picks[index].node], machine.picks[index])
         if machine.picks[index].cpus:
             include(machine.open, machine.picks[index].node)

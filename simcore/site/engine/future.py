@@ -3,10 +3,11 @@
 import numpy as np
 
 from simcore.kernel.bits import has
-from simcore.kernel.jit import Record, routine, step
+from simcore.kernel.jit import NONE, Record, routine, step, wide
 from simcore.site.engine.choice import choose_nodes
-from simcore.site.engine.fit import begin_future, enough, imagine_free, survey
-from simcore.site.engine.records import NEVER, Machine
+from simcore.site.engine.fit import begin_future, enough, imagine_free, place_of, survey
+from simcore.site.engine.readiness import ends_needed
+from simcore.site.engine.records import NEVER, Machine, Setup
 
 _FIRST_WINDOW = 30  # seconds
 
@@ -33,40 +34,76 @@ def _last_end_on_picks(machine: Machine, upto: int, preemptable: np.ndarray) -> 
     return last
 
 
-@routine
-def earliest_start(
-    machine: Machine, shape: Record, settings: Record, now: int, preemptable: np.ndarray, preempts: bool
-) -> int:
-    """The time, with the nodes left as the picks; `NEVER` if the allowed nodes could not take the job.
+@step
+def _next_to_end(machine: Machine, spared: np.ndarray, begin: int, direction: int) -> int:
+    """The nearest allocation that is on an allowed node and is not of a `spared` class, or the place past the last."""
+    at = wide(begin)
+    while 0 <= at < machine.tally[0].allocations and not _is_awaited(machine, spared, at):
+        at += direction
+    return at
 
-    Jobs are taken away in batches that grow ever longer, so the time can be later than the earliest possible.
-    """
-    tally, allocations = machine.tally[0], machine.allocations
+
+@step
+def _is_awaited(machine: Machine, spared: np.ndarray, at: int) -> bool:
+    return has(machine.allowed, machine.allocations[at].node) and not spared[machine.allocations[at].preempt_class]
+
+
+@step
+def _first_of_job(machine: Machine, at: int) -> int:
+    return place_of(machine, machine.allocations[at].due, machine.allocations[at].job) if at >= 0 else 0
+
+
+@step
+def _after_batches(setup: Setup, machine: Machine, option: Record, needed: int, deadline: int) -> int:
+    """Jobs are taken away in batches that grow ever longer, so the time can be later than the earliest possible."""
+    settings, shape, preemptable = setup.settings[0], setup.shapes[option.shape], setup.preempts[option.preempt_class]
+    tally, allocations, count = machine.tally[0], machine.allocations, machine.tally[0].allocations
+    end = first = _next_to_end(machine, preemptable, 0, 1)
+    if first == count:
+        return NEVER
+    edge, window, imagined = allocations[first].due // _FIRST_WINDOW * _FIRST_WINDOW + _FIRST_WINDOW, _FIRST_WINDOW, 0
+    while end < count:
+        reach = needed if settings.one_by_one else place_of(machine, edge + window + 1, 0)
+        last = _next_to_end(machine, preemptable, max(end, _first_of_job(machine, reach - 1)), 1)
+        if last == count:
+            end, last = count, _next_to_end(machine, preemptable, count - 1, -1)
+        else:
+            end = place_of(machine, allocations[last].due, allocations[last].job + 1)
+        if allocations[last].due > deadline and not settings.relevant_ends:
+            return NEVER
+        if end >= needed:
+            if needed and not imagined:
+                survey(machine, shape, False)
+                begin_future(machine)
+            for at in range(imagined, end):
+                if _is_awaited(machine, preemptable, at):
+                    imagine_free(machine, shape, allocations[at])
+            imagined = end
+            if enough(shape, tally) and choose_nodes(machine, shape, settings.first_fit):
+                return _last_end_on_picks(machine, end, preemptable) if settings.relevant_ends else allocations[last].due
+        if end < count:
+            window = _widened(window, allocations[end].due - edge, settings.bf_window_linear)
+    return NEVER
+
+
+@routine
+def earliest_start(setup: Setup, machine: Machine, option: Record, now: int, deadline: int) -> int:
+    """The time, with the nodes left as the picks. `NEVER` if there is none, and perhaps if it is past the deadline."""
+    tally, shape, first_fit = machine.tally[0], setup.shapes[option.shape], setup.settings[0].first_fit
     tally.by_preempting = False
-    if survey(machine, shape, False) and choose_nodes(machine, shape, settings.first_fit):
-        return now
-    begin_future(machine)
-    if preempts:
-        imagine_preempted(machine, shape, preemptable)
-        tally.by_preempting = enough(shape, tally) and choose_nodes(machine, shape, settings.first_fit)
+    needed = 0 if option.preempts else ends_needed(machine, shape, deadline)
+    if needed == NONE:
+        return NEVER
+    if needed == 0:
+        if survey(machine, shape, False) and choose_nodes(machine, shape, first_fit):
+            return now
+        begin_future(machine)
+    if option.preempts:
+        imagine_preempted(machine, shape, setup.preempts[option.preempt_class])
+        tally.by_preempting = enough(shape, tally) and choose_nodes(machine, shape, first_fit)
         if tally.by_preempting:
             return now
-    count, edge, window, last, taken = tally.allocations, 0, _FIRST_WINDOW, 0, -1
-    for at in range(count):
-        allocation = allocations[at]
-        if has(machine.allowed, allocation.node) and not (preempts and preemptable[allocation.preempt_class]):
-            imagine_free(machine, shape, allocation)
-            last, taken = allocation.due, allocation.job
-            edge = edge or last - last % _FIRST_WINDOW + _FIRST_WINDOW
-        following = allocations[at + 1].due if at + 1 < count else NEVER
-        ends_job = allocation.job == taken and (at + 1 == count or allocations[at + 1].job != taken)
-        if at + 1 == count or (ends_job and (following > edge + window or settings.one_by_one)):
-            if enough(shape, tally) and choose_nodes(machine, shape, settings.first_fit):
-                return max(
-                    _last_end_on_picks(machine, at + 1, preemptable) if settings.relevant_ends else last, now + 1
-                )
-            window = _widened(window, following - edge, settings.bf_window_linear) if at + 1 < count else 0
-    return NEVER
+    return max(_after_batches(setup, machine, option, needed, deadline), now + 1)
 
 
 @step

@@ -151,6 +151,7 @@ PERIOD = record(begin="i8", end="i8")
 OUTAGE = record(time="i8", node="i4", change="i4", kills="?")
 PROMISE = record(begin="i8", end="i8", word="i8", bits="i8")
 CANDIDATE = record(node="i4", cpus="i4")
+READIED = record(node="i4", ended="i4")
 RUN = record(first="i4", count="i4", cpus="i8", largest="i8", weight="i8")
 VERDICT = record(since="i8", last="i8", overdue="i8", seen="i8", priority="i8")  # the last, on becoming eligible
 CLOCK = record(
@@ -184,7 +185,7 @@ CLOCK = record(
     is_stuck="?",
 )
 # `allocations` are in use; `nodes` can take some of the job, with `cpus` between them; `picks` are chosen.
-TALLY = record(allocations="i8", nodes="i8", cpus="i8", picks="i8", by_preempting="?")
+TALLY = record(allocations="i8", nodes="i8", cpus="i8", picks="i8", ended="i8", readied="i8", by_preempting="?")
 REFUSAL = record(cycle="i8", limit="i8")
 
 
@@ -200,6 +201,9 @@ class Machine(NamedTuple):
     fitting: np.ndarray  # those of them that can take some of the job
     usable: np.ndarray  # by node, for those: how many CPUs
     future: np.ndarray  # `free`, as it would be
+    ready: np.ndarray  # the nodes that could take part of the job once the tally's `ended` allocations have
+    readied: np.ndarray  # those, in order
+    soon: np.ndarray  # `free`, as it would then be on the others
     candidates: np.ndarray
     runs: np.ndarray
     picks: np.ndarray

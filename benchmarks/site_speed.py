@@ -1,0 +1,119 @@
+"""The cost of replaying a generated site of 1,000 shared nodes at 90% load, from reading its folder to the last job."""
+
+import json
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from benchmarks.common import table
+
+JOBS_A_DAY, LOAD = 10_000, 0.9
+_CORES, _CPU_NODES, _GPU_NODES, _USERS, _ACCOUNTS = 64, 900, 100, 400, 40
+_CONF = f"""\
+ClusterName=generated
+SelectType=select/cons_tres
+SelectTypeParameters=CR_Core_Memory
+PriorityType=priority/multifactor
+PriorityWeightAge=10000
+PriorityWeightFairshare=20000
+PriorityWeightJobSize=5000
+AccountingStorageEnforce=associations,limits,qos
+SchedulerParameters=bf_continue,bf_window=2880
+GresTypes=gpu
+NodeName=c[1-{_CPU_NODES}] CPUs={_CORES} RealMemory=256000
+NodeName=g[1-{_GPU_NODES}] CPUs={_CORES} RealMemory=512000 Gres=gpu:4
+PartitionName=batch Nodes=c[1-{_CPU_NODES}] Default=YES MaxTime=2-0
+PartitionName=gpu Nodes=g[1-{_GPU_NODES}] MaxTime=2-0
+"""
+_MEASURE = """
+import json, resource, sys, time
+import simcore
+workload = simcore.read_workload(sys.argv[1])
+read = time.process_time()
+schedule = simcore.simulate(workload, {}, "current")
+values = [schedule.metric(name) for name in ("wait.avg", "utilization")]
+peak = next(line for line in open("/proc/self/status") if line.startswith("VmHWM")).split()[1]
+print(json.dumps([read, time.process_time(), int(peak) / 1024, *values]))
+"""
+
+
+def _jobs(days: int, rng: np.random.Generator) -> pd.DataFrame:
+    """Each partition is offered the load: in CPUs, or in GPUs. Days are half as busy again as the mean."""
+    count, span = days * JOBS_A_DAY, days * 86400
+    clock = np.linspace(0, span, days * 96 + 1)
+    arrived = clock - 0.5 * 86400 / (2 * np.pi) * np.sin(2 * np.pi * clock / 86400)
+    submit = np.interp(np.sort(rng.uniform(0, span, count)), arrived, clock)
+    gpus = rng.choice([1, 2, 4], count, p=[0.7, 0.15, 0.15]) * (rng.random(count) < 0.15)
+    is_wide = (rng.random(count) < 0.08) & (gpus == 0)
+    nodes = np.where(is_wide, rng.choice([2, 4, 8, 16, 32, 64], count, p=[0.4, 0.3, 0.15, 0.09, 0.04, 0.02]), 1)
+    cpus = np.select([gpus > 0, is_wide], [16 * gpus, _CORES * nodes], 2 ** rng.integers(0, 7, count))
+    runtime = rng.lognormal(8, 1.5, count)
+    for members, size, capacity in ((gpus > 0, gpus, 4 * _GPU_NODES), (gpus == 0, cpus, _CORES * _CPU_NODES)):
+        for _ in range(20):
+            scale = LOAD * capacity * span / (size * runtime)[members].sum()
+            runtime[members] = (runtime[members] * scale).clip(10, 2 * 86400)
+    hours = np.array([0.25, 0.5, 1, 2, 4, 8, 12, 24, 48])
+    limit = hours[hours.searchsorted(runtime * rng.uniform(1, 4, count) / 3600).clip(max=len(hours) - 1)]
+    activity = 1 / np.arange(1, _USERS + 1)
+    return pd.DataFrame(
+        {
+            "submit": submit.astype(int),
+            "runtime": runtime.astype(int),
+            "minutes": (60 * limit).astype(int),
+            "user": rng.choice(_USERS, count, p=activity / activity.sum()),
+            "mem": cpus // nodes * rng.choice([1000, 2000, 4000, 8000], count, p=[0.3, 0.35, 0.3, 0.05]),
+            **{"nodes": nodes, "cpus": cpus, "gpus": gpus},
+        }
+    ).assign(mem=lambda jobs: jobs["mem"].clip(upper=256_000))
+
+
+def write_site(folder: Path, days: int) -> None:
+    jobs = _jobs(days, np.random.default_rng(0))
+    text = jobs.astype("str")
+    submit, end = (
+        np.datetime_as_string(np.datetime64("2025-01-01T00:00:00") + times.to_numpy())
+        for times in (jobs["submit"], jobs["submit"] + jobs["runtime"])
+    )
+    memory, has_gpus = (jobs["mem"] * jobs["nodes"]).astype("str"), jobs["gpus"] > 0
+    tres = "cpu=" + text["cpus"] + ",mem=" + memory + "M,node=" + text["nodes"]
+    tres += (",gres/gpu=" + text["gpus"]).where(has_gpus, "")
+    line = "sbatch -N" + text["nodes"] + " --mem=" + text["mem"] + "M -t" + text["minutes"]
+    columns = {
+        "JobID": jobs.index + 1,
+        "User": "u" + text["user"],
+        "Account": "a" + (jobs["user"] % _ACCOUNTS).astype("str"),
+        "Partition": np.where(has_gpus, "gpu", "batch"),
+        **{"QOS": "normal", "Submit": submit, "Eligible": submit, "Start": submit, "End": end},
+        **{"TimelimitRaw": jobs["minutes"], "State": "COMPLETED", "ReqTRES": tres, "AllocTRES": tres},
+        "SubmitLine": line + " job" + jobs.index.astype("str") + ".sh",
+    }
+    pd.DataFrame(columns).to_csv(folder / "sacct.psv", sep="|", index=False)
+    (folder / "slurm.conf").write_text(_CONF)
+    (folder / "sacctmgr-qos.psv").write_text("Name|Priority|MaxJobsPU|MaxTRESPU\nnormal|0|1000|cpu=16384\n")
+
+
+def measure(days: int) -> list[float]:
+    with tempfile.TemporaryDirectory() as folder:
+        write_site(Path(folder), days)
+        return json.loads(subprocess.check_output([sys.executable, "-c", _MEASURE, folder]))
+
+
+def main(periods: tuple[int, ...] = (3, 30, 300)) -> None:
+    measure(1)  # compiles
+    rows, before = [], None
+    for days in periods:
+        read, whole, peak, wait, used = measure(days)
+        growth = f"{whole / before[0]:.1f}, {(whole - read) / before[1]:.1f}" if before else ""
+        cost = [f"{whole:.1f}", f"{whole - read:.1f}", growth, f"{peak:,.0f}", f"{days * 86400 / whole:,.0f}"]
+        rows.append([f"{days * JOBS_A_DAY:,}", days, f"{wait / 60:.0f}", f"{used:.0%}", *cost])
+        before = whole, whole - read
+    heading = ["Jobs", "Days", "Mean wait, min", "CPUs in use", "CPU s in all", "Of that, replay"]
+    table("A site of 1,000 nodes", [*heading, "Times the row above", "Peak MB", "Times real time"], rows)
+
+
+if __name__ == "__main__":
+    main()
