@@ -17,6 +17,7 @@ import yaml
 import simcore
 
 ROOT = Path(__file__).parent.parent
+RECORDINGS = ROOT / "tests/simcore/site/recordings"
 COMMAND = [sys.executable, "-m", "search"]
 AS_ROOT = ["--map-root-user"] if os.geteuid() else []
 TIMINGS = ["seconds", "sampler_seconds"]

@@ -13,7 +13,7 @@ from search.experiment.yamlfile import Document
 from search.samplers.registry import SAMPLERS
 from search.spaces.registry import SPACES
 from simcore.model.registry import all_families, family_running, parse_cluster, parse_policy
-from tests.support import ROOT, sacct_log, schedfront
+from tests.support import RECORDINGS, ROOT, sacct_log, schedfront
 
 PAGES = {path.name: path.read_text() for path in [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]}
 
@@ -49,11 +49,13 @@ def test_python(block, capsys):
     assert capsys.readouterr().out
 
 
-@pytest.mark.parametrize("page", ["README.md", "slurm.md", "forecasts.md"])
+@pytest.mark.parametrize("page", ["README.md", "slurm.md", "sites.md", "forecasts.md"])
 def test_commands(page, tmp_path):
     sacct_log(tmp_path / "jobs.sacct")
     simcore.build_workload({"synthetic": "automl", "limit": 200}, {"gpus": 64}).jobs.to_csv("jobs.csv", index=False)
     (tmp_path / "slurm.conf").write_text("PriorityType=priority/basic\n")
+    (tmp_path / "proposed.conf").write_text("PriorityWeightJobSize=20000\n")
+    shutil.copytree(RECORDINGS / "gpus-2", "site")
     commands = re.findall(r"^schedfront (.*)", PAGES[page], re.MULTILINE)
     assert commands
     for arguments in (shlex.split(command, comments=True) for command in commands):

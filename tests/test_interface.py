@@ -22,7 +22,10 @@ from search.spaces.registry import SPACES
 from search.store import tables
 from simcore.inputs.models import Model
 from simcore.model.registry import all_families, parse_cluster
-from tests.support import ROOT
+from simcore.site.settings.keys import SETTINGS
+from simcore.site.settings.parameters import SCHEDULER, SWITCHES
+from simcore.site.settings.policy import SECTIONS
+from tests.support import RECORDINGS, ROOT
 
 PACKAGES = ("simcore", "simcore.gpu", "simcore.batch", "simcore.placement", "simcore.forecast", "search")
 # Of these classes only the members named are public. Of the others, all that have no underscore are.
@@ -35,6 +38,7 @@ MEMBERS = {
 CONSTRUCTED = ("Forecaster", "Range", "Choice", "Sampler")
 LISTED_AS = {"WorkloadSpec": "Recipe"}
 SUBCLASSED = ("Space.parameters", "Space.policy", "Sampler.ask", "Sampler.tell", "Sampler.describe")
+SITE = str(RECORDINGS / "gpus-2")
 CLUSTERS = {"gpu": {"gpus": 8}, "batch": {"nodes": 8, "power_cap_w": 1e6}, "placement": {"machines": 2}}
 
 
@@ -86,9 +90,13 @@ def file_names():
         yield f"{family.name} metrics", list(family.quantities)
         for model in (family.cluster, *family.policies.values()):
             yield from keys(model)
+    yield "Slurm's keys of a site policy", [*SETTINGS, *SECTIONS]
+    for name, names in {**SECTIONS, "SchedulerParameters": (*SCHEDULER, *SWITCHES)}.items():
+        yield f"Slurm's keys of {name}", list(names)
     for name, space in SPACES.items():
-        cluster = parse_cluster(CLUSTERS[space.family])
-        workload = simcore.build_workload({"synthetic": "hpc", "limit": 20, "power": True}, cluster)
+        cluster = parse_cluster(CLUSTERS.get(space.family, {"family": space.family}))
+        generated = {"synthetic": "hpc", "limit": 20, "power": True}
+        workload = simcore.build_workload(generated if space.family in CLUSTERS else {"trace": SITE}, cluster)
         yield f"space {name}", list(space(workload, cluster).parameters())
     for name, layout in (("trial", tables.TRIALS), ("baseline", tables.BASELINES), ("validation", tables.VALIDATION)):
         yield f"columns of {name}", layout.schema([]).names

@@ -3,68 +3,19 @@
 A promise matters only to a later job that could start now, so a cycle ends once there is no such job.
 """
 
-from simcore.kernel.bits import clear, include, size
-from simcore.kernel.jit import Record, routine, step
+from simcore.kernel.bits import clear, remove_all, size
+from simcore.kernel.jit import Record, routine, step, wide
 from simcore.site.engine.fit import survey
 from simcore.site.engine.future import earliest_start
 from simcore.site.engine.limits import BEFORE_PLACING, is_held
 from simcore.site.engine.placing import allow_nodes, is_too_new_to_reserve, note_would_start, try_start
 from simcore.site.engine.preemption import preempt
+from simcore.site.engine.promises import collides, find_promised, make_promise, next_release, pass_promises
 from simcore.site.engine.queue import is_live
-from simcore.site.engine.readiness import forget_readiness
+from simcore.site.engine.readiness import might_fit_by
 from simcore.site.engine.records import NEVER, Machine, Setup, State
 
 UNTESTED, TESTED, STARTED, PROMISED, FULL = 0, 1, 2, 3, 4  # what comes of an entry; the last ends the cycle
-
-
-@step
-def _allow_unpromised(setup: Setup, state: State, machine: Machine, entry: Record, begin: int) -> int:
-    """The same nodes must be free throughout. Returns when more of them next come free."""
-    later, end = allow_nodes(setup, state, machine, entry, begin), begin + setup.options[entry.option].limit
-    clear(state.withdrawn)
-    for index in range(state.clock[0].promises):
-        promise = state.promises[index]
-        if promise.end > begin and promise.begin <= end and promise.bits & machine.allowed[promise.word]:
-            state.withdrawn[promise.word] |= promise.bits
-            later = min(later, promise.end)
-    for word in range(len(machine.allowed)):
-        machine.allowed[word] &= ~state.withdrawn[word]
-    return later
-
-
-@step
-def _collides(state: State, machine: Machine, begin: int, end: int) -> bool:
-    """Also leaves the picks as a set, in `withdrawn`."""
-    clear(state.withdrawn)
-    for index in range(machine.tally[0].picks):
-        include(state.withdrawn, machine.picks[index].node)
-    collides = False
-    for index in range(state.clock[0].promises):
-        promise = state.promises[index]
-        collides |= (promise.end > begin) & (promise.begin < end) & (promise.bits & state.withdrawn[promise.word] != 0)
-    return collides
-
-
-@step
-def _promise(setup: Setup, state: State, begin: int, end: int) -> int:
-    """Of the nodes in `withdrawn`. Each time that no promise has yet used adds a slice to Slurm's plan."""
-    clock, begins_anew, ends_anew = state.clock[0], True, True
-    if clock.slices >= setup.settings[0].bf_node_space_size or clock.promises + len(state.withdrawn) > len(
-        state.promises
-    ):
-        return FULL
-    for index in range(clock.promises):
-        promise = state.promises[index]
-        begins_anew &= (promise.begin != begin) & (promise.end != begin)
-        ends_anew &= (promise.begin != end) & (promise.end != end)
-    clock.slices += int(begins_anew) + int(ends_anew)
-    for word in range(len(state.withdrawn)):
-        if state.withdrawn[word]:
-            promise = state.promises[clock.promises]
-            promise.begin, promise.end, promise.word, promise.bits = begin, end, word, state.withdrawn[word]
-            clock.promises += 1
-    clock.promised_from = min(clock.promised_from, begin)
-    return PROMISED
 
 
 @step
@@ -77,20 +28,36 @@ def _may_reserve(setup: Setup, state: State, entry: Record) -> bool:
     )
 
 
+@step
+def _is_worth_a_try(setup: Setup, machine: Machine, option: Record, deadline: int, is_tested: bool) -> bool:
+    shape = setup.shapes[option.shape]
+    if not is_tested:
+        return size(machine.allowed) >= shape.min_nodes
+    return option.preempts or might_fit_by(setup, machine, shape, deadline)
+
+
 @routine
 def _plan(setup: Setup, state: State, machine: Machine, at: int) -> int:
+    """The same nodes must be free throughout. Each try that fails is followed by one from when more come free."""
     entry, settings, now = state.queue[at], setup.settings[0], state.clock[0].now
     option, resolution = setup.options[entry.option], settings.bf_resolution
     shape, may_reserve, outcome, earliest = setup.shapes[option.shape], _may_reserve(setup, state, entry), UNTESTED, now
-    forget_readiness(machine)
+    clear(state.promised)
+    first = wide(0)
     while earliest <= now + settings.bf_window and (may_reserve or earliest == now):
-        later, start = _allow_unpromised(setup, state, machine, entry, earliest), NEVER
-        state.clock[0].events += 1
-        if size(machine.allowed) >= shape.min_nodes:
-            outcome = TESTED
+        first, start = pass_promises(state, first, earliest), NEVER
+        later = allow_nodes(setup, state, machine, entry, earliest)
+        later = min(later, next_release(state, machine, first, earliest + option.limit))
         deadline = min(later, now + settings.bf_window) if may_reserve else now
-        if size(machine.allowed) >= shape.fewest:
-            start = max(earliest_start(setup, machine, option, now, deadline), earliest)
+        state.clock[0].events += 1
+        remove_all(machine.allowed, state.promised)  # those known from the last try, which mostly settle this one
+        if _is_worth_a_try(setup, machine, option, deadline, outcome == TESTED):
+            find_promised(state, first, earliest + option.limit)
+            remove_all(machine.allowed, state.promised)
+            if size(machine.allowed) >= shape.min_nodes:
+                outcome = TESTED
+            if size(machine.allowed) >= shape.fewest:
+                start = max(earliest_start(setup, machine, option, now, deadline), earliest)
         if start == now and not machine.tally[0].by_preempting:
             return STARTED if try_start(setup, state, machine, at) else TESTED
         if start == now and preempt(setup, state, machine, option) and settings.patience:
@@ -98,9 +65,9 @@ def _plan(setup: Setup, state: State, machine: Machine, at: int) -> int:
         if start <= deadline and may_reserve:
             begin, end = start - start % resolution, start + option.limit + (resolution - 1) * settings.rounds_up
             end = max(end - end % resolution, begin + resolution)
-            if not _collides(state, machine, begin, end) or start == now:
+            if not collides(state, machine, begin, end) or start == now:
                 state.by_partition[option.partition] += 1
-                return _promise(setup, state, begin, end)
+                return PROMISED if make_promise(setup, state, begin, end) else FULL
             later = start if start > earliest else start + resolution
         earliest = later
     return outcome
@@ -135,7 +102,10 @@ def _next_that_might_start(setup: Setup, state: State, machine: Machine, begin: 
             continue
         if is_held(setup, state, machine, option, setup.asked[option.shape], BEFORE_PLACING):
             continue
-        _allow_unpromised(setup, state, machine, entry, clock.now)
+        allow_nodes(setup, state, machine, entry, clock.now)
+        clear(state.promised)
+        find_promised(state, pass_promises(state, wide(0), clock.now), clock.now + option.limit)
+        remove_all(machine.allowed, state.promised)
         if option.preempts or survey(machine, setup.shapes[option.shape], True):
             return at
         if is_plain:

@@ -15,18 +15,15 @@ def add_usage(tree: np.ndarray, standings: np.ndarray, association: int, usage: 
 
 
 @step
-def charge(setup: Setup, state: State, job: int) -> None:
-    """For what a job has run since the last tick."""
+def charge(setup: Setup, state: State, job: int, since_tick: float) -> None:
+    """For what a job has run since the last tick. `since_tick` is the decay over all of that time, if known, or 0."""
     clock, progress = state.clock[0], state.progress[job]
     elapsed = min(clock.now, progress.end) - max(progress.start, clock.last_tick)
     if elapsed > 0:
         rate = progress.held.billing * setup.options[progress.option].usage_factor
-        add_usage(
-            setup.tree,
-            state.standings,
-            setup.jobs[job].association,
-            elapsed * setup.settings[0].decay ** float(elapsed) * rate,
-        )
+        is_known = since_tick > 0 and elapsed == clock.now - clock.last_tick
+        decay = since_tick if is_known else setup.settings[0].decay ** float(elapsed)
+        add_usage(setup.tree, state.standings, setup.jobs[job].association, elapsed * decay * rate)
 
 
 @step

@@ -140,7 +140,7 @@ def occupy(machine: Machine, job: int, due: int, preempt_class: int) -> None:
             exclude(machine.open, pick.node)
     move(machine.allocations, at + tally.picks, machine.allocations, at, tally.allocations - at)
     move(machine.allocations, at, machine.picks, 0, tally.picks)
-    tally.allocations += tally.picks
+    tally.allocations, tally.changes = tally.allocations + tally.picks, tally.changes + 1
 
 
 @step
@@ -149,7 +149,7 @@ def vacate(machine: Machine, job: int, due: int, count: int) -> None:
     tally, at = machine.tally[0], place_of(machine, due, job)
     move(machine.picks, 0, machine.allocations, at, count)
     move(machine.allocations, at, machine.allocations, at + count, tally.allocations - at - count)
-    tally.allocations, tally.picks = tally.allocations - count, count
+    tally.allocations, tally.picks, tally.changes = tally.allocations - count, count, tally.changes + 1
     for index in range(count):
         give_back(machine.free[machine.picks[index].node], machine.picks[index])
         if machine.picks[index].cpus:

@@ -3,10 +3,10 @@
 import numpy as np
 
 from simcore.kernel.bits import has
-from simcore.kernel.jit import NONE, Record, routine, step, wide
+from simcore.kernel.jit import Record, routine, step, wide
 from simcore.site.engine.choice import choose_nodes
 from simcore.site.engine.fit import begin_future, enough, imagine_free, place_of, survey
-from simcore.site.engine.readiness import ends_needed
+from simcore.site.engine.readiness import ends_needed, might_fit_by
 from simcore.site.engine.records import NEVER, Machine, Setup
 
 _FIRST_WINDOW = 30  # seconds
@@ -80,7 +80,9 @@ def _after_batches(setup: Setup, machine: Machine, option: Record, needed: int, 
                     imagine_free(machine, shape, allocations[at])
             imagined = end
             if enough(shape, tally) and choose_nodes(machine, shape, settings.first_fit):
-                return _last_end_on_picks(machine, end, preemptable) if settings.relevant_ends else allocations[last].due
+                return (
+                    _last_end_on_picks(machine, end, preemptable) if settings.relevant_ends else allocations[last].due
+                )
         if end < count:
             window = _widened(window, allocations[end].due - edge, settings.bf_window_linear)
     return NEVER
@@ -91,9 +93,9 @@ def earliest_start(setup: Setup, machine: Machine, option: Record, now: int, dea
     """The time, with the nodes left as the picks. `NEVER` if there is none, and perhaps if it is past the deadline."""
     tally, shape, first_fit = machine.tally[0], setup.shapes[option.shape], setup.settings[0].first_fit
     tally.by_preempting = False
-    needed = 0 if option.preempts else ends_needed(machine, shape, deadline)
-    if needed == NONE:
+    if not (option.preempts or might_fit_by(setup, machine, shape, deadline)):
         return NEVER
+    needed = 0 if option.preempts else ends_needed(machine, shape)
     if needed == 0:
         if survey(machine, shape, False) and choose_nodes(machine, shape, first_fit):
             return now

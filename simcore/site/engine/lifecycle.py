@@ -154,7 +154,7 @@ def _finish(setup: Setup, state: State, job: int) -> None:
 @routine
 def release_job(setup: Setup, state: State, machine: Machine, job: int) -> None:
     progress, clock, array = state.progress[job], state.clock[0], setup.jobs[job].array
-    charge(setup, state, job)
+    charge(setup, state, job, 0.0)
     leave_nodes(setup, state, machine, job)
     if progress.state == STOPPING and progress.again and setup.jobs[job].cancel > clock.now:
         unit, progress.state = state.units[job], WAITING

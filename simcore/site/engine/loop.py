@@ -100,8 +100,9 @@ def _tick(setup: Setup, state: State, machine: Machine) -> None:
     rank_accounts(setup.tree, standings, settings)
     while at < machine.tally[0].allocations and (settings.fairshare_weight > 0 or settings.has_timed_limits):
         job = machine.allocations[at].job
-        charge(setup, state, job)
-        count_time_used(setup, state, job)
+        charge(setup, state, job, decay)
+        if settings.has_timed_limits:
+            count_time_used(setup, state, job)
         at += state.progress[job].held.nodes
     clock.last_tick, clock.next_tick = clock.now, clock.now + settings.period
     _rank(setup, state)

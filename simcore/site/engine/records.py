@@ -52,6 +52,7 @@ NODE = record(cpus="i4", threads="i4", mem="i8", gpus="i8", gpu_types="i8", weig
 # A request in one partition. Billing has a weight for each CPU, MB, node and GPU.
 SHAPE = record(
     mask="i4",  # the nodes that could take part of it
+    need="i4",  # the same for shapes that need the same of a node
     fewest="i4",  # of those, that could take all of it
     min_nodes="i4",
     max_nodes="i4",
@@ -151,6 +152,7 @@ PERIOD = record(begin="i8", end="i8")
 OUTAGE = record(time="i8", node="i4", change="i4", kills="?")
 PROMISE = record(begin="i8", end="i8", word="i8", bits="i8")
 CANDIDATE = record(node="i4", cpus="i4")
+OUTLOOK = record(need="i8", changes="i8", ended="i8", readied="i8")
 READIED = record(node="i4", ended="i4")
 RUN = record(first="i4", count="i4", cpus="i8", largest="i8", weight="i8")
 VERDICT = record(since="i8", last="i8", overdue="i8", seen="i8", priority="i8")  # the last, on becoming eligible
@@ -185,7 +187,7 @@ CLOCK = record(
     is_stuck="?",
 )
 # `allocations` are in use; `nodes` can take some of the job, with `cpus` between them; `picks` are chosen.
-TALLY = record(allocations="i8", nodes="i8", cpus="i8", picks="i8", ended="i8", readied="i8", by_preempting="?")
+TALLY = record(allocations="i8", nodes="i8", cpus="i8", picks="i8", changes="i8", by_preempting="?")
 REFUSAL = record(cycle="i8", limit="i8")
 
 
@@ -201,7 +203,8 @@ class Machine(NamedTuple):
     fitting: np.ndarray  # those of them that can take some of the job
     usable: np.ndarray  # by node, for those: how many CPUs
     future: np.ndarray  # `free`, as it would be
-    ready: np.ndarray  # the nodes that could take part of the job once the tally's `ended` allocations have
+    outlooks: np.ndarray  # a power of two of them, each with a row of the next three
+    ready: np.ndarray  # the nodes that could take part of the job once `ended` allocations have
     readied: np.ndarray  # those, in order
     soon: np.ndarray  # `free`, as it would then be on the others
     candidates: np.ndarray
@@ -249,7 +252,8 @@ class State(NamedTuple):
     withdrawn: np.ndarray  # scratch: nodes
     by_partition: np.ndarray  # scratch: whether it is closed, or how many promises it has
     tried: np.ndarray  # scratch, by quota
-    promises: np.ndarray
+    promises: np.ndarray  # by when they end
+    promised: np.ndarray  # scratch: nodes
     refusals: np.ndarray  # by shape: the shortest limit with which it cannot start in this cycle
     started: np.ndarray  # the jobs that this pass has started for the first time; in an audit, only in thought
     verdicts: np.ndarray  # in an audit, by job

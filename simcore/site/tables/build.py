@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from simcore.kernel.bits import as_words
-from simcore.kernel.jit import records
+from simcore.kernel.jit import NONE, records
 from simcore.site.engine import records as kinds
 from simcore.site.engine.records import NEVER, Machine, Setup, State
 from simcore.site.settings.description import Site
@@ -20,6 +20,7 @@ from simcore.slurmconf.values import hosts
 # The versions from which Slurm plans differently from 22.05.
 _ROUNDS_UP, _RELEVANT_ENDS, _FIRST_FIT = (24, 11), (24, 11), (25, 11)
 _RESETS = {"daily": "D", "weekly": "W-SUN", "monthly": "MS", "quarterly": "QS", "yearly": "YS"}
+_OUTLOOKS = 64
 _MOST_PROMISES = 2**22
 
 
@@ -128,6 +129,7 @@ def fresh_machine(setup: Setup, options: Options) -> Machine:
     count, everything = len(nodes), as_words(np.ones(len(nodes), bool))
     free = records(kinds.FREE, count, cpus=nodes["cpus"], mem=nodes["mem"], gpus=nodes["gpus"])
     widths = setup.shapes["max_nodes"][setup.options["shape"]].max()
+    slots = _OUTLOOKS if count <= _OUTLOOKS**2 * 4 else 4
     return Machine(
         tally=records(kinds.TALLY, 1),
         nodes=nodes,
@@ -140,9 +142,10 @@ def fresh_machine(setup: Setup, options: Options) -> Machine:
         fitting=np.zeros_like(everything),
         usable=np.zeros(count, np.int64),
         future=np.empty_like(free),
-        soon=np.empty_like(free),
-        ready=np.zeros_like(everything),
-        readied=np.empty(count, kinds.READIED),
+        outlooks=records(kinds.OUTLOOK, slots, need=NONE),
+        soon=np.empty((slots, count), kinds.FREE),
+        ready=np.zeros((slots, len(everything)), np.int64),
+        readied=np.empty((slots, count), kinds.READIED),
         candidates=np.empty(count, kinds.CANDIDATE),
         runs=np.empty(count, kinds.RUN),
         picks=np.empty(count, kinds.ALLOCATION),
@@ -186,6 +189,7 @@ def fresh_state(setup: Setup, jobs: Jobs, options: Options, parameters: Paramete
         by_partition=np.zeros(len(options.partitions), np.int64),
         tried=np.zeros_like(setup.quotas),
         promises=np.empty(min(promises, _MOST_PROMISES), kinds.PROMISE),
+        promised=np.zeros_like(up),
         refusals=records(kinds.REFUSAL, len(setup.shapes)),
         started=np.empty(count, np.int64),
         verdicts=records(kinds.VERDICT, count if conditions.patience else 0, since=NEVER, last=-NEVER, overdue=NEVER),

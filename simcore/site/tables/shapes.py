@@ -13,6 +13,18 @@ from simcore.site.settings.parameters import Parameters
 from simcore.slurmconf.conf import Conf
 from simcore.slurmconf.values import tres_weights
 
+_NEED = (
+    "mask",
+    "useful",
+    "exclusive",
+    "cpus_per_task",
+    "cpus_per_node",
+    "mem_per_node",
+    "mem_per_cpu",
+    "gpus_per_node",
+    "gpu_type",
+)
+
 
 class Shaped(NamedTuple):
     fields: dict[str, Any]  # of a `SHAPE`
@@ -30,6 +42,7 @@ class Shapes:
         self._masks = [members.tobytes() for members in hardware.partitions.values()]
         self._mask_numbers = {mask: number for number, mask in enumerate(self._masks)}
         self._numbers: dict[tuple[Request, str], int] = {}
+        self._needs: dict[tuple[object, ...], int] = {}
         self.listed: list[Shaped] = []
 
     def number(self, request: Request, partition: str) -> int:
@@ -113,6 +126,7 @@ class Shapes:
             "exclusive": exclusive,
             "names_nodes": bool(request.only_on),
         }
+        fields["need"] = self._needs.setdefault(tuple(fields[name] for name in _NEED), len(self._needs))
         asked: dict[str, float] = {
             "cpu": request.cpus,
             "mem": memory,
