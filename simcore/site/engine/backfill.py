@@ -12,7 +12,7 @@ from simcore.site.engine.placing import allow_nodes, is_too_new_to_reserve, note
 from simcore.site.engine.preemption import preempt
 from simcore.site.engine.promises import collides, find_promised, make_promise, next_release, pass_promises
 from simcore.site.engine.queue import is_live
-from simcore.site.engine.readiness import might_fit_by
+from simcore.site.engine.readiness import might_fit_by, take_outlook
 from simcore.site.engine.records import NEVER, Machine, Setup, State
 
 UNTESTED, TESTED, STARTED, PROMISED, FULL = 0, 1, 2, 3, 4  # what comes of an entry; the last ends the cycle
@@ -33,7 +33,7 @@ def _is_worth_a_try(setup: Setup, machine: Machine, option: Record, deadline: in
     shape = setup.shapes[option.shape]
     if not is_tested:
         return size(machine.allowed) >= shape.min_nodes
-    return option.preempts or might_fit_by(setup, machine, shape, deadline)
+    return option.preempts or might_fit_by(machine, shape, deadline)
 
 
 @routine
@@ -43,6 +43,7 @@ def _plan(setup: Setup, state: State, machine: Machine, at: int) -> int:
     option, resolution = setup.options[entry.option], settings.bf_resolution
     shape, may_reserve, outcome, earliest = setup.shapes[option.shape], _may_reserve(setup, state, entry), UNTESTED, now
     clear(state.promised)
+    take_outlook(setup, machine, shape)
     first = wide(0)
     while earliest <= now + settings.bf_window and (may_reserve or earliest == now):
         first, start = pass_promises(state, first, earliest), NEVER

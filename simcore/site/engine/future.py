@@ -5,7 +5,7 @@ import numpy as np
 from simcore.kernel.bits import has
 from simcore.kernel.jit import Record, routine, step, wide
 from simcore.site.engine.choice import choose_nodes
-from simcore.site.engine.fit import begin_future, enough, imagine_free, place_of, survey
+from simcore.site.engine.fit import begin_future, enough, imagine_free, survey
 from simcore.site.engine.readiness import ends_needed, might_fit_by
 from simcore.site.engine.records import NEVER, Machine, Setup
 
@@ -49,8 +49,22 @@ def _is_awaited(machine: Machine, spared: np.ndarray, at: int) -> bool:
 
 
 @step
-def _first_of_job(machine: Machine, at: int) -> int:
-    return place_of(machine, machine.allocations[at].due, machine.allocations[at].job) if at >= 0 else 0
+def _due_by(machine: Machine, time: int) -> int:
+    """How many allocations are."""
+    low, count = 0, machine.tally[0].allocations
+    while count > 1:
+        low += (count >> 1) * (machine.allocations[low + (count >> 1) - 1].due <= time)
+        count -= count >> 1
+    return low + (machine.allocations[low].due <= time)
+
+
+@step
+def _edge_of_job(machine: Machine, begin: int, direction: int) -> int:
+    """The place of the first or the last allocation of the job that has this one."""
+    at, job = wide(begin), machine.allocations[begin].job
+    while 0 <= at + direction < machine.tally[0].allocations and machine.allocations[at + direction].job == job:
+        at += direction
+    return at
 
 
 @step
@@ -63,12 +77,12 @@ def _after_batches(setup: Setup, machine: Machine, option: Record, needed: int, 
         return NEVER
     edge, window, imagined = allocations[first].due // _FIRST_WINDOW * _FIRST_WINDOW + _FIRST_WINDOW, _FIRST_WINDOW, 0
     while end < count:
-        reach = needed if settings.one_by_one else place_of(machine, edge + window + 1, 0)
-        last = _next_to_end(machine, preemptable, max(end, _first_of_job(machine, reach - 1)), 1)
+        reach = needed if settings.one_by_one else _due_by(machine, edge + window)
+        last = _next_to_end(machine, preemptable, max(end, _edge_of_job(machine, max(reach - 1, 0), -1)), 1)
         if last == count:
             end, last = count, _next_to_end(machine, preemptable, count - 1, -1)
         else:
-            end = place_of(machine, allocations[last].due, allocations[last].job + 1)
+            end = _edge_of_job(machine, last, 1) + 1
         if allocations[last].due > deadline and not settings.relevant_ends:
             return NEVER
         if end >= needed:
@@ -93,7 +107,7 @@ def earliest_start(setup: Setup, machine: Machine, option: Record, now: int, dea
     """The time, with the nodes left as the picks. `NEVER` if there is none, and perhaps if it is past the deadline."""
     tally, shape, first_fit = machine.tally[0], setup.shapes[option.shape], setup.settings[0].first_fit
     tally.by_preempting = False
-    if not (option.preempts or might_fit_by(setup, machine, shape, deadline)):
+    if not (option.preempts or might_fit_by(machine, shape, deadline)):
         return NEVER
     needed = 0 if option.preempts else ends_needed(machine, shape)
     if needed == 0:

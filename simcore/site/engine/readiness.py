@@ -4,24 +4,23 @@ Jobs that need the same of a node share an *outlook*, which holds until anything
 only as far ahead as is asked.
 """
 
-from simcore.kernel.bits import has, include, lowest, move, size_of_both
-from simcore.kernel.jit import Record, routine, step
+from simcore.kernel.bits import clear, has, include, lowest, move, size_of_both
+from simcore.kernel.jit import Record, step
 from simcore.site.engine.fit import give_back, usable_cpus
 from simcore.site.engine.records import Machine, Setup
 
 
 @step
-def _is_ready(machine: Machine, shape: Record, slot: int, node: int, ended: int) -> bool:
-    if usable_cpus(shape, machine.nodes[node], machine.soon[slot, node]) < shape.useful:
-        return False
-    outlook = machine.outlooks[slot]
-    include(machine.ready[slot], node)
-    machine.readied[slot, outlook.readied].node, machine.readied[slot, outlook.readied].ended = node, ended
-    outlook.readied += 1
-    return True
+def _note_if_ready(machine: Machine, shape: Record, slot: int, node: int, time: int) -> None:
+    if usable_cpus(shape, machine.nodes[node], machine.soon[slot, node]) >= shape.useful:
+        outlook = machine.outlooks[slot]
+        include(machine.ready[slot], node)
+        readied = machine.readied[slot, outlook.readied]
+        readied.node, readied.ended, readied.time = node, outlook.ended, time
+        outlook.readied += 1
 
 
-@routine
+@step
 def _begin(setup: Setup, machine: Machine, shape: Record, slot: int) -> None:
     outlook = machine.outlooks[slot]
     outlook.need, outlook.changes, outlook.ended, outlook.readied = shape.need, machine.tally[0].changes, 0, 0
@@ -32,33 +31,52 @@ def _begin(setup: Setup, machine: Machine, shape: Record, slot: int) -> None:
         while left:
             node = (word << 6) + lowest(left)
             left ^= 1 << (node & 63)
-            _is_ready(machine, shape, slot, node, 0)
+            _note_if_ready(machine, shape, slot, node, 0)
 
 
 @step
-def might_fit_by(setup: Setup, machine: Machine, shape: Record, deadline: int) -> bool:
-    """On the allowed nodes. It may also say so of a job that fits only later."""
-    slot, tally = shape.need & (len(machine.outlooks) - 1), machine.tally[0]
-    outlook = machine.outlooks[slot]
+def _slot(machine: Machine, shape: Record) -> int:
+    return shape.need & (len(machine.outlooks) - 1)
+
+
+@step
+def take_outlook(setup: Setup, machine: Machine, shape: Record) -> None:
+    """Before a job's first try."""
+    outlook, tally = machine.outlooks[_slot(machine, shape)], machine.tally[0]
     if outlook.need != shape.need or outlook.changes != tally.changes:
-        _begin(setup, machine, shape, slot)
-    at, found = outlook.ended, size_of_both(machine.ready[slot], machine.allowed)
-    while found < shape.fewest and at < tally.allocations and machine.allocations[at].due <= deadline:
-        allocation = machine.allocations[at]
-        at += 1
-        if not has(machine.ready[slot], allocation.node):
-            give_back(machine.soon[slot, allocation.node], allocation)
-            if _is_ready(machine, shape, slot, allocation.node, at):
-                found += has(machine.allowed, allocation.node)
-    outlook.ended = at
-    return found >= shape.fewest
+        _begin(setup, machine, shape, _slot(machine, shape))
+    clear(machine.ready_by)
+    tally.taken = 0
+
+
+@step
+def might_fit_by(machine: Machine, shape: Record, deadline: int) -> bool:
+    """On the allowed nodes."""
+    slot, tally = _slot(machine, shape), machine.tally[0]
+    outlook, found = machine.outlooks[slot], size_of_both(machine.ready_by, machine.allowed)
+    while found < shape.fewest:
+        while tally.taken == outlook.readied:
+            if outlook.ended == tally.allocations or machine.allocations[outlook.ended].due > deadline:
+                return False
+            allocation = machine.allocations[outlook.ended]
+            outlook.ended += 1
+            if not has(machine.ready[slot], allocation.node):
+                give_back(machine.soon[slot, allocation.node], allocation)
+                _note_if_ready(machine, shape, slot, allocation.node, allocation.due)
+        readied = machine.readied[slot, tally.taken]
+        if readied.time > deadline:
+            return False
+        include(machine.ready_by, readied.node)
+        tally.taken, found = tally.taken + 1, found + has(machine.allowed, readied.node)
+    return True
 
 
 @step
 def ends_needed(machine: Machine, shape: Record) -> int:
     """For a job that `might_fit_by` some time."""
-    readied, at, found = machine.readied[shape.need & (len(machine.outlooks) - 1)], 0, 0
-    while found < shape.fewest:
-        found += has(machine.allowed, readied[at].node)
-        at += 1
-    return readied[at - 1].ended
+    readied, at = machine.readied[_slot(machine, shape)], machine.tally[0].taken
+    spare = size_of_both(machine.ready_by, machine.allowed) - shape.fewest
+    while spare >= 0:
+        at -= 1
+        spare -= has(machine.allowed, readied[at].node)
+    return readied[at].ended

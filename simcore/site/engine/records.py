@@ -142,7 +142,8 @@ ENTRY = record(key="i8", order="i4", option="i4", unit="i4", stamp="i4")
 EDGE = record(unit="i4", at_start="?")
 EVENT = record(time="i8", job="i8")
 FREE = record(cpus="i8", mem="i8", gpus="i8")
-ALLOCATION = record(due="i8", job="i4", node="i4", cpus="i4", preempt_class="i4", mem="i8", gpus="i8")
+# Numba need not check an unsigned index for counting from the end.
+ALLOCATION = record(due="i8", job="i4", node="u4", cpus="i4", preempt_class="u4", mem="i8", gpus="i8")
 # `follows` is whose fair-share it has: its own, or an ancestor's.
 ASSOCIATION = record(
     parent="i4", first_child="i4", children="i4", follows="i4", shares="f8", of_level="f8", initial="f8", is_user="?"
@@ -150,10 +151,10 @@ ASSOCIATION = record(
 STANDING = record(usage="f8", level="f8", factor="f8", effective="f8", portion="f8", child="i4", stacked="i4", tied="?")
 PERIOD = record(begin="i8", end="i8")
 OUTAGE = record(time="i8", node="i4", change="i4", kills="?")
-PROMISE = record(begin="i8", end="i8", word="i8", bits="i8")
-CANDIDATE = record(node="i4", cpus="i4")
+PROMISE = record(begin="i8", end="i8", word="u4", bits="i8")
+CANDIDATE = record(node="u4", cpus="i4")
 OUTLOOK = record(need="i8", changes="i8", ended="i8", readied="i8")
-READIED = record(node="i4", ended="i4")
+READIED = record(node="u4", ended="i4", time="i8")
 RUN = record(first="i4", count="i4", cpus="i8", largest="i8", weight="i8")
 VERDICT = record(since="i8", last="i8", overdue="i8", seen="i8", priority="i8")  # the last, on becoming eligible
 CLOCK = record(
@@ -187,7 +188,7 @@ CLOCK = record(
     is_stuck="?",
 )
 # `allocations` are in use; `nodes` can take some of the job, with `cpus` between them; `picks` are chosen.
-TALLY = record(allocations="i8", nodes="i8", cpus="i8", picks="i8", changes="i8", by_preempting="?")
+TALLY = record(allocations="i8", nodes="i8", cpus="i8", picks="i8", changes="i8", taken="i8", by_preempting="?")
 REFUSAL = record(cycle="i8", limit="i8")
 
 
@@ -207,6 +208,7 @@ class Machine(NamedTuple):
     ready: np.ndarray  # the nodes that could take part of the job once `ended` allocations have
     readied: np.ndarray  # those, in order
     soon: np.ndarray  # `free`, as it would then be on the others
+    ready_by: np.ndarray  # the first `taken` of a row of `readied`
     candidates: np.ndarray
     runs: np.ndarray
     picks: np.ndarray

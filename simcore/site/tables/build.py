@@ -146,6 +146,7 @@ def fresh_machine(setup: Setup, options: Options) -> Machine:
         soon=np.empty((slots, count), kinds.FREE),
         ready=np.zeros((slots, len(everything)), np.int64),
         readied=np.empty((slots, count), kinds.READIED),
+        ready_by=np.zeros_like(everything),
         candidates=np.empty(count, kinds.CANDIDATE),
         runs=np.empty(count, kinds.RUN),
         picks=np.empty(count, kinds.ALLOCATION),
