@@ -135,7 +135,7 @@ def callables():
                         yield f"{name}.{member}", method
 
 
-@pytest.mark.parametrize(("name", "function"), callables(), ids=dict(callables()))
+@pytest.mark.parametrize(("name", "function"), list(callables()), ids=dict(callables()))
 def test_a_docstring_gives_the_parameters_and_an_example_that_runs(name, function, tmp_path, monkeypatch, registries):
     text = inspect.getdoc(function)
     assert re.findall(r"^    (\w+): ", text, re.MULTILINE) == [argument.lstrip("*") for argument in arguments(function)]

@@ -64,7 +64,7 @@ def _ceilings(runs: pd.DataFrame, waited: pd.DataFrame, scope: _Scope, patience:
         most = in_use.max()
         held = asking.index[(in_use[when] > 0) & (in_use[when] + asking[column] > most)]
         if len(held) >= max(_FEWEST, _MOST_OF_THEM * len(asking)):
-            text = f"exactly {most:,} of {scope.subject} were always running, the most that ever were"
+            text = f"exactly {most:,} of {scope.subject} always ran, the most that ever did"
             yield Cause(
                 text
                 if column == "jobs"

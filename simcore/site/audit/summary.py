@@ -8,6 +8,7 @@ import pandas as pd
 
 from simcore.inputs.errors import InputError
 from simcore.site.audit.causes import likely_causes
+from simcore.site.audit.reasons import lacking_limits
 from simcore.site.audit.shadow import Shadow
 from simcore.site.engine.records import NEVER
 from simcore.site.reading.folder import jobs_counted, some
@@ -17,7 +18,9 @@ from simcore.workload.table import Workload
 
 _GROUPS = ("partition", "qos", "account")
 _WAITED, _EARLY = "waited while they fitted", "started while the model would have kept them waiting"
-_PLAIN_REASONS = ("", "None", "Priority", "Resources", "Dependency", "BeginTime", "Prolog")
+_PLAIN_REASONS = ("", "None", "Priority", "Resources", "Dependency", "BeginTime", "Prolog", "JobArrayTaskLimit")
+_HELD = "met a limit, by Slurm's account"
+_KINDS = {_WAITED: "waited", _HELD: "held", _EARLY: "started early"}
 _BEHIND = "a job that Slurm held back had their place in the model's plan"
 
 
@@ -36,7 +39,9 @@ def audit(workload: Workload, progress: Callable[[int, int], None]) -> dict[str,
     early = runs[judged & ~runs["is_wanted"] & runs["overdue"].isna()]
     explained = judged & runs["is_wanted"] & runs["overdue"].isna()
     causes = likely_causes(site, runs, shadow.patience)[waited.index]
+    lacking = lacking_limits(site.configuration, runs[judged & ~runs.index.isin(causes.index[causes != ""])])
     findings = [
+        *_findings(runs.assign(cause=lacking).loc[lacking.index[lacking != ""]], _HELD),
         *_findings(waited.assign(cause=causes), _WAITED),
         *_findings(early.assign(cause=_displaced(early, waited)), _EARLY),
     ]
@@ -46,13 +51,18 @@ def audit(workload: Workload, progress: Callable[[int, int], None]) -> dict[str,
         "explained": int(explained.sum()),
         "share": float(explained.sum() / max(judged.sum(), 1)),
         "patience": shadow.patience,
-        "findings": sorted(findings, key=lambda finding: (finding["cause"] in (None, _BEHIND), -finding["jobs"])),
+        "findings": sorted(findings, key=_importance),
         "by": {column: _shares(explained[judged], runs.loc[judged, column]) for column in _GROUPS},
         "priorities": {
             "compared": sum(map(len, compared)),
             "equal": sum(int((table["model"] == table["priority"]).sum()) for table in compared),
         },
     }
+
+
+def _importance(finding: dict[str, Any]) -> tuple[bool, int, int]:
+    """Jobs that start early are mostly the effect of others that waited."""
+    return finding["cause"] in (None, _BEHIND), list(_KINDS.values()).index(finding["kind"]), -finding["jobs"]
 
 
 def _last_moment(workload: Workload) -> int:
@@ -77,11 +87,11 @@ def _findings(runs: pd.DataFrame, what: str) -> Iterator[dict[str, Any]]:
         owners = f"QOS {some(counts['qos'].index, 3) or 'none'}; {accounts}"
         text = f"{jobs_counted(len(group))} in {partition} ({owners}) {happened}" + (f", and {cause}" if cause else "")
         reasons = group["reason"].astype("str").loc[lambda said: ~said.isin(_PLAIN_REASONS)].value_counts()
-        if what == _WAITED and len(reasons):
+        if what != _EARLY and len(reasons):
             text += f"; Slurm's last reason was {reasons.index[0]} for {reasons.iloc[0]:,}"
         yield {
             "text": text,
-            "kind": "waited" if what == _WAITED else "started early",
+            "kind": _KINDS[what],
             "cause": cause or None,
             "jobs": len(group),
             "partition": partition,

@@ -41,8 +41,9 @@ def test_jobs_splits_and_shakes_agree(tmp_path):
 
 
 def test_a_conf_is_read_as_a_change_to_the_site(tmp_path):
+    (tmp_path / "slurm.conf").write_bytes(gzip.decompress((SITE / "slurm.conf.gz").read_bytes()))
     (tmp_path / "new.conf").write_text("PriorityWeightFairshare=0\n")
-    policies = ("current", SITE / "slurm.conf", tmp_path / "new.conf", "{PriorityWeightFairshare: 0}")
+    policies = ("current", tmp_path / "slurm.conf", tmp_path / "new.conf", "{PriorityWeightFairshare: 0}")
     results = as_json("simulate", SITE, "--shakes", 0, *(f"--policy={policy}" for policy in policies))
     current, own, conf, inline = (result["metrics"] for result in results)
     assert current == own != conf == inline
@@ -63,18 +64,23 @@ def test_mistakes_are_named(arguments, message):
     assert (result.code, message in result.err) == (2, True), result.err
 
 
-def test_the_audit_points_at_the_jobs_that_a_deleted_limit_held(tmp_path):
-    site = shutil.copytree(SITE, tmp_path / "site")
-    (path,) = site.glob("sacctmgr-qos.psv*")
-    text = gzip.decompress(path.read_bytes()).decode() if path.suffix == ".gz" else path.read_text()
-    path.unlink()
-    assert "|cpu=64|4|" in text
-    (site / "sacctmgr-qos.psv").write_text(text.replace("|cpu=64|4|", "|cpu=64||"))
-    whole, found = as_json("audit", SITE), as_json("audit", site)
-    assert whole["share"] > 0.99 > 0.95 > found["share"]
+@pytest.mark.parametrize(
+    ("limit", "kind", "text", "reason"),
+    [
+        ("GrpJobs", "waited", "exactly 3 of the jobs of the account eng always ran", "AssocGrpJobsLimit"),
+        ("GrpTRESRunMins", "held", "no file gives a GrpTRESRunMins", "AssocGrpCPURunMinutesLimit"),
+    ],
+)
+def test_the_audit_points_at_the_jobs_that_a_deleted_limit_held(limit, kind, text, reason, tmp_path):
+    site = shutil.copytree(RECORDINGS / "tree-1", tmp_path / "site")
+    assert as_json("audit", site)["findings"] == []
+    path = site / "sacctmgr-assoc.psv.gz"
+    pd.read_csv(path, sep="|", dtype=str).assign(**{limit: ""}).to_csv(path, sep="|", index=False)
+    found = as_json("audit", site)
     first = found["findings"][0]
-    assert (first["kind"], first["partition"]) == ("waited", "batch")
-    assert "exactly 4 of their user's jobs in the partition batch" in first["text"]
+    assert (found["share"] < 0.95, first["kind"], text in first["text"]) == (True, kind, True)
+    reasons = pd.read_csv(site / "sacct.psv.gz", sep="|", dtype=str).set_index("JobID")["Reason"]
+    assert set(reasons[first["job_ids"]]) == {reason}
     assert first["text"] in schedfront("audit", site).out
 
 
