@@ -42,7 +42,8 @@ def job_tables(table: pd.DataFrame, reservations: list[Reservation]) -> JobTable
     begin = jobs["submit"] + table["hold"].to_numpy(np.int64)
     jobs["reservation"] = _reservations(table["reservation"], begin, reservations)
     begin = np.maximum(
-        begin, np.array([*(one.begin for one in reservations), 0])[jobs["reservation"]] * table["start"].isna()
+        begin,
+        np.array([*(one.begin for one in reservations), 0])[jobs["reservation"]] * table["start"].isna().to_numpy(),
     )
     leads = np.r_[np.arange(count), tasks.first()].astype(int)
     sizes = np.r_[np.ones(count, int), tasks.size()]
