@@ -14,6 +14,7 @@ from simcore.site.engine.records import DONE, NEVER
 from simcore.site.reading.calendar import moment
 from simcore.site.reading.folder import jobs_counted
 from simcore.site.reading.jobs import SCORED
+from simcore.site.settings.checks import check_policy
 from simcore.site.settings.description import Site
 from simcore.site.settings.parameters import Parameters, parameters_of
 from simcore.site.settings.policy import SiteCluster, SitePolicy, applied
@@ -21,7 +22,6 @@ from simcore.site.tables.build import Conditions, Jobs, build_setup, fresh_machi
 from simcore.site.tables.jobs import job_tables
 from simcore.site.tables.options import NO_NODES, Options, kinds_of
 from simcore.site.tables.priority import steady_priority
-from simcore.site.tables.tree import build_tree
 from simcore.workload.table import Workload
 
 # A change to no other key than these leaves the shapes and limits of jobs as they are.
@@ -30,7 +30,7 @@ _KEPT = 4
 
 
 def first_tick(site: Site) -> int:
-    """Priorities are worked out when slurmctld starts, and every period after."""
+    """Priorities are worked out when slurmctld starts, and every period after. Only scontrol says when that was."""
     return moment(site.configuration.conf.settings.get("boot_time"), 0)
 
 
@@ -78,14 +78,6 @@ class SiteSimulator:
         if (found := prepared.get(key)) is None:
             configuration = applied(policy, self._site.configuration)
             options = Options(self._kinds, self._site.requests, configuration, self._parameters(policy))
-            for name, keys in configuration.conf.partitions.items():
-                if name in policy.changes.get("PartitionName", ()) and (
-                    strangers := options.hardware.strangers(keys.get("nodes"))
-                ):
-                    raise InputError(
-                        f"the partition {name} lists {strangers[0]}, which is not a node; add it under NodeName"
-                    )
-            build_tree(configuration.associations, {})
             found = options, self._usable(options)
             self._prepared = dict(list(prepared.items())[-_KEPT:]) | {key: found}  # replaced whole, for other threads
         return found
@@ -109,6 +101,7 @@ class SiteSimulator:
 
     def check(self, policy: Any) -> None:
         if policy.changes or policy.whole:
+            check_policy(policy, self._site)
             steady_priority(self._options(policy)[0], self._parameters(policy))
 
     def signature(self, policy: Any) -> Hashable:
@@ -116,7 +109,8 @@ class SiteSimulator:
 
     def replay(self, policy: Any, playouts: bool, max_events: int) -> Replay:
         (options, usable), parameters = self._options(policy), self._parameters(policy)
-        conditions = Conditions(self._cluster.epilog_s, max_events, first_tick(self._site))
+        # Not `first_tick`, so that slurm.conf gives the same replay as scontrol.
+        conditions = Conditions(self._cluster.epilog_s, max_events, self._site.opens)
         setup = build_setup(self._site, self._jobs, options, usable, parameters, conditions)
         state = fresh_state(setup, self._jobs, options, parameters, conditions)
         advance(setup, state, fresh_machine(setup, options), NEVER)

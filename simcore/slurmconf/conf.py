@@ -4,11 +4,13 @@ import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 
-from simcore.inputs.errors import InputError
+from simcore.inputs import limits
+from simcore.inputs.errors import InputError, shown
 from simcore.slurmconf.syntax import conf_lines
-from simcore.slurmconf.values import hosts, written
+from simcore.slurmconf.values import fault, hosts, written
 
 Keys = dict[str, str]
+Included = Callable[[str, str], dict[str, str]]
 
 _DEEPEST_INCLUDE = 10
 _OTHER_LINES = ("downnodes", "frontendname", "switchname", "blockname")
@@ -28,8 +30,8 @@ class Conf:
     node_sets: dict[str, Keys] = field(default_factory=dict)
 
 
-def read_conf(text: str, name: str, included: Callable[[str, str], str | None]) -> Conf:
-    """`included` gives the text of the file that an `Include` names at some place, or None to go on without it."""
+def read_conf(text: str, name: str, included: Included) -> Conf:
+    """`included` gives, by name, the texts of the files that an `Include` names at some place."""
     conf, defaults = Conf(), dict[str, Keys](nodename={}, partitionname={})
     for keys in _lines(text, name, included, 0):
         kind, label = next(iter(keys.items()))
@@ -38,6 +40,8 @@ def read_conf(text: str, name: str, included: Callable[[str, str], str | None]) 
             defaults[kind] |= own
         elif kind == "nodename":
             conf.nodes.update(dict.fromkeys(hosts(label), defaults[kind] | own))
+            if len(conf.nodes) > limits.SITE_NODES:
+                raise fault(label, f"brings the nodes to more than {limits.SITE_NODES:,}, the limit")
         elif kind == "partitionname":
             conf.partitions[str(label)] = defaults[kind] | own
         elif kind == "nodeset":
@@ -47,22 +51,27 @@ def read_conf(text: str, name: str, included: Callable[[str, str], str | None]) 
     return conf
 
 
-def _lines(text: str, name: str, included: Callable[[str, str], str | None], depth: int) -> Iterator[Keys]:
+def _lines(text: str, name: str, included: Included, depth: int) -> Iterator[Keys]:
     for line in conf_lines(text):
         place = f"{name}, line {line.number}"
         if line.included is not None:
             if depth == _DEEPEST_INCLUDE:
                 raise InputError(f"{place}: files include each other without end; remove this Include")
-            inner = included(line.included, place) or ""
-            yield from _lines(inner, line.included.rpartition("/")[2], included, depth + 1)
+            for inner, content in included(line.included, place).items():
+                yield from _lines(content, inner, included, depth + 1)
+        elif line.leftover:
+            raise InputError(f"{place}: {shown(line.leftover)} is not Key=Value; complete or remove it")
         elif line.pairs:
             yield as_keys(line.pairs, place)
-        elif line.text.strip():
-            raise InputError(f"{place}: is not Key=Value; complete or remove it")
 
 
 def as_keys(pairs: list[tuple[str, str]], place: str) -> Keys:
     return {_SYNONYMS.get(key.lower(), key.lower()): written(value, f"{place}, {key}") for key, value in pairs}
+
+
+def place_of(keys: Keys) -> str:
+    """Where the last of some keys was written."""
+    return re.split(r"[,.] ?(?=\w+$)", getattr(next(reversed(keys.values()), ""), "place", ""))[0]
 
 
 def shown_settings(text: str, name: str) -> Keys:

@@ -101,6 +101,16 @@ def scheduling_options(line: str) -> dict[str, str]:
     return options
 
 
+def component(line: str, number: int) -> str:
+    """The line as if it submitted only that part of a heterogeneous job, counting from 0.
+
+    >>> component("sbatch -N1 : -N4 --mem=8G job.sh", 1)
+    'sbatch -N4 --mem=8G job.sh'
+    """
+    program, _, arguments = line.strip().partition(" ")
+    return " ".join([program, *arguments.split(" : ")[number : number + 1]])
+
+
 def _short_options(word: str, following: Iterator[str], grammar: _Grammar) -> Iterator[tuple[str, str]]:
     """Letters may be run together, as in `-Hs`; the first that takes a value takes the rest, or else the next word."""
     for position, letter in enumerate(word[1:], 2):

@@ -23,6 +23,11 @@ class Line(NamedTuple):
         return [(key, value.strip('"')) for key, value in _PAIR.findall(self.text)]
 
     @property
+    def leftover(self) -> str:
+        """Whatever is in no pair."""
+        return _PAIR.sub("", self.text).strip()
+
+    @property
     def included(self) -> str | None:
         """The file that an `Include` names."""
         return match[1].strip() if (match := _INCLUDE.match(self.text)) else None
@@ -35,6 +40,8 @@ def conf_lines(text: str) -> Iterator[Line]:
         pending = line[:-1] if line.endswith("\\") else ""
         if not pending:
             yield Line(number, line)
+    if pending:
+        yield Line(number, pending)
 
 
 def comma_list(value: str) -> list[str]:

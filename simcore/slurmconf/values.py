@@ -2,6 +2,7 @@
 
 import math
 import re
+from collections.abc import Iterable
 from itertools import product
 
 from simcore.inputs import limits
@@ -10,7 +11,7 @@ from simcore.slurmconf.syntax import comma_list, slurm_minutes
 
 _UNSET = frozenset(("", "(null)", "none", "n/a", "none assigned"))
 _ENDLESS = frozenset(("unlimited", "infinite", "-1"))
-_AMOUNT = re.compile(r"([0-9]{1,15}(?:\.[0-9]*)?|\.[0-9]+)([KMGTP]?)B?", re.IGNORECASE)
+_AMOUNT = re.compile(r"([0-9]{1,20}(?:\.[0-9]*)?|\.[0-9]+)([KMGTP]?)B?", re.IGNORECASE)
 _HOST = re.compile(r"(?:[^,\[\]\s]|\[[0-9,-]+\])+")
 _RANGE = re.compile(r"([0-9]{1,9})(?:-([0-9]{1,9}))?")
 
@@ -109,6 +110,21 @@ def hosts(value: str | None) -> list[str]:
             raise fault(value, f"names more than {limits.SITE_NODES:,} nodes, the limit")
         found += map("".join, product(*parts))
     return found
+
+
+def host_list(nodes: Iterable[str]) -> str:
+    """The reverse of `hosts`."""
+    runs: dict[str, list[list[str]]] = {}
+    plain = []
+    for node in nodes:
+        if (match := re.fullmatch(r"(.*?)([0-9]{1,9})", node)) is None:
+            plain.append(node)
+        elif (own := runs.setdefault(match[1], [])) and str(int(own[-1][1]) + 1).zfill(len(own[-1][0])) == match[2]:
+            own[-1][1] = match[2]
+        else:
+            own.append([match[2], match[2]])
+    ranges = {prefix: ",".join("-".join(dict.fromkeys(run)) for run in own) for prefix, own in runs.items()}
+    return ",".join([*(prefix + (text if text.isdigit() else f"[{text}]") for prefix, text in ranges.items()), *plain])
 
 
 def _numbers(ranges: str, value: str) -> list[str]:

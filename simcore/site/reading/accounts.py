@@ -4,15 +4,17 @@ import pandas as pd
 
 from simcore.site.reading.folder import Folder, jobs_counted, some
 from simcore.site.settings.description import ROOT, Association, parent_of
-from simcore.slurmconf.conf import Keys
-from simcore.slurmconf.values import fault, tres
+from simcore.slurmconf.conf import Keys, place_of
+from simcore.slurmconf.values import fault, is_set, names, tres
 
 _ASSOC, _TREE, _QOS, SSHARE = "sacctmgr-assoc.psv", "sacctmgr-assoc-tree.psv", "sacctmgr-qos.psv", "sshare.psv"
 _INHERITED = ("maxjobs", "maxtres", "maxwall", "priority")
 
 
-def read_qos(folder: Folder, runs: pd.DataFrame, partitions: dict[str, Keys]) -> dict[str, Keys]:
-    rows = folder.table(_QOS, "Name", "Priority")
+def read_qos(
+    folder: Folder, runs: pd.DataFrame, partitions: dict[str, Keys], associations: dict[Association, Keys]
+) -> dict[str, Keys]:
+    rows = folder.table(_QOS, "Name", "Priority") or None
     qos = {str(row["name"]): row for row in rows or ()}
     if rows is None:
         folder.missing(_QOS, "no QOS has a priority, a limit or the right to preempt")
@@ -24,8 +26,12 @@ def read_qos(folder: Folder, runs: pd.DataFrame, partitions: dict[str, Keys]) ->
                     f"{_QOS} lacks {name}, the QOS of {jobs_counted(count)}; it is given no priority and no limit"
                 )
     for name, keys in partitions.items():
-        if rows is not None and keys.get("qos", "N/A") not in (*qos, "N/A"):
+        if rows is not None and is_set(keys.get("qos")) and keys["qos"] not in qos:
             folder.note(f"{_QOS} lacks {keys['qos']}, the QOS of the partition {name}; it is given no limit")
+    if rows is not None and (
+        lacking := {name.lstrip("+-") for keys in associations.values() for name in names(keys.get("qos"))} - set(qos)
+    ):
+        folder.note(f"{_QOS} lacks {some(sorted(lacking))}, which accounts may use, so it may be cut short")
     return qos
 
 
@@ -36,13 +42,20 @@ def _association(row: Keys) -> Association:
 def read_sshare(folder: Folder) -> dict[Association, Keys] | None:
     """An account's parent is shown by its indent."""
     rows, found, above = folder.table(SSHARE, "Account", "User"), {}, list[str]()
-    for row in rows or ():
+    for row in _with_accounts(folder, rows or []):
         depth, one = len(row["account"]) - len(row["account"].lstrip()), _association(row)
         found[one] = row | {"share": row.get("rawshares", "")}
         if not one.user:
             above[depth:] = [one.account]
             found[one] |= {"parent": above[-2]} if len(above) > 1 else {}
-    return None if rows is None else found
+    return found or None
+
+
+def _with_accounts(folder: Folder, rows: list[Keys]) -> list[Keys]:
+    for row in rows:
+        if not row["account"]:
+            folder.note(f"{place_of(row)}: has no account, and is left out")
+    return [row for row in rows if row["account"]]
 
 
 def read_associations(
@@ -63,18 +76,18 @@ def read_associations(
             _TREE, f"accounts are nested as in {SSHARE}" if sshare else "every account is directly under root"
         )
     found = _merged(folder, listed, tree, sshare)
+    shown = {one[:2] for one in sshare or found}
+    if lacking := dict.fromkeys(one.user for one in found if one.user and one[:2] not in shown):
+        folder.note(f"{SSHARE} lacks {some(lacking)}, so it may be cut short; their earlier usage is not known")
     _add_those_of_jobs(folder, found, runs)
-    _root(folder, found)
+    _root(folder, found, has_tree=bool(tree or sshare))
     _leave_inheritance_unsaid(found)
     return found
 
 
 def _rows(folder: Folder, name: str, cluster: str | None) -> dict[Association, Keys] | None:
-    rows = folder.table(name, "Account", "User")
-    if rows is None:
-        return None
-    ours = [row for row in rows if row.get("cluster") == cluster]
-    return {_association(row): row for row in ours or rows}
+    rows = _with_accounts(folder, folder.of_cluster(folder.table(name, "Account", "User") or [], name, cluster))
+    return {_association(row): row for row in rows} or None
 
 
 def _merged(
@@ -101,7 +114,7 @@ def _merged(
                 found[one]["parent"] = keys["parent"]
     for one, keys in (tree or {}).items():
         own = found.get(one, keys)
-        if own.get("share") != keys.get("share") or tres(own.get("grptres")) != tres(
+        if own.get("share") != keys.get("share", own.get("share")) or tres(own.get("grptres")) != tres(
             keys.get("grptres", own.get("grptres"))
         ):
             folder.note(f"{_ASSOC} and {_TREE} differ on {one.user or one.account}; the first is used")
@@ -129,10 +142,9 @@ def _add_those_of_jobs(folder: Folder, found: dict[Association, Keys], runs: pd.
         )
 
 
-def _root(folder: Folder, found: dict[Association, Keys]) -> None:
+def _root(folder: Folder, found: dict[Association, Keys], *, has_tree: bool) -> None:
     """Hang every account from the root."""
     found.setdefault(Association(ROOT), {}).pop("parent", None)
-    has_tree = any(keys.get("parent") for keys in found.values())
     for one, keys in list(found.items()):
         for account in (one.account, keys.get("parent")):
             if account and Association(account) not in found:

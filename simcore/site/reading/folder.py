@@ -2,13 +2,16 @@
 
 import hashlib
 from collections.abc import Iterable
-from pathlib import Path
+from fnmatch import fnmatch
+from pathlib import Path, PurePosixPath
 
 from simcore.inputs.errors import InputError, naming
 from simcore.inputs.files import read_bytes
 from simcore.site.settings.keys import SYNONYMS
 from simcore.slurmconf.conf import Keys
 from simcore.slurmconf.values import written
+
+_NEVER_INCLUDED = {f"{name}.conf" for name in ("slurm", "slurmdbd", "gres", "cgroup", "topology", "plugstack")}
 
 
 class Folder:
@@ -22,9 +25,12 @@ class Folder:
 
     def content(self, name: str) -> bytes | None:
         """None if the file is absent or holds nothing."""
-        path = next((path for path in (self.path / name, self.path / f"{name}.gz") if path.is_file()), None)
-        if path is None:
+        paths = [path for path in (self.path / name, self.path / f"{name}.gz") if path.is_file()]
+        if not paths:
             return None
+        if len(paths) > 1:
+            self.note(f"there are both {name} and {name}.gz; the first is used")
+        path = paths[0]
         with naming(path.name):
             content = read_bytes(path).removeprefix(b"\xef\xbb\xbf")
         if b"\0" in content[:1000]:
@@ -32,24 +38,34 @@ class Folder:
         if b"\r" in content:
             content = content.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
         self._hashes[name] = hashlib.sha256(content).hexdigest()
-        return content if content and not content.isspace() else None
+        if not content or content.isspace():
+            return None
+        if content[content.rfind(b"\n") + 1 :].strip():
+            last = content.count(b"\n") + 1
+            self.note(f"{name}, line {last}, ends with no line break, so the file may be cut short")
+        return content
 
     def text(self, name: str) -> str | None:
         content = self.content(name)
         return None if content is None else content.decode("utf-8", "replace")
 
-    def output(self, name: str) -> str | None:
-        """The text that scontrol printed, without a last line that was cut short."""
-        text = self.text(name)
-        if text is None or text.endswith("\n"):
-            return text
-        self.note(
-            f"{name} stops in the middle of line {text.count(chr(10)) + 1}, which is left out; it may be cut short"
-        )
-        return text[: text.rfind("\n") + 1]
+    def included(self, path: str) -> dict[str, str]:
+        """By name, the texts of what an `Include` names, which lies here or in a folder named like its own."""
+        whole = PurePosixPath(path.strip('"'))
+        pattern = whole.name.replace("%c", "*")
+        for within in (whole.parent.name, ""):
+            if within != ".." and (self.path / within).is_dir():
+                present = {one.name.removesuffix(".gz") for one in (self.path / within).iterdir() if one.is_file()}
+                others = present - _NEVER_INCLUDED if "*" in pattern else present
+                if found := [str(PurePosixPath(within, name)) for name in sorted(others) if fnmatch(name, pattern)]:
+                    return {name: self.text(name) or "" for name in found}
+        return {}
 
     def table(self, name: str, *needed: str) -> list[Keys] | None:
-        """The rows of `--parsable2` output, by lower-case heading. Only the last field may hold a `|`."""
+        """The rows of `--parsable2` output, by lower-case heading. Only the last field may hold a `|`.
+
+        An account keeps its indent.
+        """
         lines = [(number, line) for number, line in enumerate((self.text(name) or "").split("\n"), 1) if line.strip()]
         if not lines:
             return None
@@ -71,10 +87,19 @@ class Folder:
                 place = f"{name}, line {number}"
                 rows.append(
                     {
-                        key: written(cell.rstrip(), f"{place}, {heading}")
+                        key: written(cell.rstrip() if key == "account" else cell.strip(), f"{place}, {heading}")
                         for key, heading, cell in zip(keys, headings, cells)
                     }
                 )
+        return rows
+
+    def of_cluster(self, rows: list[Keys], name: str, cluster: str | None) -> list[Keys]:
+        """One database may serve several clusters."""
+        clusters = sorted({row["cluster"] for row in rows if row.get("cluster")})
+        if ours := [row for row in rows if row.get("cluster", "").lower() == (cluster or "").lower()]:
+            return ours
+        if clusters and (cluster or len(clusters) > 1):
+            self.note(f"{name} is of the cluster {some(clusters)}, and is taken to be of {cluster or 'this one'}")
         return rows
 
     def missing(self, name: str, assumed: str) -> None:
@@ -93,4 +118,4 @@ def some(names: Iterable[object], most: int = 5) -> str:
 
 
 def jobs_counted(count: int) -> str:
-    return f"{count:,} job{'s' * (count != 1)}"
+    return f"{count:,} job{'' if count == 1 else 's'}"

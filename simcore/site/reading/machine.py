@@ -1,15 +1,15 @@
 """The configuration in force: what scontrol showed, with slurm.conf for whatever that lacks."""
 
 import re
-from pathlib import PurePosixPath
 
+from simcore.inputs import limits
 from simcore.inputs.errors import InputError
 from simcore.site.reading.folder import Folder, some
 from simcore.site.settings.hardware import Hardware, gpus_in, node_of
 from simcore.site.settings.parameters import parameters_of
-from simcore.slurmconf.conf import Conf, Keys, read_conf, shown_records, shown_settings
+from simcore.slurmconf.conf import Conf, Keys, as_keys, place_of, read_conf, shown_records, shown_settings
 from simcore.slurmconf.syntax import conf_lines
-from simcore.slurmconf.values import hosts, is_set, written
+from simcore.slurmconf.values import hosts, is_set, names, seconds, tres_weights, whole, written
 
 CHECKED_VERSION = (22, 5)  # against which the model has been checked
 _CONFIG, _NODES, _PARTITIONS = "scontrol-config.txt", "scontrol-nodes.txt", "scontrol-partitions.txt"
@@ -18,7 +18,7 @@ _CHANGED = "so the configuration may have changed during the period"
 
 def read_machine(folder: Folder) -> tuple[Conf, tuple[int, int]]:
     """The configuration, and Slurm's version."""
-    file, shown = _slurm_conf(folder), {name: folder.output(name) for name in (_CONFIG, _NODES, _PARTITIONS)}
+    file, shown = _slurm_conf(folder), {name: folder.text(name) for name in (_CONFIG, _NODES, _PARTITIONS)}
     for name, what in ((_CONFIG, "settings"), (_NODES, "nodes"), (_PARTITIONS, "partitions")):
         if not shown[name]:
             if file is None and name == _NODES:
@@ -29,7 +29,7 @@ def read_machine(folder: Folder) -> tuple[Conf, tuple[int, int]]:
     if file is None:
         folder.missing("slurm.conf", "the configuration is as scontrol showed it")
     settings = shown_settings(shown[_CONFIG] or "", _CONFIG)
-    if settings and not {"slurm_version", "selecttype", "prioritytype"} <= settings.keys():
+    if shown[_CONFIG] and not {"slurm_version", "selecttype", "prioritytype"} <= settings.keys():
         folder.note(
             f"{_CONFIG} lacks some settings and may be cut short; they are slurm.conf's, or else Slurm's defaults"
         )
@@ -49,12 +49,12 @@ def read_machine(folder: Folder) -> tuple[Conf, tuple[int, int]]:
 
 
 def _slurm_conf(folder: Folder) -> Conf | None:
-    def included(path: str, place: str) -> str | None:
-        name = PurePosixPath(path).name  # never outside the folder
-        found = sorted(folder.path.glob(name)) if "*" in name else [folder.path / name]
-        if not any(one.is_file() or one.with_name(f"{one.name}.gz").is_file() for one in found):
+    def included(path: str, place: str) -> dict[str, str]:
+        if not (found := folder.included(path)):
             folder.note(f"{place} includes {path}, which is not in the folder, so its lines are left out")
-        return "\n".join(folder.text(one.name) or "" for one in found)
+        elif empty := [name for name, text in found.items() if not text]:
+            folder.note(f"{place} includes {some(empty)}, which is empty")
+        return found
 
     text = folder.text("slurm.conf")
     if text is None:
@@ -67,7 +67,7 @@ def _slurm_conf(folder: Folder) -> Conf | None:
 def _type_gpus(conf: Conf, gres: str) -> None:
     """slurm.conf may count a node's GPUs and leave their one type to gres.conf."""
     types: dict[str, set[str]] = {}
-    for keys in ({key.lower(): value for key, value in line.pairs} for line in conf_lines(gres)):
+    for keys in (as_keys(line.pairs, f"gres.conf, line {line.number}") for line in conf_lines(gres)):
         if keys.get("name") == "gpu" and "type" in keys:
             for node in hosts(keys["nodename"]) if "nodename" in keys else conf.nodes:
                 types.setdefault(node, set()).add(keys["type"])
@@ -107,7 +107,7 @@ def _nodes(folder: Folder, file: Conf, text: str | None) -> dict[str, Keys]:
         if {"cpus", "realmemory", "weight"} <= keys.keys():
             nodes[str(keys["nodename"])] = keys
         else:
-            folder.note(f"{getattr(keys['nodename'], 'place', '')}: this node's record is not whole, and is left out")
+            folder.note(f"{place_of(keys)}: the record of the node {keys['nodename']} is not whole, and is left out")
     if text and (
         lacking := [
             name for name, keys in file.nodes.items() if name not in nodes and keys.get("state", "").upper() != "FUTURE"
@@ -120,9 +120,11 @@ def _nodes(folder: Folder, file: Conf, text: str | None) -> dict[str, Keys]:
     if differing := [
         name
         for name, keys in nodes.items()
-        if file.nodes and (name not in file.nodes or node_of(keys).mem != node_of(file.nodes[name]).mem)
+        if file.nodes and (name not in file.nodes or _outline(keys) != _outline(file.nodes[name]))
     ]:
         folder.note(f"slurm.conf and {_NODES} differ on {some(differing)}, {_CHANGED}; the second is used")
+    if len(nodes) > limits.SITE_NODES:
+        raise InputError(f"{_NODES} has more than {limits.SITE_NODES:,} nodes, the limit")
     if not (nodes := file.nodes | nodes):
         raise InputError(
             f"neither slurm.conf nor {_NODES} has a node; one may be cut short, so run `schedfront collect` again"
@@ -130,14 +132,36 @@ def _nodes(folder: Folder, file: Conf, text: str | None) -> dict[str, Keys]:
     return nodes
 
 
+def _outline(keys: Keys) -> tuple[int, ...]:
+    """A node may report features and types of GPU that slurm.conf does not give."""
+    node = node_of(keys)
+    return node.cpus, node.mem, node.weight, sum(count for _, count in node.gpus)
+
+
+def _rules(partition: Keys) -> dict[str, object]:
+    """In a form that is the same for slurm.conf and scontrol."""
+    return {
+        "MaxTime": seconds(partition.get("maxtime"), 0),
+        "MaxNodes": whole(partition.get("maxnodes"), 0),
+        **{
+            key: whole(partition.get(key.lower(), partition.get("priority")), 1)
+            for key in ("PriorityTier", "PriorityJobFactor")
+        },
+        **{
+            key: {name.lower() for name in names(partition.get(key.lower()))} - {"all"}
+            for key in ("QOS", "AllowQos", "DenyQos", "DenyAccounts")
+        },
+        "OverSubscribe": partition.get("oversubscribe", "").upper() == "EXCLUSIVE",
+        "TRESBillingWeights": tres_weights(partition.get("tresbillingweights")),
+    }
+
+
 def _partitions(folder: Folder, file: Conf, conf: Conf, text: str | None) -> dict[str, Keys]:
     hardware, partitions = Hardware(conf), {}
     for keys in shown_records(text or "", _PARTITIONS, "partitionname"):
         name = str(keys["partitionname"])
         if not {"nodes", "state"} <= keys.keys():
-            folder.note(
-                f"{getattr(keys['partitionname'], 'place', '')}: this partition's record is not whole, and is left out"
-            )
+            folder.note(f"{place_of(keys)}: the record of the partition {name} is not whole, and is left out")
             continue
         # scontrol writes out what a partition inherits. Put back as it was given, it follows a policy's changes.
         if keys.get("preemptmode") == conf.settings.get("preemptmode"):
@@ -147,12 +171,24 @@ def _partitions(folder: Folder, file: Conf, conf: Conf, text: str | None) -> dic
             keys["nodes"] = given
         elif name in file.partitions:
             folder.note(f"slurm.conf and {_PARTITIONS} give {name} different nodes, {_CHANGED}; the second is used")
-        partitions[name] = file.partitions.get(name, {}) | keys if "tres" not in keys else keys
+        is_whole = keys.keys() & {"defmempercpu", "defmempernode"}
+        partitions[name] = keys if is_whole else file.partitions.get(name, {}) | keys
+        if not is_whole:
+            folder.note(f"{place_of(keys)}: the record of the partition {name} stops early, and may be cut short")
+        if name in file.partitions:
+            one, other = _rules(file.partitions[name]), _rules(partitions[name])
+            if differing := [key for key in one if one[key] != other[key]]:
+                folder.note(
+                    f"slurm.conf and {_PARTITIONS} differ in {some(differing)} of {name}, {_CHANGED}; "
+                    "the second is used"
+                )
+        elif file.partitions:
+            folder.note(f"slurm.conf lacks the partition {name}, {_CHANGED}; {_PARTITIONS}'s is used")
     if text and (lacking := file.partitions.keys() - partitions.keys()):
         folder.note(f"{_PARTITIONS} lacks {some(sorted(lacking))}; slurm.conf's are used")
     partitions = file.partitions | partitions
     for name, keys in partitions.items():
-        if strangers := hardware.strangers(keys.get("nodes")):
+        if strangers := [node for node in hardware.strangers(keys.get("nodes")) if node not in conf.nodes]:
             folder.note(f"the partition {name} lists {some(strangers)}, which no file describes; they are left out")
         if is_set(keys.get("state")) and keys["state"].upper() != "UP":
             folder.note(f"the partition {name} is now {keys['state']}, and is taken to have been up throughout")

@@ -1,15 +1,20 @@
 """When the period opens, and how much fair-share usage there was by then."""
 
+import re
+
 import numpy as np
 import pandas as pd
 
+from simcore.inputs.durations import format_duration
 from simcore.site.reading.accounts import SSHARE
 from simcore.site.reading.calendar import moment
-from simcore.site.reading.folder import Folder
+from simcore.site.reading.folder import Folder, some
+from simcore.site.reading.rows import SACCT
 from simcore.site.settings.description import Association, usage_factor
 from simcore.slurmconf.conf import Keys, shown_settings
-from simcore.slurmconf.values import amount
+from simcore.slurmconf.values import amount, written
 
+_QUIET = 900  # seconds
 _MOST_HALF_LIVES = 3  # over which usage can be traced back before its errors swamp it
 
 
@@ -19,7 +24,32 @@ def read_period(folder: Folder, runs: pd.DataFrame) -> tuple[int, int]:
     if hidden := said.get("hidden"):
         folder.note(f"PrivateData hid others' {hidden} from whoever collected this, so it is not the whole site")
     first, last = int(runs["submit"].min()), int(runs[["submit", "start", "end"]].max().max())
+    _note_if_cut(folder, runs, said)
     return max(moment(said.get("since"), _first_moment(runs)), first), max(moment(said.get("collected"), last), last)
+
+
+def _note_if_cut(folder: Folder, runs: pd.DataFrame, said: Keys) -> None:
+    """A log that is cut at the end of a line shows it only by stopping long before it should."""
+    shown = re.match(r"\s*Configuration data as of (\d{4}-\S+)", folder.text("scontrol-config.txt") or "")
+    until = said.get("until") or (written(shown[1], "scontrol-config.txt, line 1") if shown else None)
+    times = np.sort(runs[["submit", "start", "end"]].stack().dropna().to_numpy())
+    if (quiet := moment(until, 0) - times[-1]) > max(2 * np.diff(times).max(initial=0), _QUIET):
+        folder.note(
+            f"{SACCT} stops {format_duration(quiet)} before {until}, so it is cut short or older than the other files; "
+            "the jobs that it has are replayed"
+        )
+    elif waiting := folder.table("squeue.psv"):
+        numbers = {str(number) for number in runs["number"].unique()}
+        known = moment(until, 0) - _QUIET
+        if lacking := [
+            row["jobid"]
+            for row in waiting
+            if (number := re.match("[0-9]+", row.get("jobid", "")))
+            and number[0] not in numbers
+            and moment(row.get("submit_time"), known) < known
+            and row.get("reason") in ("None", "Priority", "Resources")  # sacct leaves out jobs that are not eligible
+        ]:
+            folder.note(f"{SACCT} lacks the jobs {some(lacking)} of squeue.psv, so it may be cut short")
 
 
 def _first_moment(runs: pd.DataFrame) -> int:
@@ -54,6 +84,8 @@ def usage_at_opening(
     owners = [ran["account"], ran["user"]]
     logged = (rates * left).groupby(owners, observed=True).sum().to_dict()
     was_busy = opens > runs["submit"].min()
+    if not was_busy and runs["raw_id"].min() == 1:
+        return {}  # the log begins with the cluster's first job
     if sshare is not None and collected - opens <= _MOST_HALF_LIVES * (half_life or np.inf):
         now = {one[:2]: np.nan_to_num(amount(keys.get("rawusage", ""))) for one, keys in sshare.items() if one.user}
         earlier = {owner: max(used - logged.get(owner, 0.0), 0.0) for owner, used in now.items()}

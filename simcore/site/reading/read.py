@@ -16,11 +16,12 @@ from simcore.site.reading.rows import SACCT
 from simcore.site.reading.runs import read_runs
 from simcore.site.reading.snapshots import read_priorities
 from simcore.site.reading.unmodelled import unmodelled
-from simcore.site.settings.description import YEAR, Configuration, Site
+from simcore.site.settings.checks import check_values
+from simcore.site.settings.description import ASSUMED_PARTITION, YEAR, Configuration, Site
 from simcore.site.settings.hardware import Hardware
 from simcore.site.settings.parameters import Parameters, parameters_of
 from simcore.slurmconf.conf import Conf
-from simcore.slurmconf.values import hosts, names, seconds
+from simcore.slurmconf.values import hosts, names, seconds, written
 from simcore.workload.clean import RawLog, clean
 from simcore.workload.readers.log import ReadOptions
 from simcore.workload.table import Workload, list_drops, no_job_left
@@ -38,19 +39,12 @@ def read_site(path: Path, options: ReadOptions) -> Workload:
     conf, version = read_machine(folder)
     parameters = parameters_of(conf.settings, version)
     runs, requests = read_runs(folder, conf)
-    if runs.empty:
-        raise InputError(f"{SACCT}, line 2: no job can be read; collect a longer period")
     _add_partitions_of_jobs(folder, conf, runs)
     hardware, sshare, period = Hardware(conf), read_sshare(folder), read_period(folder, runs)
-    configuration = Configuration(
-        conf,
-        read_qos(folder, runs, conf.partitions),
-        read_associations(folder, conf.settings.get("clustername"), sshare, runs),
-    )
-    reservations, outages = (
-        read_reservations(folder, hardware, period[1]),
-        read_outages(folder, hardware, conf.nodes, period[1]),
-    )
+    associations = read_associations(folder, conf.settings.get("clustername"), sshare, runs)
+    configuration = Configuration(conf, read_qos(folder, runs, conf.partitions, associations), associations)
+    reservations = read_reservations(folder, conf, hardware, period[1])
+    outages = read_outages(folder, conf, hardware, period[1])
     _note_changes(folder, conf, parameters, hardware, runs)
     if unknown := set(runs["reservation"].cat.categories) - {"", *(one.name for one in reservations)}:
         folder.note(
@@ -64,6 +58,7 @@ def read_site(path: Path, options: ReadOptions) -> Workload:
         preempts=parameters.preempts_by != "none",
         has_outages=any(one.kills for one in outages),
     )
+    check_values(configuration)
     if ignored := unmodelled(configuration, parameters, runs, requests):
         folder.note(f"not modelled: {'; '.join(ignored)}")
     site = Site(
@@ -76,8 +71,8 @@ def read_site(path: Path, options: ReadOptions) -> Workload:
         outages=outages,
         opens=period[0],
         usage=usage,
-        priorities=read_priorities(folder),
         digest=folder.digest,
+        priorities=read_priorities(folder),  # after the digest, since no replay depends on them
     )
     return _scored(site, hardware, folder, options)
 
@@ -85,7 +80,7 @@ def read_site(path: Path, options: ReadOptions) -> Workload:
 def _add_partitions_of_jobs(folder: Folder, conf: Conf, runs: pd.DataFrame) -> None:
     for name, count in runs["partition"].value_counts().items():
         if name not in conf.partitions and count:
-            conf.partitions[str(name)] = {"nodes": "ALL"}
+            conf.partitions[str(name)] = dict(ASSUMED_PARTITION)
             folder.note(
                 f"no file has the partition {name}, of {jobs_counted(count)}; "
                 "it is taken to have every node and no rule of its own"
@@ -102,15 +97,11 @@ def _add_partitions_of_jobs(folder: Folder, conf: Conf, runs: pd.DataFrame) -> N
 def _note_changes(folder: Folder, conf: Conf, parameters: Parameters, hardware: Hardware, runs: pd.DataFrame) -> None:
     """Signs, in what was recorded, that the configuration was not always what it is."""
     gone, moved = set[str](), 0
-    for (partition, listed), lines in (
-        runs.groupby(["partition", "nodelist"], observed=True)["line"].agg(["min", "size"]).iterrows()
-    ):
-        try:
-            nodes = hosts(listed)
-        except InputError as error:
-            raise InputError(f"{SACCT}, line {lines['min']}: {error}; correct or remove it") from None
+    lines = runs.groupby(["partition", "nodelist"], observed=True)["line"].agg(["min", "size"])
+    for (partition, listed), line, count in zip(lines.index, lines["min"].tolist(), lines["size"].tolist()):
+        nodes = hosts(written(listed, f"{SACCT}, line {line}, NodeList"))
         gone.update(node for node in nodes if node not in hardware.number)
-        moved += lines["size"] * any(
+        moved += count * any(
             not hardware.partitions[partition][hardware.number[node]] for node in nodes if node in hardware.number
         )
     changed = "so the configuration changed during the period"

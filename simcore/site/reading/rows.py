@@ -2,9 +2,11 @@
 
 import io
 import re
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator
 from itertools import islice
+from typing import Any
 
+import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.csv
@@ -33,11 +35,9 @@ def read_rows(folder: Folder, wanted: Collection[str]) -> pd.DataFrame:
     """The `wanted` columns that there are, as text, indexed by line."""
     content = folder.content(SACCT)
     if content is None:
-        raise InputError(
-            f"has no {SACCT}, so it is neither a site nor a run; `schedfront collect` makes a site's folder"
-        )
-    lines = ((number, line.rstrip(b"\n")) for number, line in enumerate(io.BytesIO(content), 1) if not line.isspace())
-    first, header = next(lines)
+        raise InputError(f"{SACCT}, line 1: the file is empty; run `schedfront collect` again")
+    lines = ((number, line.strip()) for number, line in enumerate(io.BytesIO(content), 1) if line.strip(b"| \t\n"))
+    first, header = next(lines, (1, b""))
     names = [name.strip().lower() for name in header.decode("utf-8", "replace").split("|")]
     if missing := [name for name in ("JobID", "Submit", "Start", "End") if name.lower() not in names]:
         raise InputError(
@@ -72,7 +72,14 @@ def read_rows(folder: Folder, wanted: Collection[str]) -> pd.DataFrame:
         raise InputError(
             f"{SACCT}, line {broken[0] if broken else first + 1}: no job can be read; collect a longer period"
         )
-    return pa.concat_tables(chunks).to_pandas().rename(columns=kept).set_axis(numbers)
+    table = pa.concat_tables(chunks).to_pandas().rename(columns=kept).set_axis(numbers)
+    return table.apply(lambda column: column.str.strip())
+
+
+def each(column: pd.Series, convert: Callable[[str], Any]) -> np.ndarray:
+    """Convert each distinct text once."""
+    codes, distinct = pd.factorize(column)
+    return np.array([convert(text) for text in distinct], float)[codes]
 
 
 def _records(

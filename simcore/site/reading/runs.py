@@ -5,36 +5,32 @@
 """
 
 import re
-from collections.abc import Callable
+from itertools import chain, islice
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from simcore.inputs import limits
-from simcore.inputs.durations import clock_seconds
-from simcore.inputs.errors import InputError, shown
-from simcore.site.reading import requests
-from simcore.site.reading.folder import Folder, some
-from simcore.site.reading.rows import SACCT, read_rows
-from simcore.site.settings.description import ROOT, YEAR, Request
+from simcore.inputs.errors import InputError, naming, shown
+from simcore.inputs.files import check_length
+from simcore.site.reading import requests, times
+from simcore.site.reading.folder import Folder, jobs_counted, some
+from simcore.site.reading.rows import SACCT, each, read_rows
+from simcore.site.settings.description import ROOT, Request
 from simcore.site.settings.hardware import Hardware
 from simcore.slurmconf.conf import Conf
-from simcore.slurmconf.submit_line import scheduling_options
+from simcore.slurmconf.submit_line import component, scheduling_options
 from simcore.slurmconf.values import amount, names
 
 _TEXTS = ("user", "account", "partition", "qos", "reservation", "nodelist", "jobname", "reason")
-_TIMES = ("submit", "eligible", "start", "end")
 _WANTED = {
     "jobid",
     "jobidraw",
     "state",
     "priority",
     "submitline",
-    "elapsedraw",
-    "timelimit",
-    "timelimitraw",
-    *_TIMES,
+    "cluster",
+    *times.COLUMNS,
     *_TEXTS,
     *requests.COLUMNS,
 }
@@ -45,6 +41,10 @@ _WITHOUT = {
     "User": "all jobs are one user's",
     "Account": "all jobs are root's",
     "QOS": "no job has one",
+    "Partition": "all jobs are in the default one",
+    "Timelimit": "each job's is its partition's",
+    "Constraints": "jobs have only those on their submit lines",
+    "Reservation": "jobs are in only those that their submit lines name",
     "State": "no job is known to have been requeued",
     "NodeList": "jobs that ran when the period opened are placed afresh, and no audit can be made",
 }
@@ -65,43 +65,50 @@ UNMODELLED_OPTIONS = (
 def read_runs(folder: Folder, conf: Conf) -> tuple[pd.DataFrame, list[Request]]:
     table = read_rows(folder, _WANTED)
     for name, assumed in _WITHOUT.items():
-        if name.lower() not in table or (name == "SubmitLine" and table["submitline"].eq("").all()):
+        if not {name.lower(), f"{name.lower()}raw"} & set(table) or (
+            name == "SubmitLine" and table["submitline"].eq("").all()
+        ):
             folder.note(f"{SACCT} has no {name}, so {assumed}")
     if not {"reqtres", "alloctres", "ncpus", "reqcpus"} & set(table):
         raise InputError(
             f"{SACCT}, line 1: has no ReqTRES, AllocTRES or NCPUS, so jobs' sizes are not known; "
             "run `schedfront collect`"
         )
-    table = table.assign(**dict.fromkeys(_WANTED - set(table), ""))
-    table = _one_row_a_run(folder, table)
-    runs = pd.DataFrame({name: _times(table[name]) for name in _TIMES}, table.index)
-    _check_times(folder, runs)
-    runs["elapsed"] = np.where(
-        (elapsed := _each(table["elapsedraw"], amount)) >= 0,
-        np.fmin(elapsed, runs["end"] - runs["start"]),
-        runs["end"] - runs["start"],
-    )
-    runs["limit"] = np.fmin(60 * _each(table["timelimitraw"], amount), _each(table["timelimit"], clock_seconds))
-    runs["limit"] = np.minimum(runs["limit"].where(runs["limit"] > 0), 10 * YEAR)
+    given = set(table)
+    table = table.assign(**dict.fromkeys(_WANTED - given, "") | {"eligible": table.get("eligible", table["submit"])})
+    table = _one_row_a_run(folder, _of_cluster(folder, table, conf.settings.get("clustername", "")))
+    # Energy differs from job to job, and would keep like requests apart.
+    table["alloctres"] = table["alloctres"].str.replace(r"energy=[0-9]+", "", regex=True)
+    runs = times.times_of(folder, table)
     runs["state"] = table["state"].str.replace(r" .*", "", regex=True).astype("category")
-    runs["billing"] = _each(table["alloctres"].str.extract(r"billing=([0-9]{1,12})", expand=False).fillna(""), amount)
+    runs["billing"] = each(table["alloctres"].str.extract(r"billing=([0-9]{1,12})", expand=False).fillna(""), amount)
     runs["priority"] = pd.to_numeric(table["priority"], errors="coerce").astype(float)
-    runs["job_id"], runs["raw_id"] = table["jobid"], np.fmax(_each(table["jobidraw"], amount), -1)
+    runs["job_id"], runs["raw_id"] = table["jobid"], np.fmax(each(table["jobidraw"], amount), -1)
     usual = next((name for name, keys in conf.partitions.items() if keys.get("default", "").upper() == "YES"), "all")
     for name, blank in (("user", "unknown"), ("account", ROOT), ("partition", usual)):
-        table[name] = table[name].mask(table[name] == "", blank)
+        if name in given and (count := (table[name].str.strip(",") == "").sum()):
+            folder.note(f"{SACCT} has no {name} for {jobs_counted(count)}, so it is taken to be {blank}")
+        table[name] = table[name].str.strip(",").replace("", blank)
     listed = table["partition"]
     table["partition"] = listed.str.replace(r",.*", "", regex=True)
     for name in _TEXTS:
         runs[name] = table[name].astype("category")
     found = _add_options(runs, table.assign(listed=listed), conf)
     runs["billing"] = runs["billing"].fillna(runs["cpus"])
-    return _with_each_task(runs[runs["submit"].notna()]), found
+    return _with_each_task(folder, runs[runs["submit"].notna()]), found
 
 
-def _each(column: pd.Series, convert: Callable[[str], Any]) -> np.ndarray:
-    codes, distinct = pd.factorize(column)
-    return np.array([convert(text) for text in distinct], float)[codes]
+def _of_cluster(folder: Folder, table: pd.DataFrame, cluster: str) -> pd.DataFrame:
+    clusters = table["cluster"].str.lower()
+    if clusters.nunique() == 1:
+        return table
+    if not (ours := clusters == cluster.lower()).any():
+        raise InputError(
+            f"{SACCT}, line {clusters.ne(clusters.iloc[0]).idxmax()}: begins another cluster's jobs, "
+            "and ClusterName is none of them; collect one cluster's"
+        )
+    folder.note(f"{(~ours).sum():,} rows of {SACCT} are not of the cluster {cluster}, and are left out")
+    return table[ours]
 
 
 def _one_row_a_run(folder: Folder, table: pd.DataFrame) -> pd.DataFrame:
@@ -110,47 +117,16 @@ def _one_row_a_run(folder: Folder, table: pd.DataFrame) -> pd.DataFrame:
             f"{SACCT}, line {odd.idxmax()}: {shown(table['jobid'][odd.idxmax()])} is not a job id; correct or remove it"
         )
     is_step = table["jobid"].str.contains(r"^[^\[]*\.", regex=True)
-    repeated = table.duplicated(["jobid", "submit", "start"], keep="last")
+    if is_step.all():
+        raise InputError(f"{SACCT}, line {table.index[0]}: is a job step, as is every row; run `schedfront collect`")
+    # Exports that overlap may also have a job first as waiting and then as started.
+    repeated = table.duplicated(["jobid", "submit", "start"], keep="last") | (
+        table.duplicated(["jobid", "submit"], keep="last") & (table["state"] == "PENDING")
+    )
     for left_out, what in ((is_step, "job steps"), (repeated & ~is_step, "repeats of a run")):
         if left_out.any():
             folder.note(f"{left_out.sum():,} rows of {SACCT} are {what}, and are left out")
     return table[~(is_step | repeated)] if (is_step | repeated).any() else table
-
-
-def _times(column: pd.Series) -> pd.Series:
-    stamps = pd.to_datetime(
-        column.where(column.str.fullmatch(r"\d{4}-\d\d-\d\d[T ]\d\d:\d\d:\d\d")), format="ISO8601", errors="coerce"
-    )
-    seconds = (stamps - pd.Timestamp(0, unit="s")).dt.total_seconds()
-    seconds = seconds.fillna(column.where(column.str.fullmatch("[0-9]{9,10}")).astype(float))
-    if (bad := seconds.isna() & ~column.isin(("", "Unknown", "None"))).any():
-        raise InputError(
-            f"{SACCT}, line {bad.idxmax()}: {shown(column[bad.idxmax()])} is not a time like 2025-03-01T14:30:00; "
-            "collect again, and keep spreadsheets away from the file"
-        )
-    return seconds
-
-
-def _check_times(folder: Folder, runs: pd.DataFrame) -> None:
-    """Times that contradict each other are put in order."""
-    middle = runs["submit"].median()
-    if (far := (runs[["submit", "start", "end"]] - middle).abs().max(axis=1) > limits.SITE_YEARS * YEAR / 2).any():
-        raise InputError(
-            f"{SACCT}, line {far.idxmax()}: is decades from the other jobs, "
-            f"and they may span {limits.SITE_YEARS} years; correct or remove it"
-        )
-    if (lost := runs["submit"].isna()).any():
-        folder.note(f"{SACCT}, line {some(runs.index[lost])}: has no Submit, and is left out")
-    if (odd := (runs["start"] < runs["submit"]) | (runs["end"] < runs["start"])).any():
-        folder.note(
-            f"{SACCT}, line {some(runs.index[odd])}: its times are out of order, "
-            "so each is taken to be no earlier than the one before"
-        )
-    runs["start"] = np.maximum(runs["start"], runs["submit"])
-    runs["end"] = runs["end"].mask(runs["end"] < runs["start"], runs["start"])
-    runs["eligible"] = np.maximum(runs["eligible"], runs["submit"]).mask(
-        runs["start"].notna() & ~(runs["eligible"] <= runs["start"]), runs["submit"]
-    )
 
 
 def _add_options(runs: pd.DataFrame, table: pd.DataFrame, conf: Conf) -> list[Request]:
@@ -172,8 +148,11 @@ def _add_options(runs: pd.DataFrame, table: pd.DataFrame, conf: Conf) -> list[Re
     }
     kinds = table.groupby([*requests.COLUMNS, "listed"], sort=False).ngroup()
     rows = table[[*requests.COLUMNS, "listed"]][~kinds.duplicated()].to_dict("records")
-    for number, kind, line, recorded in zip(table.index, kinds.tolist(), table["submitline"], table["reservation"]):
-        options, row = scheduling_options(line), rows[kind]
+    parts = each(table["jobid"].str.extract(r"\+([0-9]{1,3})$", expand=False).fillna("0"), int).astype(int).tolist()
+    for number, kind, line, part, recorded in zip(
+        table.index, kinds.tolist(), table["submitline"], parts, table["reservation"]
+    ):
+        options, row = scheduling_options(component(line, part) if part else line), rows[kind]
         if (key := (kind, *map(options.get, requests.OPTIONS))) not in known:
             try:
                 request, size = requests.request_of(row, options, conf, hardware)
@@ -204,13 +183,23 @@ def _add_options(runs: pd.DataFrame, table: pd.DataFrame, conf: Conf) -> list[Re
     return list(found)
 
 
-def _with_each_task(runs: pd.DataFrame) -> pd.DataFrame:
+def _with_each_task(folder: Folder, runs: pd.DataFrame) -> pd.DataFrame:
     """The tasks of an array that never started share a row, such as `12_[4-9%2]`."""
     ids = runs["job_id"]
     shared = ids.str.contains("_[", regex=False)
     runs = runs.assign(line=runs.index)
     if shared.any():
-        tasks = runs[shared].assign(job_id=ids[shared].map(_task_ids)).explode("job_id").dropna(subset="job_id")
+        ranges = ids[shared].map(_task_ranges)
+        counts = ranges.map(lambda own: sum(map(len, own)))
+        with naming(f"{SACCT}, with a row for each task of an array"):
+            check_length(len(runs) + int(counts.clip(upper=_MOST_TASKS).sum()))
+        if (cut := counts > _MOST_TASKS).any():
+            folder.note(f"{SACCT}, line {some(cut.index[cut])}: only its first {_MOST_TASKS:,} tasks are replayed")
+        listed = [
+            [f"{text.partition('_')[0]}_{task}" for task in islice(chain(*own), _MOST_TASKS)]
+            for text, own in zip(ids[shared], ranges)
+        ]
+        tasks = runs[shared].assign(job_id=pd.Series(listed, ranges.index)).explode("job_id")
         runs = pd.concat([runs[~shared], tasks.astype({"job_id": "str"})])
     parts = runs["job_id"].str.extract(r"^([0-9]+)(?:_([0-9]+))?").astype(float)
     runs = runs.assign(number=parts[0].astype(np.int64), task=parts[1].fillna(-1).astype(np.int64))
@@ -221,11 +210,8 @@ def _with_each_task(runs: pd.DataFrame) -> pd.DataFrame:
     return runs.sort_values(["submit", "number", "task"], kind="stable").reset_index(drop=True)
 
 
-def _task_ids(text: str) -> list[str]:
-    array, _, ranges = text.partition("_[")
-    tasks: list[int] = []
-    for first, last, stride in re.findall(
-        r"([0-9]{1,9})(?:-([0-9]{1,9})(?::([0-9]{1,9}))?)?", ranges.partition("%")[0]
-    ):
-        tasks += range(int(first), int(last or first) + 1, int(stride or 1) or 1)[: _MOST_TASKS - len(tasks)]
-    return [f"{array}_{task}" for task in tasks]
+def _task_ranges(text: str) -> list[range]:
+    """One that cannot be read is a single task."""
+    found = re.findall(r"([0-9]{1,9})(?:-([0-9]{1,9})(?::([0-9]{1,9}))?)?", text.partition("_[")[2].partition("%")[0])
+    ranges = (range(int(first), int(last or first) + 1, int(stride or 1) or 1) for first, last, stride in found)
+    return list(filter(None, ranges)) or [range(1)]

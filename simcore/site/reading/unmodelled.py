@@ -28,7 +28,9 @@ _SETTINGS = {
 }
 _PARTITION = {
     **{"LLN": "yes", "ExclusiveUser": "yes", "OverSubscribe": r"(yes|force)(?!:1$).*", "PreemptMode": r".*suspend.*"},
-    **dict.fromkeys(("GraceTime", "MaxCPUsPerNode"), r".*[1-9].*"),
+    **dict.fromkeys(("GraceTime", "MaxCPUsPerNode", "MaxCPUsPerSocket", "OverTimeLimit"), r".*[1-9].*"),
+    **dict.fromkeys(("JobDefaults", "DefCpuPerGPU", "DefMemPerGPU"), r".*[1-9].*"),
+    **{"ExclusiveTopo": "yes", "SelectTypeParameters": r"cr_.*"},
 }
 _BUDGETS = dict.fromkeys(
     ("GrpTRESMins", "GrpWall", "GrpJobsAccrue", "MaxJobsAccrue", "MaxJobsAccruePU", "MaxJobsAccruePA"), r".+"
@@ -62,6 +64,10 @@ def unmodelled_settings(settings: Keys, parameters: Parameters) -> list[str]:
     ]
 
 
+def unmodelled_partition(keys: Keys) -> list[str]:
+    return list(_matching(keys, _PARTITION))
+
+
 def unmodelled(
     configuration: Configuration, parameters: Parameters, runs: pd.DataFrame, requests: list[Request]
 ) -> list[str]:
@@ -72,7 +78,7 @@ def unmodelled(
         touched[what] = touched.get(what, jobs) | jobs
 
     for name, keys in configuration.conf.partitions.items():
-        for what in _matching(keys, _PARTITION):
+        for what in unmodelled_partition(keys):
             add(f"{what} in the partition {name}", runs["partition"] == name)
     for name, keys in configuration.qos.items():
         for what in _matching(keys, _QOS):

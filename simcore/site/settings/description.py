@@ -7,11 +7,12 @@ import pandas as pd
 
 from simcore.site.settings.keys import modelled
 from simcore.slurmconf.conf import Conf, Keys
-from simcore.slurmconf.values import amount, fault, is_set, whole
+from simcore.slurmconf.values import amount, fault, is_set, tres, whole
 
 ROOT = "root"
 YEAR = 365 * 86400
 WHOLE_MEMORY = -1
+ASSUMED_PARTITION = {"nodes": "ALL", "assumed": "YES"}  # for one that jobs name and no file has
 
 
 class Association(NamedTuple):
@@ -99,6 +100,15 @@ class Site:
             "policy": {"policy": "site"},
             "not_modelled": [],
             "settings": modelled(self.configuration.conf.settings),
+            "qos": sorted(self.configuration.qos),
+            "limited": sorted(
+                {
+                    resource
+                    for keys in (*self.configuration.qos.values(), *self.configuration.associations.values())
+                    for key in ("grptres", "grptresrunmins", "maxtres", "maxtrespu", "maxtrespa")
+                    for resource in tres(keys.get(key))
+                }
+            ),
         }
 
 

@@ -6,8 +6,8 @@ from typing import NamedTuple
 import numpy as np
 
 from simcore.inputs.errors import InputError
-from simcore.slurmconf.conf import Conf, Keys
-from simcore.slurmconf.values import amount, fault, hosts, is_set, names, whole
+from simcore.slurmconf.conf import Conf, Keys, place_of
+from simcore.slurmconf.values import amount, fault, hosts, is_set, names, whole, written
 
 GPU_TYPES = 4  # on one node; any more count as the last
 _MOST_GPUS = 2**13
@@ -41,10 +41,11 @@ def node_of(keys: Keys) -> Node:
     sockets = whole(keys.get("sockets"), boards * whole(keys.get("socketsperboard"), 1, 2**16), 2**16)
     cpus = whole(keys.get("cpus"), sockets * cores * threads, 2**16)
     # A node may be set to count its cores as CPUs, and then its threads do not show.
-    threads = 1 if "sockets" in keys and cpus == sockets * cores else max(threads, 1)
-    cpus = whole(keys.get("cpuefctv"), cpus - threads * whole(keys.get("corespeccount"), 0), 2**16)
+    threads = 1 if cpus == sockets * cores else max(threads, 1)
+    spared = len(hosts(written(f"[{keys['cpuspeclist']}]", place_of(keys)))) if is_set(keys.get("cpuspeclist")) else 0
+    cpus = whole(keys.get("cpuefctv"), cpus - (spared or threads * whole(keys.get("corespeccount"), 0)), 2**16)
     if not 0 < cpus <= 2**16:
-        raise fault(next(iter(keys.values())), f"describes a node of {cpus:,} CPUs")
+        raise InputError(f"{place_of(keys)}: describes a node of {cpus:,} CPUs, where there may be 1 to {2**16:,}")
     gpus = list(gpus_in(keys.get("gres")).items())
     if len(gpus) > GPU_TYPES:
         gpus[GPU_TYPES - 1 :] = [(gpus[GPU_TYPES - 1][0], sum(count for _, count in gpus[GPU_TYPES - 1 :]))]

@@ -12,7 +12,7 @@ SETTINGS = (
 )
 NODE = (
     *("CPUs", "Boards", "Sockets", "SocketsPerBoard", "CoresPerSocket", "ThreadsPerCore", "CoreSpecCount"),
-    *("RealMemory", "MemSpecLimit", "Gres", "Features", "Weight", "State"),
+    *("CpuSpecList", "RealMemory", "MemSpecLimit", "Gres", "Features", "Weight", "State"),
 )
 PARTITION = (
     *(
@@ -38,6 +38,7 @@ SYNONYMS = {
     **{"maxjobsperuser": "maxjobspu", "maxjobsperaccount": "maxjobspa", "maxtresperuser": "maxtrespu"},
     **{"maxtresperaccount": "maxtrespa", "maxtresperjob": "maxtres", "maxwalldurationperjob": "maxwall"},
     **{"fairshare": "share", "shares": "share", "feature": "features", "parentname": "parent", "par name": "parent"},
+    "node name": "nodename",
 }
 
 

@@ -11,10 +11,11 @@ from simcore.inputs.errors import InputError, KeyedError, at, shown, unknown
 from simcore.inputs.models import Count, Integer, Seconds
 from simcore.model.settings import Cluster, Policy
 from simcore.site.settings import keys as known
-from simcore.site.settings.description import Association, Configuration
+from simcore.site.settings.description import ASSUMED_PARTITION, Association, Configuration
+from simcore.site.settings.hardware import gpus_in
 from simcore.site.settings.parameters import SCHEDULER, SWITCHES, scheduler_parameters
 from simcore.slurmconf.conf import Conf, Keys
-from simcore.slurmconf.values import hosts, names, written
+from simcore.slurmconf.values import hosts, is_set, names, written
 
 SECTIONS = {
     "NodeName": known.NODE,
@@ -23,6 +24,16 @@ SECTIONS = {
     "QOS": known.QOS,
     "Account": known.ASSOCIATION,
     "User": known.ASSOCIATION,
+}
+# Keys that say the same thing in another way, and so go when the first is changed.
+_OUTDATES = {
+    "defmempercpu": ("defmempernode",),
+    "defmempernode": ("defmempercpu",),
+    "cpus": ("cpuefctv",),
+    "corespeccount": ("cpuefctv", "cpuspeclist"),
+    "cpuspeclist": ("cpuefctv", "corespeccount"),
+    "socketsperboard": ("sockets",),
+    "priority": ("prioritytier", "priorityjobfactor"),
 }
 K = TypeVar("K")
 
@@ -95,6 +106,8 @@ def _spelt(data: Any, spellings: tuple[str, ...]) -> dict[str, Any]:
                     (problem.replace(f"'{low}'", f"'{usual[low]}'") for low in usual if f"'{low}'?" in problem), problem
                 ),
             )
+        if usual[name] in spelt:
+            raise KeyedError((key,), f"gives {usual[name]} a second time; keep one")
         spelt[usual[name]] = value
     return spelt
 
@@ -129,6 +142,8 @@ def _scheduler_changes(changes: Mapping[str, Any]) -> dict[str, Any]:
     for name, value in spelt.items():
         if name in SCHEDULER and value is not None and scheduler_parameters(f"{name}={_text(value)}")[1]:
             raise KeyedError((name,), f"must be a whole number from {SCHEDULER[name][1]} to {SCHEDULER[name][2]:,}")
+        if name in SWITCHES and value not in (True, False, None):
+            raise KeyedError((name,), "must be true or false")
     return spelt
 
 
@@ -142,7 +157,8 @@ def scheduler_line(current: str | None, changes: Mapping[str, Any]) -> str:
 
 
 def applied(policy: SitePolicy, site: Configuration) -> Configuration:
-    changes, conf = policy.changes, Conf() if policy.whole else site.conf
+    assumed = {name: keys for name, keys in site.conf.partitions.items() if keys == ASSUMED_PARTITION}
+    changes, conf = policy.changes, Conf(partitions=assumed) if policy.whole else site.conf
     settings = {key: value for key, value in changes.items() if key not in SECTIONS}
     if isinstance(scheduler := settings.get("SchedulerParameters"), Mapping):
         settings["SchedulerParameters"] = scheduler_line(conf.settings.get("schedulerparameters"), scheduler)
@@ -156,6 +172,8 @@ def applied(policy: SitePolicy, site: Configuration) -> Configuration:
                         entries[member] = _changed(entries.get(member, {}), keys, f"{name}.{label}.")
                     elif name in ("QOS", "Account", "User") or entries.pop(member, None) is None:
                         raise InputError("cannot be removed; only a node or a partition that the site has can")
+            if len(entries) > limits.SITE_NODES and name == "NodeName":
+                raise KeyedError((name, label), f"brings the nodes to more than {limits.SITE_NODES:,}, the limit")
         return entries
 
     associations = section("Account", site.associations, lambda name: _associations(site, name, ""))
@@ -163,7 +181,7 @@ def applied(policy: SitePolicy, site: Configuration) -> Configuration:
         conf=replace(
             conf,
             settings=_changed(conf.settings, settings, ""),
-            nodes=section("NodeName", conf.nodes, hosts),
+            nodes=_typed(section("NodeName", conf.nodes, hosts), site.conf.nodes),
             partitions=section("PartitionName", conf.partitions, lambda name: [name]),
             node_sets=section("NodeSet", conf.node_sets, lambda name: [name]),
         ),
@@ -172,13 +190,31 @@ def applied(policy: SitePolicy, site: Configuration) -> Configuration:
     )
 
 
+def _typed(nodes: dict[str, Keys], own: dict[str, Keys]) -> dict[str, Keys]:
+    """GPUs that a policy only counts keep their type, which gres.conf or the node itself may have given."""
+    if nodes is own:
+        return nodes
+    typed = dict(nodes)
+    for name, keys in nodes.items():
+        if name in own and keys is not own[name] and list(gpus := gpus_in(keys.get("gres"))) == [""]:
+            kinds = list(gpus_in(own[name].get("gres")))
+            if len(kinds) == 1 and kinds[0]:
+                typed[name] = keys | {"gres": f"gpu:{kinds[0]}:{gpus['']}"}
+    return typed
+
+
 def _changed(keys: Keys, changes: Mapping[str, Any], place: str) -> Keys:
-    new = {key.lower(): written(value, f"{place}{key}") for key, value in changes.items() if value is not None}
+    new: Keys = {key.lower(): written(value, f"{place}{key}") for key, value in changes.items() if value is not None}
+    for key in changes:
+        # As with sacctmgr, a limit on one resource leaves those on others, and -1 lifts it.
+        if key.startswith(("GrpTRES", "MaxTRES")) and is_set(new.get(key.lower())):
+            items = names(keys.get(key.lower())) + names(new[key.lower()])
+            merged = {item.partition("=")[0].lower(): item for item in items}
+            new[key.lower()] = written(",".join(merged.values()), f"{place}{key}")
     replaced = {key.lower() for key in changes}
-    if replaced & {"defmempercpu", "defmempernode"}:  # Slurm keeps the two in one field
-        replaced |= {"defmempercpu", "defmempernode"}
-    if replaced & {"cpus", "corespeccount"}:
-        replaced.add("cpuefctv")
+    replaced |= {other for key in replaced for other in _OUTDATES.get(key, ())}
+    if "corespersocket" in new and new.keys() & {"sockets", "socketsperboard"}:
+        replaced |= {"cpus", "cpuefctv"}
     return {key: value for key, value in keys.items() if key not in replaced} | new
 
 

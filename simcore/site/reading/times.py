@@ -1,0 +1,92 @@
+"""When each run was submitted, eligible, started and ended, how long it ran, and its time limit."""
+
+import numpy as np
+import pandas as pd
+
+from simcore.inputs import limits
+from simcore.inputs.durations import clock_seconds
+from simcore.inputs.errors import InputError, shown
+from simcore.site.reading.folder import Folder, some
+from simcore.site.reading.rows import SACCT, each
+from simcore.site.settings.description import YEAR
+from simcore.slurmconf.values import amount
+
+_MOMENTS = ("submit", "eligible", "start", "end")
+COLUMNS = (*_MOMENTS, "elapsed", "elapsedraw", "timelimit", "timelimitraw")
+_CLOCK_CHANGE = 3600
+_RUNAWAY = 86_400  # past its limit, a job is only a record that slurmdbd failed to close
+
+
+def times_of(folder: Folder, table: pd.DataFrame) -> pd.DataFrame:
+    """In seconds, for each of sacct's rows."""
+    runs = pd.DataFrame({name: _times(table[name]) for name in _MOMENTS}, table.index)
+    # Older versions give a job that was cancelled while pending a start, at its end.
+    is_unplaced = (table["nodelist"] == "None assigned") | (
+        (table["nodelist"] == "") & (table["alloctres"] == "") & table["state"].str.startswith("CANCELLED")
+    )
+    runs["start"] = runs["start"].mask(is_unplaced & (runs["start"] == runs["end"]))
+    _check_times(folder, runs)
+    runs["limit"] = _limits(folder, table)
+    last = runs[["submit", "start", "end"]].max().max()
+    if (runaway := runs["end"].isna() & (runs["start"] + runs["limit"] + _RUNAWAY < last)).any():
+        folder.note(
+            f"{SACCT}, line {some(runs.index[runaway])}: still runs long past its time limit, "
+            "and is taken to have ended at it"
+        )
+        runs["end"] = runs["end"].mask(runaway, runs["start"] + runs["limit"])
+    runs["eligible"] = runs["eligible"].mask(runs["eligible"] > last)
+    between = runs["end"] - runs["start"]
+    elapsed = pd.Series(each(table["elapsedraw"], amount), table.index)
+    elapsed = elapsed.fillna(pd.Series(each(table["elapsed"], clock_seconds), table.index)).mask(runaway)
+    if (odd := elapsed > between + _CLOCK_CHANGE).any():
+        folder.note(f"{SACCT}, line {some(runs.index[odd])}: Elapsed is more than from Start to End, and is used")
+    return runs.assign(elapsed=np.minimum(elapsed.fillna(between), YEAR))
+
+
+def _limits(folder: Folder, table: pd.DataFrame) -> pd.Series:
+    """NaN where it is the partition's."""
+    limit = pd.Series(60 * each(table["timelimitraw"], amount), table.index)
+    limit = limit.fillna(pd.Series(each(table["timelimit"], clock_seconds), table.index))
+    words = ("", "unlimited", "partition_limit", "invalid")
+    is_word = table["timelimit"].str.lower().isin(words) & table["timelimitraw"].str.lower().isin(words)
+    if (odd := limit.isna() & ~is_word).any():
+        folder.note(f"{SACCT}, line {some(table.index[odd])}: its time limit cannot be read, so is the partition's")
+    return limit.where((limit > 0) & (limit < 10 * YEAR))
+
+
+def _times(column: pd.Series) -> pd.Series:
+    stamps = pd.to_datetime(
+        column.where(column.str.fullmatch(r"\d{4}-\d\d-\d\d[T ]\d\d:\d\d:\d\d")), format="ISO8601", errors="coerce"
+    )
+    seconds = (stamps - pd.Timestamp(0, unit="s")).dt.total_seconds()
+    seconds = seconds.fillna(column.where(column.str.fullmatch("[0-9]{9,10}")).astype(float))
+    if (bad := seconds.isna() & ~column.isin(("", "Unknown", "None"))).any():
+        raise InputError(
+            f"{SACCT}, line {bad.idxmax()}: {shown(column[bad.idxmax()])} is not a time like 2025-03-01T14:30:00; "
+            "collect again, and keep spreadsheets away from the file"
+        )
+    return seconds
+
+
+def _check_times(folder: Folder, runs: pd.DataFrame) -> None:
+    """Times that contradict each other are put in order."""
+    if runs["submit"].isna().all():
+        raise InputError(f"{SACCT}, line {runs.index[0]}: has no Submit, nor has any other; run `schedfront collect`")
+    middle = runs["submit"].median()
+    if (far := (runs[["submit", "start", "end"]] - middle).abs().max(axis=1) > limits.SITE_YEARS * YEAR / 2).any():
+        raise InputError(
+            f"{SACCT}, line {far.idxmax()}: is decades from the other jobs, "
+            f"and they may span {limits.SITE_YEARS} years; correct or remove it"
+        )
+    if (lost := runs["submit"].isna()).any():
+        folder.note(f"{SACCT}, line {some(runs.index[lost])}: has no Submit, and is left out")
+    if (odd := (runs["start"] < runs["submit"]) | (runs["end"] < runs["start"].fillna(runs["submit"]))).any():
+        folder.note(
+            f"{SACCT}, line {some(runs.index[odd])}: its times are out of order, "
+            "so each is taken to be no earlier than the one before"
+        )
+    runs["start"] = np.maximum(runs["start"], runs["submit"])
+    runs["end"] = np.maximum(runs["end"], runs["start"].fillna(runs["submit"]))
+    runs["eligible"] = np.maximum(runs["eligible"], runs["submit"]).mask(
+        runs["start"].notna() & ~(runs["eligible"] <= runs["start"]), runs["submit"]
+    )
