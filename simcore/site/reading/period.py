@@ -1,6 +1,7 @@
 """When the period opens, and how much fair-share usage there was by then."""
 
 import re
+from collections import defaultdict
 
 import numpy as np
 import pandas as pd
@@ -55,11 +56,12 @@ def _note_if_cut(folder: Folder, runs: pd.DataFrame, said: Keys) -> None:
 def _first_moment(runs: pd.DataFrame) -> int:
     """sacct lists no job that ended before the period. If ids are missing among the earliest, some did."""
     ended = runs["end"].min()
-    ids, early = np.unique(runs["raw_id"]), runs.loc[runs["submit"] <= ended, "raw_id"]
-    if early.empty:
+    (ids, rows), early = np.unique(runs["raw_id"], return_counts=True), runs.loc[runs["submit"] <= ended, "raw_id"]
+    if early.empty or early.max() == ids[-1]:
         return 0
-    gaps, is_early = np.diff(ids) > 1, ids[:-1] < early.max()
-    usual = gaps[~is_early].mean() if (~is_early).any() else 0.0
+    # Without JobIDRaw, the tasks of an array share one id and use up as many.
+    gaps, is_early = np.diff(ids) > rows[:-1], ids[:-1] < early.max()
+    usual = gaps[~is_early].mean()
     return int(ended) if gaps[is_early].sum() > 2 * usual * is_early.sum() and usual < 0.5 else 0
 
 
@@ -84,13 +86,18 @@ def usage_at_opening(
     owners = [ran["account"], ran["user"]]
     logged = (rates * left).groupby(owners, observed=True).sum().to_dict()
     was_busy = opens > runs["submit"].min()
-    if not was_busy and runs["raw_id"].min() == 1:
-        return {}  # the log begins with the cluster's first job
-    if sshare is not None and collected - opens <= _MOST_HALF_LIVES * (half_life or np.inf):
-        now = {one[:2]: np.nan_to_num(amount(keys.get("rawusage", ""))) for one, keys in sshare.items() if one.user}
+    if sshare is not None:
+        now: dict[tuple[str, str], float] = defaultdict(float)
+        for one, keys in sshare.items():
+            if one.user:
+                now[one.account, one.user] += np.nan_to_num(amount(keys.get("rawusage", "")))
         earlier = {owner: max(used - logged.get(owner, 0.0), 0.0) for owner, used in now.items()}
-        # Slurm charges in steps, so a few percent left over is no sign of earlier work.
-        if was_busy or sum(earlier.values()) > 0.1 * sum(logged.values()):
+        # Slurm charges in steps, so a few percent left over is no sign of other work.
+        has_surplus = sum(earlier.values()) > 0.1 * sum(logged.values())
+        if not was_busy and runs["raw_id"].min() == 1:  # nothing ran before the cluster's first job
+            if has_surplus:
+                folder.note(f"{SSHARE} has usage that no job in {SACCT} explains, so the log may be cut short")
+        elif (was_busy or has_surplus) and collected - opens <= _MOST_HALF_LIVES * (half_life or np.inf):
             return {Association(*owner): used * np.exp(rate * (collected - opens)) for owner, used in earlier.items()}
     if not was_busy:
         return {}

@@ -21,12 +21,11 @@ _ID = rb"[0-9]+(?:_[0-9]+|_\[[^|]*|\+[0-9]+)?(?:\.[\w+-]+)?"
 _TIME = rb"[0-9][0-9T:-]+|Unknown|None|"
 # What a field looks like tells where the free text beside it ends.
 _PATTERNS = {
-    **dict.fromkeys(
-        ("jobname", "constraints", "comment", "admincomment", "systemcomment", "workdir", "extra"), rb".*?"
-    ),
+    **dict.fromkeys(("jobname", "comment", "admincomment", "systemcomment", "workdir", "extra"), rb".*?"),
     **dict.fromkeys(("submit", "eligible", "start", "end"), _TIME),
     **dict.fromkeys(("jobid", "jobidraw"), _ID),
     **dict.fromkeys(("suspended", "elapsed"), rb"[0-9:-]+"),
+    "constraints": rb"(?:[^| ]+(?:\|[^| ]+)*?)?",
     "submitline": rb"[^| ]*(?:sbatch|srun|salloc).*|[^|]*",
 }
 

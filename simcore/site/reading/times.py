@@ -18,8 +18,9 @@ _RUNAWAY = 86_400  # past its limit, a job is only a record that slurmdbd failed
 
 
 def times_of(folder: Folder, table: pd.DataFrame) -> pd.DataFrame:
-    """In seconds, for each of sacct's rows."""
-    runs = pd.DataFrame({name: _times(table[name]) for name in _MOMENTS}, table.index)
+    """In seconds, for each of sacct's rows. One that is to be left out has no `submit`."""
+    moments = _times(pd.concat([table[name] for name in _MOMENTS]))
+    runs = pd.DataFrame(moments.reshape(len(_MOMENTS), -1).T, table.index, _MOMENTS)
     # Older versions give a job that was cancelled while pending a start, at its end.
     is_unplaced = (table["nodelist"] == "None assigned") | (
         (table["nodelist"] == "") & (table["alloctres"] == "") & table["state"].str.startswith("CANCELLED")
@@ -31,16 +32,15 @@ def times_of(folder: Folder, table: pd.DataFrame) -> pd.DataFrame:
     if (runaway := runs["end"].isna() & (runs["start"] + runs["limit"] + _RUNAWAY < last)).any():
         folder.note(
             f"{SACCT}, line {some(runs.index[runaway])}: still runs long past its time limit, "
-            "and is taken to have ended at it"
+            "so its end was lost; it is left out"
         )
-        runs["end"] = runs["end"].mask(runaway, runs["start"] + runs["limit"])
     runs["eligible"] = runs["eligible"].mask(runs["eligible"] > last)
     between = runs["end"] - runs["start"]
     elapsed = pd.Series(each(table["elapsedraw"], amount), table.index)
-    elapsed = elapsed.fillna(pd.Series(each(table["elapsed"], clock_seconds), table.index)).mask(runaway)
+    elapsed = elapsed.fillna(pd.Series(each(table["elapsed"], clock_seconds), table.index))
     if (odd := elapsed > between + _CLOCK_CHANGE).any():
         folder.note(f"{SACCT}, line {some(runs.index[odd])}: Elapsed is more than from Start to End, and is used")
-    return runs.assign(elapsed=np.minimum(elapsed.fillna(between), YEAR))
+    return runs.assign(elapsed=np.minimum(elapsed.fillna(between), YEAR), submit=runs["submit"].mask(runaway))
 
 
 def _limits(folder: Folder, table: pd.DataFrame) -> pd.Series:
@@ -54,7 +54,8 @@ def _limits(folder: Folder, table: pd.DataFrame) -> pd.Series:
     return limit.where((limit > 0) & (limit < 10 * YEAR))
 
 
-def _times(column: pd.Series) -> pd.Series:
+def _times(column: pd.Series) -> np.ndarray:
+    lines, column = column.index, column.reset_index(drop=True)
     stamps = pd.to_datetime(
         column.where(column.str.fullmatch(r"\d{4}-\d\d-\d\d[T ]\d\d:\d\d:\d\d")), format="ISO8601", errors="coerce"
     )
@@ -62,10 +63,10 @@ def _times(column: pd.Series) -> pd.Series:
     seconds = seconds.fillna(column.where(column.str.fullmatch("[0-9]{9,10}")).astype(float))
     if (bad := seconds.isna() & ~column.isin(("", "Unknown", "None"))).any():
         raise InputError(
-            f"{SACCT}, line {bad.idxmax()}: {shown(column[bad.idxmax()])} is not a time like 2025-03-01T14:30:00; "
+            f"{SACCT}, line {lines[bad.idxmax()]}: {shown(column[bad].iloc[0])} is not a time like 2025-03-01T14:30:00; "
             "collect again, and keep spreadsheets away from the file"
         )
-    return seconds
+    return seconds.to_numpy()
 
 
 def _check_times(folder: Folder, runs: pd.DataFrame) -> None:

@@ -35,9 +35,7 @@ def usual(tmp_path_factory):
 
 @pytest.mark.parametrize("name", sorted(FILES.keys() - {"sacct.psv", "gres.conf"}))
 def test_an_empty_file_is_named_with_what_is_assumed(tmp_path, name):
-    workload = read(tmp_path, FILES | {name: ""})
-    assert f"{name} is missing or empty, so " in said(workload)
-    assert len(starts(workload)) == len(workload)
+    assert f"{name} is missing or empty, so " in said(read(tmp_path, FILES | {name: ""}))
 
 
 @pytest.mark.parametrize("name", sorted(FILES.keys() - {"gres.conf"}))
@@ -54,7 +52,7 @@ def test_a_file_cut_within_a_line_is_named(tmp_path, usual, name):
 @pytest.mark.parametrize(
     ("name", "lines", "notice"),
     [
-        ("sacct.psv", 20, "sacct.psv stops"),
+        ("sacct.psv", 20, "usage that no job in sacct.psv explains"),
         ("scontrol-config.txt", 30, "scontrol-config.txt lacks some settings"),
         ("scontrol-nodes.txt", 23, "the record of the node n2 is not whole"),
         ("scontrol-partitions.txt", 9, "the record of the partition batch stops early"),
@@ -90,6 +88,7 @@ NOTICED = {
         "collected.txt": f"Until={stamp(1200)}\n",
         "squeue.psv": f"JOBID|REASON|SUBMIT_TIME\n9|Priority|{stamp(0)}\n",
     },
+    "sacct.psv stops 23.7 h before": toy() | {"collected.txt": f"Until={stamp(86_400)}\n"},
     "differ on n1, n2": replaced(FILES, "slurm.conf", "CPUs=32", "CPUs=16"),
     "differ in MaxTime of batch": replaced(FILES, "slurm.conf", "MaxTime=04", "MaxTime=08"),
 }

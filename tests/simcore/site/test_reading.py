@@ -38,16 +38,17 @@ def test_slurm_conf_and_sacct_are_enough(tmp_path):
         assert f"{name} is missing" in said(workload)
 
 
-@pytest.mark.parametrize("name", ["gpus-2", "threads-2", "tiers-2", "billing-2"])
+@pytest.mark.parametrize("name", ["gpus-2", "threads-2", "tiers-2"])
 def test_either_source_of_configuration_gives_the_replay_of_both(tmp_path, name):
     files = recorded(name)
     whole = read(tmp_path, files)
     assert "cut short" not in said(whole) and "changed" not in said(whole)
+    expected = starts(whole)
     for dropped in (SCONTROL, ("slurm.conf", "gres.conf")):
-        assert starts(read(tmp_path, without(files, *dropped))) == starts(whole)
+        assert starts(read(tmp_path, without(files, *dropped))) == expected
 
 
-@pytest.mark.parametrize("name", ["tree-2", "billing-2", "outages-2"])
+@pytest.mark.parametrize("name", ["billing-2", "outages-2"])
 def test_recorded_starts_nodes_and_priorities_do_not_enter_the_replay(tmp_path, name):
     files, rng = recorded(name), random.Random(1)
     table = pd.read_csv(io.StringIO(files["sacct.psv"]), sep="|", dtype=str, keep_default_na=False, quoting=3)

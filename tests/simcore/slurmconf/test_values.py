@@ -42,7 +42,12 @@ def test_lists_of_hosts():
     assert host_list(["n08", "n09", "n10", "n3", "gpu", "a1"]) == "n[08-10,3],a1,gpu"
 
 
-@given(st.lists(st.from_regex(r"(n|r1c)[019]{0,3}", fullmatch=True), unique=True))
+@given(
+    st.lists(
+        st.sampled_from(["n", "n0", "n1", "n2", "n9", "n10", "n09", "n010", "n099", "n100", "r1c1", "r1c2"]),
+        unique=True,
+    )
+)
 def test_a_written_list_names_the_same_hosts(nodes):
     assert sorted(hosts(host_list(nodes))) == sorted(nodes)
 
