@@ -36,6 +36,8 @@ def read_conf(text: str, name: str, included: Included) -> Conf:
     for keys in _lines(text, name, included, 0):
         kind, label = next(iter(keys.items()))
         own = {key: value for key, value in keys.items() if key != kind}
+        if kind in (*defaults, "nodeset") and not re.fullmatch(r"[^\s=]+", label):
+            raise fault(label, "is not a name; give one, with no quotes around the keys that follow it")
         if kind in defaults and label.upper() == "DEFAULT":
             defaults[kind] |= own
         elif kind == "nodename":

@@ -12,7 +12,7 @@ from simcore.slurmconf.syntax import comma_list, slurm_minutes
 _UNSET = frozenset(("", "(null)", "none", "n/a", "none assigned"))
 _ENDLESS = frozenset(("unlimited", "infinite", "-1"))
 _AMOUNT = re.compile(r"([0-9]{1,20}(?:\.[0-9]*)?|\.[0-9]+)([KMGTP]?)B?", re.IGNORECASE)
-_HOST = re.compile(r"(?:[^,\[\]\s]|\[[0-9,-]+\])+")
+_HOST = re.compile(r'(?:[^,\[\]\s="]|\[[0-9,-]+\])+')
 _RANGE = re.compile(r"([0-9]{1,9})(?:-([0-9]{1,9}))?")
 
 

@@ -9,6 +9,7 @@ import pytest
 
 import simcore
 from simcore.site.settings.description import WHOLE_MEMORY, Association, Request
+from simcore.site.settings.hardware import Hardware, Node
 from tests.simcore.site.folders import (
     CONF,
     SCONTROL,
@@ -232,3 +233,22 @@ def test_jobs_keep_their_own_times_when_others_are_left_out(tmp_path):
     workload = read(tmp_path, files, partition="batch", limit=2)
     assert minutes(workload) == {"2": 0, "3": 10}
     assert simcore.simulate(workload, {}, "current").metric("wait.max") < 10
+
+
+def test_the_output_of_a_newer_slurm(tmp_path):
+    files = without(toy(job(1, options="--gres=gpu:1", NodeList="g1")), "slurm.conf") | {
+        "scontrol-config.txt": "AccountingStorageType   = accounting_storage/slurmdbd\nDefMemPerNode = UNLIMITED\n"
+        "PreemptExemptTime = 00:00:00\nPreemptType = (null)\nPriorityType = priority/multifactor\n"
+        "SelectType = select/cons_tres\nSLURM_VERSION = 25.05.1\nTopologyPlugin = topology/flat\n",
+        "scontrol-nodes.txt": "NodeName=g1 Arch=x86_64 CoresPerSocket=8\n   CPUAlloc=0 CPUEfctv=28 CPUTot=32\n"
+        "   Gres=gpu:1g.10gb:7(S:0,1),shard:gpu:8\n   RealMemory=9000 AllocMem=0 FreeMem=N/A Sockets=2 Boards=1\n"
+        "   CoreSpecCount=2 CPUSpecList=28-31 MemSpecLimit=1000\n"
+        "   State=IDLE+CLOUD+POWERED_DOWN ThreadsPerCore=2 Weight=1\n   Comment=Weight=9\n",
+        "scontrol-partitions.txt": "PartitionName=batch\n   Default=YES QoS=N/A ExclusiveTopo=NO\n   NodeSets=ALL\n"
+        "   Nodes=g1\n   State=UP\n   JobDefaults=DefMemPerGPU=100\n   DefMemPerCPU=10 MaxMemPerNode=UNLIMITED\n",
+    }
+    workload = read(tmp_path, files)
+    assert workload.site.version == (25, 5)
+    assert Hardware(workload.site.configuration.conf).kinds == [Node(28, 2, 8000, (("1g.10gb", 7),), frozenset(), 1)]
+    assert "not modelled: JobDefaults=DefMemPerGPU=100 in the partition batch (100.0% of jobs)" in workload.notices
+    assert minutes(workload) == {"1": 0}

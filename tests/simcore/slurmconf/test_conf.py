@@ -35,6 +35,7 @@ def test_an_include_is_read_in_its_place():
     [
         ("A=1\nPriorityWei", "slurm.conf, line 2: 'PriorityWei' is not Key=Value"),
         ("NodeName=a, b CPUs=1", "line 1: 'b' is not Key=Value"),
+        ('PartitionName="p Nodes=a"', "line 1, PartitionName: .* is not a name"),
         ("Include loop", "loop, line 1: files include each other"),
         ("NodeName=a[1-150000]\nNodeName=b[1-150000]", "line 2, NodeName: .* more than 200,000"),
     ],
