@@ -63,8 +63,8 @@ def _times(column: pd.Series) -> np.ndarray:
     seconds = seconds.fillna(column.where(column.str.fullmatch("[0-9]{9,10}")).astype(float))
     if (bad := seconds.isna() & ~column.isin(("", "Unknown", "None"))).any():
         raise InputError(
-            f"{SACCT}, line {lines[bad.idxmax()]}: {shown(column[bad].iloc[0])} is not a time like 2025-03-01T14:30:00; "
-            "collect again, and keep spreadsheets away from the file"
+            f"{SACCT}, line {lines[bad.idxmax()]}: {shown(column[bad].iloc[0])} is not a time like "
+            "2025-03-01T14:30:00; collect again, and keep spreadsheets away from the file"
         )
     return seconds.to_numpy()
 
