@@ -1,15 +1,21 @@
 """When the period opens, and how much fair-share usage there was by then."""
 
+import re
+from collections import defaultdict
+
 import numpy as np
 import pandas as pd
 
+from simcore.inputs.durations import format_duration
 from simcore.site.reading.accounts import SSHARE
 from simcore.site.reading.calendar import moment
-from simcore.site.reading.folder import Folder
+from simcore.site.reading.folder import Folder, some
+from simcore.site.reading.rows import SACCT
 from simcore.site.settings.description import Association, usage_factor
 from simcore.slurmconf.conf import Keys, shown_settings
-from simcore.slurmconf.values import amount
+from simcore.slurmconf.values import amount, written
 
+_QUIET = 900  # seconds
 _MOST_HALF_LIVES = 3  # over which usage can be traced back before its errors swamp it
 
 
@@ -19,17 +25,43 @@ def read_period(folder: Folder, runs: pd.DataFrame) -> tuple[int, int]:
     if hidden := said.get("hidden"):
         folder.note(f"PrivateData hid others' {hidden} from whoever collected this, so it is not the whole site")
     first, last = int(runs["submit"].min()), int(runs[["submit", "start", "end"]].max().max())
+    _note_if_cut(folder, runs, said)
     return max(moment(said.get("since"), _first_moment(runs)), first), max(moment(said.get("collected"), last), last)
+
+
+def _note_if_cut(folder: Folder, runs: pd.DataFrame, said: Keys) -> None:
+    """A log that is cut at the end of a line shows it only by stopping long before it should."""
+    shown = re.match(r"\s*Configuration data as of (\d{4}-\S+)", folder.text("scontrol-config.txt") or "")
+    until = said.get("until") or (written(shown[1], "scontrol-config.txt, line 1") if shown else None)
+    times = np.sort(runs[["submit", "start", "end"]].stack().dropna().to_numpy())
+    if (quiet := moment(until, 0) - times[-1]) > max(2 * np.diff(times).max(initial=0), _QUIET):
+        folder.note(
+            f"{SACCT} stops {format_duration(quiet)} before {until}, so it is cut short or older than the other files; "
+            "the jobs that it has are replayed"
+        )
+    elif waiting := folder.table("squeue.psv"):
+        numbers = {str(number) for number in runs["number"].unique()}
+        known = moment(until, 0) - _QUIET
+        if lacking := [
+            row["jobid"]
+            for row in waiting
+            if (number := re.match("[0-9]+", row.get("jobid", "")))
+            and number[0] not in numbers
+            and moment(row.get("submit_time"), known) < known
+            and row.get("reason") in ("None", "Priority", "Resources")  # sacct leaves out jobs that are not eligible
+        ]:
+            folder.note(f"{SACCT} lacks the jobs {some(lacking)} of squeue.psv, so it may be cut short")
 
 
 def _first_moment(runs: pd.DataFrame) -> int:
     """sacct lists no job that ended before the period. If ids are missing among the earliest, some did."""
     ended = runs["end"].min()
-    ids, early = np.unique(runs["raw_id"]), runs.loc[runs["submit"] <= ended, "raw_id"]
-    if early.empty:
+    (ids, rows), early = np.unique(runs["raw_id"], return_counts=True), runs.loc[runs["submit"] <= ended, "raw_id"]
+    if early.empty or early.max() == ids[-1]:
         return 0
-    gaps, is_early = np.diff(ids) > 1, ids[:-1] < early.max()
-    usual = gaps[~is_early].mean() if (~is_early).any() else 0.0
+    # Without JobIDRaw, the tasks of an array share one id and use up as many.
+    gaps, is_early = np.diff(ids) > rows[:-1], ids[:-1] < early.max()
+    usual = gaps[~is_early].mean()
     return int(ended) if gaps[is_early].sum() > 2 * usual * is_early.sum() and usual < 0.5 else 0
 
 
@@ -54,11 +86,18 @@ def usage_at_opening(
     owners = [ran["account"], ran["user"]]
     logged = (rates * left).groupby(owners, observed=True).sum().to_dict()
     was_busy = opens > runs["submit"].min()
-    if sshare is not None and collected - opens <= _MOST_HALF_LIVES * (half_life or np.inf):
-        now = {one[:2]: np.nan_to_num(amount(keys.get("rawusage", ""))) for one, keys in sshare.items() if one.user}
+    if sshare is not None:
+        now: dict[tuple[str, str], float] = defaultdict(float)
+        for one, keys in sshare.items():
+            if one.user:
+                now[one.account, one.user] += np.nan_to_num(amount(keys.get("rawusage", "")))
         earlier = {owner: max(used - logged.get(owner, 0.0), 0.0) for owner, used in now.items()}
-        # Slurm charges in steps, so a few percent left over is no sign of earlier work.
-        if was_busy or sum(earlier.values()) > 0.1 * sum(logged.values()):
+        # Slurm charges in steps, so a few percent left over is no sign of other work.
+        has_surplus = sum(earlier.values()) > 0.1 * sum(logged.values())
+        if not was_busy and runs["raw_id"].min() == 1:  # nothing ran before the cluster's first job
+            if has_surplus:
+                folder.note(f"{SSHARE} has usage that no job in {SACCT} explains, so the log may be cut short")
+        elif (was_busy or has_surplus) and collected - opens <= _MOST_HALF_LIVES * (half_life or np.inf):
             return {Association(*owner): used * np.exp(rate * (collected - opens)) for owner, used in earlier.items()}
     if not was_busy:
         return {}
