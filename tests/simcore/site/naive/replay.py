@@ -1,0 +1,140 @@
+"""A slow, obvious twin of the site kernel. It goes second by second, and shares no code with the product."""
+
+import math
+from itertools import groupby
+
+from tests.simcore.site.naive.choice import choose
+from tests.simcore.site.naive.priority import classic, fair_tree
+from tests.simcore.site.naive.schedulers import BackfillCycle, MainPass
+from tests.simcore.site.naive.state import State, Unit
+
+DAY = 86400
+
+
+def simulate(site):
+    """The final state, whose `history` has each job's runs."""
+    replay = Replay(site)
+    while any(job.is_scored and job not in replay.done for job in site.jobs):
+        replay.take_instant()
+        if not replay.released():  # with no epilog, a preempted job frees its nodes within the second
+            replay.now += 1
+        assert replay.now < site.opens + DAY, "some job never starts"
+    return replay
+
+
+class Replay(State):
+    def __init__(self, site):
+        super().__init__(site)
+        self.decay = 1 - 0.693 / site.half_life if site.half_life else 1.0
+        self.last_full = self.last_delayed = self.last_backfill = self.last_instant = -math.inf
+        self.is_asked = self.is_prompted = False
+        self._rank(self.usage)
+
+    def take_instant(self):
+        is_new, self.last_instant = self.now > self.last_instant, self.now
+        if is_new:
+            self._change_nodes()
+        for run in self.released():
+            self._release(run)
+        for job in [job for unit in self.units for job in unit.waiting if job.cancel == self.now]:
+            self.leave_queue(job)
+            self.done.add(job)
+            self.seen["cancelled while pending"] += 1
+        self.update_queue()
+        if self.now == self.last_tick + self.site.period:
+            self._tick()
+        if is_new and self.now == self.site.opens:
+            for one in self.site.associations:
+                self._add_usage(one, self.site.usage.get((one.account, one.user), 0.0))
+            self._rank(self.usage)
+        if is_new:
+            self._admit()
+        if self.now >= self.site.opens:
+            self._schedule()
+        else:
+            self._start_those_recorded()
+
+    def _change_nodes(self):
+        now, outages = self.now, self.site.outages
+        for outage in outages:
+            if outage.end == now and not any(one.node == outage.node and one.begin < now < one.end for one in outages):
+                self.is_prompted = True
+            if outage.begin == now and outage.kills:
+                for run in [run for run in self.runs if outage.node in run.shares]:
+                    self.stop(run, self.site.may_requeue(run.job), "lost its node")
+            if now in (outage.begin, outage.end):
+                self.note_change()
+        if any(one.end == now for one in self.site.reservations):
+            self.note_change()
+
+    def released(self):
+        return sorted((run for run in self.runs if run.end + self.site.epilog <= self.now), key=lambda r: r.job.order)
+
+    def _release(self, run):
+        self._charge(run)
+        self.runs.remove(run)
+        if run.again and (run.job.cancel or math.inf) > self.now:
+            self.units.append(Unit(run.job, [run.job], self.now + self.site.parameter("requeue_delay") + 1))
+        else:
+            self.done.add(run.job)
+        self.is_prompted |= not self.site.parameter("defer")
+        self.note_change()
+
+    def _add_usage(self, association, usage):
+        for one in association.lineage():
+            self.usage[one] += usage
+
+    def _charge(self, run):
+        elapsed = max(min(self.now, run.end) - max(run.start, self.last_tick), 0)
+        rate = run.amounts()["billing"] * run.job.qos.usage_factor
+        self._add_usage(run.job.association, elapsed * self.decay**elapsed * rate)
+
+    def _tick(self):
+        is_reset = self.site.resets_daily and self.now // DAY > max(self.last_tick, self.site.jobs[0].submit - 1) // DAY
+        decay = 0.0 if is_reset else self.decay**self.site.period
+        earlier = {one: used * decay for one, used in self.usage.items()}
+        self.usage = dict(earlier)
+        for run in sorted(self.runs, key=lambda run: (run.due, run.job.order)):
+            self._charge(run)
+        self.last_tick = self.now
+        self._rank(earlier)
+
+    def _rank(self, earlier):
+        site = self.site
+        self.factors = (
+            classic(site, earlier, self.usage) if "NO_FAIR_TREE" in site.flags else fair_tree(site, self.usage)
+        )
+        if any(unit.eligible is not None for unit in self.units):
+            self.note_change()
+
+    def _admit(self):
+        for _, together in groupby([job for job in self.site.jobs if job.submit == self.now], lambda job: job.number):
+            lead, *_ = jobs = list(together)
+            begin = max(lead.submit + lead.hold, lead.reservation.begin if lead.reservation else 0)
+            self.units.append(Unit(lead, jobs, begin, self.now if "ACCRUE_ALWAYS" in self.site.flags else math.inf))
+            self.is_asked |= not self.site.parameter("defer")
+            self.note_change()
+            self.update_queue()
+
+    def _schedule(self):
+        now, parameter = self.now, self.site.parameter
+        is_full = now >= self.last_full + parameter("sched_interval")
+        if is_full or (self.is_asked and now >= self.last_delayed + parameter("batch_sched_delay")):
+            self.last_delayed, self.is_asked, self.is_prompted = now, False, True
+        if self.is_prompted:
+            self.is_prompted, self.last_full = False, now if is_full else self.last_full
+            MainPass(self).run(is_full)
+            self.update_queue()
+        if parameter("bf_interval") > 0 and now >= max(
+            self.last_backfill + parameter("bf_interval"), self.changed_at + 1
+        ):
+            self.last_backfill, self.changed_at = now, math.inf
+            BackfillCycle(self).run()
+            self.update_queue()
+
+    def _start_those_recorded(self):
+        for job in self.site.jobs:
+            if job.recorded and job.recorded[0] == self.now and not self.history[job]:
+                request = self.requests[job][0]
+                self.start(self.planned(request, choose(request, job.recorded[1], self.runs)), "as recorded")
+                self.update_queue()
