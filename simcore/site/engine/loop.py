@@ -41,6 +41,11 @@ def _next_instant(setup: Setup, state: State) -> int:
         soonest = min(soonest, setup.outages[clock.next_outage].time)
     if clock.next_forced < len(setup.forced):
         soonest = min(soonest, setup.jobs[setup.forced[clock.next_forced]].recorded_start)
+    for index in range(clock.first_reservation, len(setup.reservations)):
+        if setup.reservations[index].begin >= soonest:
+            break
+        if setup.reservations[index].end > clock.now:
+            soonest = min(soonest, setup.reservations[index].end)
     return max(soonest, clock.now)
 
 
@@ -60,12 +65,16 @@ def _change_nodes(setup: Setup, state: State, machine: Machine) -> None:
             if machine.allocations[at].node == outage.node:
                 stop_job(setup, state, machine.allocations[at].job, setup.jobs[machine.allocations[at].job].survives)
         note_change(setup, clock)
+    for index in range(clock.first_reservation, len(setup.reservations)):
+        if setup.reservations[index].begin >= clock.now:
+            break
+        if setup.reservations[index].end == clock.now:
+            note_change(setup, clock)
     while (
         clock.first_reservation < len(setup.reservations)
         and setup.reservations[clock.first_reservation].end <= clock.now
     ):
         clock.first_reservation += 1
-        note_change(setup, clock)
 
 
 @step

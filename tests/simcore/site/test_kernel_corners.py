@@ -1,0 +1,26 @@
+"""Corners of the site kernel that random sites seldom reach."""
+
+from tests.simcore.site.naive.description import Association, Job, Node, Partition, Qos, Reservation, Site
+from tests.simcore.site.twin_cases import OPENS
+from tests.simcore.site.twin_folder import replay_both
+
+
+def small_site(nodes, **settings):
+    """Its nodes have one CPU. Also a job for it, which runs for 100 s."""
+    root, qos, partition = Association("root"), Qos("normal"), Partition("all", set(range(nodes)))
+    user = Association("root", "ann", root)
+    site = Site([Node(1)] * nodes, [partition], {"normal": qos}, [root, user], OPENS, booted=OPENS, **settings)
+    return site, Job(1, OPENS, 100, 120, user, qos, [partition])
+
+
+def starts(site, folder):
+    jobs, twin = replay_both(site, folder)
+    assert jobs["start"].to_dict() == {job.id: twin.history[job][-1].start for job in site.jobs}
+    return [jobs["start"][job.id] - OPENS for job in site.jobs]
+
+
+def test_the_end_of_a_reservation_wakes_backfill_even_within_a_longer_one(tmp_path):
+    site, job = small_site(2, scheduler={"sched_interval": 1000})
+    site.reservations = [Reservation("long", OPENS - 9, OPENS + 900, {0}), Reservation("short", OPENS, OPENS + 70, {1})]
+    site.jobs = [job]
+    assert starts(site, tmp_path) == [71]
