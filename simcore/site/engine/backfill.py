@@ -10,7 +10,7 @@ from simcore.site.engine.future import earliest_start
 from simcore.site.engine.limits import BEFORE_PLACING, is_held
 from simcore.site.engine.placing import allow_nodes, is_too_new_to_reserve, note_would_start, try_start
 from simcore.site.engine.preemption import preempt
-from simcore.site.engine.queue import is_live
+from simcore.site.engine.queue import is_live, is_throttled
 from simcore.site.engine.records import NEVER, Machine, Setup, State
 
 UNTESTED, TESTED, STARTED, PROMISED, FULL = 0, 1, 2, 3, 4  # what comes of an entry; the last ends the cycle
@@ -156,6 +156,8 @@ def backfill_pass(setup: Setup, state: State, machine: Machine) -> None:
         if hopeful == clock.last or tested >= settings.bf_max_job_test:
             return
         entry, promised = state.queue[at], 0
+        if is_throttled(setup, state, entry):
+            continue
         option, unit = setup.options[entry.option], state.units[entry.unit]
         while is_live(state, entry) and promised < min(unit.waiting, unit.throttle - unit.running):
             if is_held(setup, state, machine, option, setup.asked[option.shape], BEFORE_PLACING) or not _within_quotas(

@@ -7,7 +7,7 @@ from simcore.site.engine.fit import survey
 from simcore.site.engine.limits import BEFORE_PLACING, UNPLACED, is_held
 from simcore.site.engine.placing import allow_nodes, is_too_new_to_reserve, note_would_start, reservation_of, try_start
 from simcore.site.engine.preemption import preempt
-from simcore.site.engine.queue import is_live
+from simcore.site.engine.queue import is_live, is_throttled
 from simcore.site.engine.records import Machine, Setup, State
 
 
@@ -74,7 +74,7 @@ def main_pass(setup: Setup, state: State, machine: Machine, is_full: Flag) -> No
     clear(state.by_partition)
     for at in range(clock.first, clock.last):
         entry = state.queue[at]
-        while is_live(state, entry):  # an array's next task follows at once
+        while is_live(state, entry) and not is_throttled(setup, state, entry):  # an array's next task follows at once
             if not is_worth_it or (depth > setup.settings[0].default_queue_depth and not is_full):
                 clock.events += depth >> 3
                 return

@@ -3,7 +3,7 @@
 import numpy as np
 
 from simcore.kernel.bits import move
-from simcore.kernel.jit import Record, routine, step
+from simcore.kernel.jit import NONE, Record, routine, step
 from simcore.site.engine.records import Setup, State
 
 MOST_PRIORITY = 2**32 - 1
@@ -34,6 +34,13 @@ def _before(one: Record, other: Record) -> bool:
 @step
 def is_live(state: State, entry: Record) -> bool:
     return entry.stamp == state.units[entry.unit].stamp
+
+
+@step
+def is_throttled(setup: Setup, state: State, entry: Record) -> bool:
+    """A requeued task has an entry of its own, which stays in the queue while its array is at its throttle."""
+    array = setup.jobs[entry.order].array
+    return array != NONE and state.units[array].running >= state.units[array].throttle
 
 
 @routine

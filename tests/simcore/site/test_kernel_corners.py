@@ -1,6 +1,8 @@
 """Corners of the site kernel that random sites seldom reach."""
 
-from tests.simcore.site.naive.description import Association, Job, Node, Partition, Qos, Reservation, Site
+from dataclasses import replace
+
+from tests.simcore.site.naive.description import Association, Job, Node, Outage, Partition, Qos, Reservation, Site
 from tests.simcore.site.twin_cases import OPENS
 from tests.simcore.site.twin_folder import replay_both
 
@@ -24,3 +26,9 @@ def test_the_end_of_a_reservation_wakes_backfill_even_within_a_longer_one(tmp_pa
     site.reservations = [Reservation("long", OPENS - 9, OPENS + 900, {0}), Reservation("short", OPENS, OPENS + 70, {1})]
     site.jobs = [job]
     assert starts(site, tmp_path) == [71]
+
+
+def test_a_requeued_task_waits_for_its_arrays_throttle(tmp_path):
+    site, job = small_site(3, outages=[Outage(0, OPENS + 10, OPENS + 20, True)], scheduler={"requeue_delay": 0})
+    site.jobs = [replace(job, task=task, throttle=1) for task in range(2)]
+    assert starts(site, tmp_path) == [112, 11]
