@@ -52,7 +52,7 @@ def job_tables(table: pd.DataFrame, reservations: list[Reservation]) -> JobTable
         UNIT,
         len(leads),
         job=leads,
-        order=leads,
+        order=np.r_[np.arange(count), tasks.last()],  # so that an array follows its requeued tasks
         waiting=sizes,
         unstarted=sizes,
         unfinished=sizes,

@@ -32,3 +32,9 @@ def test_a_requeued_task_waits_for_its_arrays_throttle(tmp_path):
     site, job = small_site(3, outages=[Outage(0, OPENS + 10, OPENS + 20, True)], scheduler={"requeue_delay": 0})
     site.jobs = [replace(job, task=task, throttle=1) for task in range(2)]
     assert starts(site, tmp_path) == [112, 11]
+
+
+def test_a_requeued_task_goes_before_those_that_have_not_run(tmp_path):
+    site, job = small_site(2, outages=[Outage(1, OPENS + 10, OPENS + 20, True)], scheduler={"requeue_delay": 0})
+    site.jobs = [replace(job, task=task) for task in range(3)]
+    assert starts(site, tmp_path) == [0, 20, 101]
