@@ -106,10 +106,13 @@ class Limits:
         most: dict[str, float] = {}
         for keys in sources:
             most = tres(keys.get("maxtres")) | most
-        for _, _, what, size, _ in (
+        overridden = set[tuple[str, str]]()
+        for _, kind, what, size, of_qos in (
             limit for limit in self._limits(holder) if self._enforced and limit[1] != "grptresrunmins"
         ):
-            most[what] = min(most.get(what, size), size)
+            if (kind, what) not in overridden:
+                most[what] = min(most.get(what, size), size)
+            overridden |= {(kind, what)} if of_qos else set()
         flags = "".join(keys.get("flags", "") for keys in qos).lower()
         wall = next((seconds(keys["maxwall"], NEVER) for keys in sources if is_set(keys.get("maxwall"))), NEVER)
         if "partitionmaxnodes" not in flags:

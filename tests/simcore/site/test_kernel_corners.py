@@ -38,3 +38,11 @@ def test_a_requeued_task_goes_before_those_that_have_not_run(tmp_path):
     site, job = small_site(2, outages=[Outage(1, OPENS + 10, OPENS + 20, True)], scheduler={"requeue_delay": 0})
     site.jobs = [replace(job, task=task) for task in range(3)]
     assert starts(site, tmp_path) == [0, 20, 101]
+
+
+def test_a_limit_that_the_qos_overrides_bars_no_job(tmp_path):
+    site, job = small_site(2)
+    job.association.limits["GrpTRES", "cpu"], site.qos["large"] = 1, Qos("large", limits={("GrpTRES", "cpu"): 2})
+    site.partitions += [Partition("large", {0, 1}, qos="large")]
+    site.jobs = [replace(job, nodes=2, tasks=2, partitions=site.partitions)]
+    assert replay_both(site, tmp_path)[0]["partition"].tolist() == ["large"]
