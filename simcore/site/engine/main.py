@@ -40,7 +40,8 @@ def _try(setup: Setup, state: State, machine: Machine, at: int) -> bool:
     shape, asked = setup.shapes[option.shape], setup.asked[option.shape]
     if not is_held(setup, state, machine, option, asked, BEFORE_PLACING):
         if _nodes_left(setup, state, machine, option.partition) < shape.min_nodes:
-            _hold_nodes_for(setup, state, entry)
+            if size(setup.masks[shape.mask]) >= shape.fewest:  # or else it could never start
+                _hold_nodes_for(setup, state, entry)
             return False
         allow_nodes(setup, state, machine, entry, state.clock[0].now)
         if size(machine.allowed) < shape.fewest:  # it waits for certain nodes to come back, not for busy ones

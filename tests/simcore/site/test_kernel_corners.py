@@ -2,9 +2,10 @@
 
 from dataclasses import replace
 
+import simcore
 from tests.simcore.site.naive.description import Association, Job, Node, Outage, Partition, Qos, Reservation, Site
 from tests.simcore.site.twin_cases import OPENS
-from tests.simcore.site.twin_folder import replay_both
+from tests.simcore.site.twin_folder import replay_both, write_folder
 
 
 def small_site(nodes, **settings):
@@ -46,3 +47,11 @@ def test_a_limit_that_the_qos_overrides_bars_no_job(tmp_path):
     site.partitions += [Partition("large", {0, 1}, qos="large")]
     site.jobs = [replace(job, nodes=2, tasks=2, partitions=site.partitions)]
     assert replay_both(site, tmp_path)[0]["partition"].tolist() == ["large"]
+
+
+def test_an_unscored_job_that_a_policy_leaves_no_room_for_closes_no_partition(tmp_path):
+    site, job = small_site(3, scheduler={"bf_interval": -1})
+    site.jobs = [replace(job, nodes=3, tasks=3, cancel=OPENS + 4000), replace(job, number=2, submit=OPENS + 5)]
+    write_folder(site, tmp_path)
+    smaller = {"PartitionName": {"all": {"Nodes": "n[0-1]"}}}
+    assert simcore.simulate(simcore.read_workload(tmp_path), {}, smaller).jobs["wait"].tolist() == [0]
