@@ -11,7 +11,7 @@ from simcore.site.engine.limits import BEFORE_PLACING, is_held
 from simcore.site.engine.placing import allow_nodes, is_too_new_to_reserve, note_would_start, try_start
 from simcore.site.engine.preemption import preempt
 from simcore.site.engine.promises import collides, find_promised, make_promise, next_release, pass_promises
-from simcore.site.engine.queue import is_live
+from simcore.site.engine.queue import is_live, is_throttled
 from simcore.site.engine.readiness import might_fit_by, take_outlook
 from simcore.site.engine.records import NEVER, Machine, Setup, State
 
@@ -127,6 +127,8 @@ def backfill_pass(setup: Setup, state: State, machine: Machine) -> None:
         if hopeful == clock.last or tested >= settings.bf_max_job_test:
             return
         entry, promised = state.queue[at], 0
+        if is_throttled(setup, state, entry):
+            continue
         option, unit = setup.options[entry.option], state.units[entry.unit]
         while is_live(state, entry) and promised < min(unit.waiting, unit.throttle - unit.running):
             if is_held(setup, state, machine, option, setup.asked[option.shape], BEFORE_PLACING) or not _within_quotas(

@@ -7,7 +7,7 @@ from simcore.site.engine.fit import survey
 from simcore.site.engine.limits import BEFORE_PLACING, UNPLACED, is_held
 from simcore.site.engine.placing import allow_nodes, is_too_new_to_reserve, note_would_start, reservation_of, try_start
 from simcore.site.engine.preemption import preempt
-from simcore.site.engine.queue import is_live
+from simcore.site.engine.queue import is_live, is_throttled
 from simcore.site.engine.records import Machine, Setup, State
 
 
@@ -40,7 +40,8 @@ def _try(setup: Setup, state: State, machine: Machine, at: int) -> bool:
     shape, asked = setup.shapes[option.shape], setup.asked[option.shape]
     if not is_held(setup, state, machine, option, asked, BEFORE_PLACING):
         if _nodes_left(setup, state, machine, option.partition) < shape.min_nodes:
-            _hold_nodes_for(setup, state, entry)
+            if size(setup.masks[shape.mask]) >= shape.fewest:  # or else it could never start
+                _hold_nodes_for(setup, state, entry)
             return False
         allow_nodes(setup, state, machine, entry, state.clock[0].now)
         if size(machine.allowed) < shape.fewest:  # it waits for certain nodes to come back, not for busy ones
@@ -74,7 +75,7 @@ def main_pass(setup: Setup, state: State, machine: Machine, is_full: Flag) -> No
     clear(state.by_partition)
     for at in range(clock.first, clock.last):
         entry = state.queue[at]
-        while is_live(state, entry):  # an array's next task follows at once
+        while is_live(state, entry) and not is_throttled(setup, state, entry):  # an array's next task follows at once
             if not is_worth_it or (depth > setup.settings[0].default_queue_depth and not is_full):
                 clock.events += depth >> 3
                 return
