@@ -1,6 +1,7 @@
 """The replays behind `simulate`, and their tables."""
 
 from contextlib import suppress
+from pathlib import Path
 from typing import Any
 
 import pandas as pd
@@ -27,9 +28,12 @@ class Comparison:
     ) -> None:
         self._scenario = scenario = subject.scenario
         self._labels, self._policies = [one.label for one in subject.chosen], []
-        for _, policy, document in subject.chosen:
+        for label, policy, document in subject.chosen:
             with document.blamed():
                 self._policies.append(scenario.policy(policy))
+            file = scenario.family.configuration  # reading one has warned already
+            if file and not file.recognises(Path(label)) and (ignored := file.not_modelled(self._policies[-1])):
+                note(f"warning: not modelled from {label}: {'; '.join(ignored)}")
         named = {name: scenario.metric(name) for name in asked or subject.metrics}
         self._metrics = named | ({} if asked else self._usual())
         self._columns = {name: split_column(scenario.workload, name) for name in by}

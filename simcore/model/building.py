@@ -8,7 +8,7 @@ from typing import Any
 from simcore.inputs.errors import at, naming
 from simcore.inputs.models import parse
 from simcore.model.family import Family
-from simcore.model.registry import ENTRIES, all_families, parse_cluster
+from simcore.model.registry import all_families, parse_cluster, with_family
 from simcore.model.settings import Cluster
 from simcore.workload import demands, transforms
 from simcore.workload.generators import DEFAULT_CAPACITY, generate
@@ -106,11 +106,8 @@ def build_workload(recipe: WorkloadSpec | Mapping[str, Any], cluster: Cluster | 
 
 
 def with_family_of_log(cluster: Any, source: object) -> Any:
-    """A folder brings its cluster, so one that names neither a family nor a size is of the folder's family."""
-    family, named = family_reading(source), {"family", *(entry.size_key for entry in ENTRIES.values())}
-    if family is None or not isinstance(cluster or {}, Mapping) or named & (cluster or {}).keys():
-        return cluster
-    return {"family": family.name, **(cluster or {})}
+    family = family_reading(source)
+    return with_family(cluster, family.name if family else None)
 
 
 def _source(spec: WorkloadSpec, cluster: Cluster) -> Workload:

@@ -43,6 +43,7 @@ class Configuration(NamedTuple):
     recognises: Callable[[Path], bool]
     read: Callable[[Path], dict[str, Any]]  # plain values, with the `policy` it sets and what is `not_modelled`
     write: Callable[[Mapping[str, Any], Mapping[str, Any] | None], str]  # a policy, against what `read` gave
+    not_modelled: Callable[[Any], list[str]] = lambda policy: []  # of what a typed policy asks for
 
 
 class Snapshots(NamedTuple):

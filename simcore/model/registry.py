@@ -65,6 +65,14 @@ def family_of(cluster: ClusterLike) -> Family:
     return by_key[keys[0]].load()
 
 
+def with_family(cluster: Any, name: str | None) -> Any:
+    """For a log that brings its cluster: one that gives neither a family nor a size is of the log's family."""
+    named = {"family", *(entry.size_key for entry in ENTRIES.values())}
+    if name is None or not isinstance(cluster or {}, Mapping) or named & (cluster or {}).keys():
+        return cluster
+    return {"family": name, **(cluster or {})}
+
+
 def parse_cluster(cluster: ClusterLike) -> Cluster:
     model = family_of(cluster).cluster
     return parse(

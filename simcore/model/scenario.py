@@ -10,7 +10,7 @@ from simcore.inputs.limits import UNLIMITED
 from simcore.inputs.models import parse
 from simcore.metrics.classes import JobClass, split_members
 from simcore.metrics.measures import Metric, Replay, Scope, parse_metric
-from simcore.model.registry import ENTRIES, Entry, family_of, parse_cluster, parse_policy, register
+from simcore.model.registry import ENTRIES, Entry, family_of, parse_cluster, parse_policy, register, with_family
 from simcore.model.settings import Cluster, ClusterLike, Policy, PolicyLike
 from simcore.workload.table import Workload, as_workload
 
@@ -20,7 +20,7 @@ class Scenario:
 
     def __init__(self, workload: Workload, cluster: ClusterLike, classes: Mapping[str, Any] | None = None) -> None:
         workload = as_workload(workload)
-        cluster = cluster or ({"family": workload.site.family} if workload.site else cluster)
+        cluster = with_family(cluster, workload.site and workload.site.family)
         with at("cluster"):
             self.family = family_of(cluster)
             self.cluster = parse_cluster(cluster).sized(workload.capacity)

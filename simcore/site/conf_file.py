@@ -63,6 +63,16 @@ def read_policy_file(path: Path) -> dict[str, Any]:
     }
 
 
+def unmodelled_changes(policy: SitePolicy) -> list[str]:
+    """Words of Slurm's that a policy uses and the model does not follow."""
+    changes = {key: value for key, value in policy.changes.items() if key not in SECTIONS and value is not None}
+    settings = {key.lower(): str(value) for key, value in changes.items() if not isinstance(value, Mapping)}
+    found = unmodelled_settings(settings, parameters_of(settings, (0, 0)))
+    for keys in policy.changes.get("PartitionName", {}).values():
+        found += unmodelled_partition({key.lower(): str(value) for key, value in (keys or {}).items()})
+    return list(dict.fromkeys(found))
+
+
 def _others(keys: Keys, spellings: tuple[str, ...]) -> list[str]:
     """The keys that the model does not read, as they were spelt. One that is nearly a key that it reads is a slip."""
     usual, others = {name.lower(): name for name in spellings}, []

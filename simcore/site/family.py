@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 from simcore.model.family import Configuration, Family, Simulator
-from simcore.site.conf_file import read_policy_file, write_policy_lines
+from simcore.site.conf_file import read_policy_file, unmodelled_changes, write_policy_lines
 from simcore.site.metrics import QUANTITIES, job_table
 from simcore.site.reading.read import read_site
 from simcore.site.settings.policy import SiteCluster, SitePolicy
@@ -39,7 +39,13 @@ FAMILY = Family(
     ),
     size_column="cpus",
     job_table=job_table,
-    configuration=Configuration(format="slurm", recognises=is_conf, read=read_policy_file, write=write_policy_lines),
+    configuration=Configuration(
+        format="slurm",
+        recognises=is_conf,
+        read=read_policy_file,
+        write=write_policy_lines,
+        not_modelled=unmodelled_changes,
+    ),
     read_folder=read_site,
     audit=_audit,
     shakes=10,

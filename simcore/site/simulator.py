@@ -11,7 +11,6 @@ from simcore.inputs.errors import InputError, WorkLimitError
 from simcore.metrics.measures import Replay
 from simcore.site.engine.loop import advance
 from simcore.site.engine.records import DONE, NEVER
-from simcore.site.reading.calendar import moment
 from simcore.site.reading.folder import jobs_counted
 from simcore.site.reading.jobs import SCORED
 from simcore.site.settings.checks import check_policy
@@ -27,11 +26,6 @@ from simcore.workload.table import Workload
 # A change to no other key than these leaves the shapes and limits of jobs as they are.
 _LIGHT = ("Priority", "FairShare", "Scheduler")
 _KEPT = 4
-
-
-def first_tick(site: Site) -> int:
-    """Priorities are worked out when slurmctld starts, and every period after. Only scontrol says when that was."""
-    return moment(site.configuration.conf.settings.get("boot_time"), 0)
 
 
 class SiteSimulator:
@@ -109,7 +103,7 @@ class SiteSimulator:
 
     def replay(self, policy: Any, playouts: bool, max_events: int) -> Replay:
         (options, usable), parameters = self._options(policy), self._parameters(policy)
-        # Not `first_tick`, so that slurm.conf gives the same replay as scontrol.
+        # Not from BOOT_TIME, so that slurm.conf gives the same replay as scontrol.
         conditions = Conditions(self._cluster.epilog_s, max_events, self._site.opens)
         setup = build_setup(self._site, self._jobs, options, usable, parameters, conditions)
         state = fresh_state(setup, self._jobs, options, parameters, conditions)
@@ -136,15 +130,15 @@ class SiteSimulator:
 
 
 def _replayed(workload: Workload) -> pd.DataFrame:
-    """The workload's jobs, at its times, and those that are not scored as far as its last."""
+    """The workload's jobs, at its times, and as far as its last all others, which are not scored."""
     jobs, zero = workload.site.jobs, workload.origin or 0.0
     scored = jobs.iloc[workload["record"]].assign(
         submit=np.ceil(zero + workload["submit"]), runtime=np.ceil(workload["runtime"])
     )
     is_whole = len(scored) == (jobs["role"] == SCORED).sum()
-    others = jobs[
-        ~jobs["role"].isin((SCORED, "never eligible")) & (is_whole | (jobs["submit"] <= scored["submit"].max()))
-    ]
+    left_out = (jobs.index < scored.index.max()) & ~jobs.index.isin(scored.index)
+    in_time = (is_whole | (jobs["submit"] <= scored["submit"].max())) & (jobs["role"] != SCORED)
+    others = jobs[(left_out | in_time) & (jobs["role"] != "never eligible")]
     table = pd.concat([scored.assign(is_scored=True), others.assign(is_scored=False)]).sort_index()
     # An array is submitted at once, however its tasks' arrivals have been shaken.
     together = table.groupby("first_task")["submit"].transform("max")

@@ -10,9 +10,9 @@ from simcore.inputs.limits import UNLIMITED
 from simcore.site.engine.loop import advance
 from simcore.site.engine.queue import MOST_PRIORITY
 from simcore.site.engine.records import NEVER, Machine, Setup, State
+from simcore.site.reading.calendar import moment
 from simcore.site.settings.description import Site
 from simcore.site.settings.parameters import parameters_of
-from simcore.site.simulator import first_tick
 from simcore.site.tables.build import Conditions, Jobs, build_setup, fresh_machine, fresh_state
 from simcore.site.tables.jobs import job_tables
 from simcore.site.tables.options import Options, kinds_of
@@ -36,6 +36,7 @@ class Shadow:
         # Slurm starts a job at its next backfill cycle, and sees a submission or an end a few seconds late.
         interval = scheduler["bf_interval"] if scheduler["bf_interval"] > 0 else scheduler["sched_interval"]
         self.patience = interval + 2 * scheduler["batch_sched_delay"] + 1
+        self._booted = moment(site.configuration.conf.settings.get("boot_time"), site.opens)  # the first priorities
         last = runs[["eligible", "start", "end"]].max().max()
         # A job is put in its recorded partition first, since that is the option with which it is started.
         partitions = runs["partitions"].astype("str")
@@ -69,7 +70,7 @@ class Shadow:
         """When priorities were worked out. No file says, so this is the phase with which most jobs are submitted
         with the priority that sacct has for them. A few seconds decide which of two users is ahead.
         """
-        guess, period, early = first_tick(self._site), self._parameters.period, self.runs.iloc[:_PHASE_JOBS]
+        guess, period, early = self._booted, self._parameters.period, self.runs.iloc[:_PHASE_JOBS]
         if early["priority"].isna().all() or not self._parameters.weights["fairshare"]:
             return guess
         setup = self._begin(guess, False).setup
@@ -105,7 +106,7 @@ class Shadow:
         # No file has the second at which priorities were last worked out, but the jobs' ages give it.
         aging = shown[(shown["age"] > 0) & (shown["age"] < parameters.weights["age"])]
         ticks = aging["since"] + aging["age"] * parameters.max_age / max(parameters.weights["age"], 1)
-        run = self._begin(round(ticks.median()) if len(ticks) else first_tick(self._site), False)
+        run = self._begin(round(ticks.median()) if len(ticks) else self._booted, False)
         advance(*run, time)
         clock = run.state.clock[0]
         queue = run.state.queue[clock["first"] : clock["last"]]

@@ -8,6 +8,7 @@ import pandas as pd
 import pytest
 
 import search
+import simcore
 from tests.support import RECORDINGS, schedfront
 
 SITE = RECORDINGS / "billing-1"
@@ -96,3 +97,16 @@ def test_a_search_needs_nothing_typed_and_reports_its_audit(tmp_path):
     (replayed,) = as_json("simulate", out, "--policy", tmp_path / "picked.conf", "--shakes", 0)
     assert as_json("pick", out)["metrics"].items() <= replayed["metrics"].items()
     assert len(search.run(out, executor="threads", overrides={"budget": 16}, progress=False).evaluations()) == 16
+
+
+def test_a_change_that_is_not_modelled_is_warned_of():
+    result = schedfront("simulate", SITE, "--shakes", 0, "--policy", "{SchedulerParameters: bf_busy_nodes}")
+    assert (result.code, result.err.count("not modelled from")) == (0, 1)
+
+
+def test_jobs_that_are_left_out_of_the_scores_still_compete():
+    whole = simcore.simulate(simcore.read_workload(SITE), {"epilog_s": 1}, "current").jobs.set_index("job_id")
+    later = simcore.build_workload({"trace": str(SITE), "window": ["2h", "9d"]}, {})
+    waits = simcore.simulate(later, {}, "current").jobs.set_index("job_id")["wait"]
+    assert 0 < len(waits) < len(whole)
+    assert waits.equals(whole["wait"][waits.index])
