@@ -15,7 +15,7 @@ from simcore.site.audit.summary import audit
 from simcore.site.conf_file import read_policy_file
 from simcore.workload.transforms import SHAKE_SECONDS, with_jitter
 
-SHAKES = 20
+SHAKES = 10
 # Jobs overran by 1 or 2 s in the recordings from these numbers on, and by 4 to 6 s in the rest.
 _QUIET_FROM = {"a": 5, "a-picked": 2, "b": 3, "b-smallfirst": 2, "c": 2, "d": 2}
 

@@ -39,7 +39,7 @@ class State:
         self.site, self.now = site, site.jobs[0].submit
         self.requests = {job: requests_of(site, job) for job in site.jobs}
         self.units, self.runs, self.history, self.done = [], [], defaultdict(list), set()
-        self.last_tick = self.now - (self.now - site.booted) % site.period
+        self.last_tick = self.now - (self.now - max(site.opens, site.jobs[0].submit)) % site.period
         self.usage, self.factors = dict.fromkeys(site.associations, 0.0), {}
         self.changed_at = math.inf  # the first change that no backfill cycle has seen
         self.seen = Counter()  # what the case has exercised
