@@ -30,7 +30,7 @@ PartitionName=batch Nodes=c[1-{_CPU_NODES}] Default=YES MaxTime=2-0
 PartitionName=gpu Nodes=g[1-{_GPU_NODES}] MaxTime=2-0
 """
 _MEASURE = """
-import json, resource, sys, time
+import json, sys, time
 import simcore
 workload = simcore.read_workload(sys.argv[1])
 read = time.process_time()

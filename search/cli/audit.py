@@ -35,7 +35,7 @@ def audit(
     if json:
         print_json(found)
         return
-    for line in (*verdict(found), "", *findings(found)):
+    for line in (*verdict(found), *[""] * bool(found["findings"]), *findings(found)):
         say(line)
     if len(table := shares_table(found)) > 1:
         say("")

@@ -11,7 +11,7 @@ from search.cli.subject import Subject
 from search.frontier.objectives import MetricInfo
 from simcore.inputs.errors import InputError
 from simcore.metrics.classes import split_column
-from simcore.metrics.fidelity import AUDIT_ADVICE, as_table, disagreement
+from simcore.metrics.fidelity import AUDIT_ADVICE, Fidelity, as_table, disagreement
 from simcore.metrics.measures import Metric
 from simcore.model.schedule import Schedule, measured
 from simcore.model.shaking import shaken_values
@@ -82,9 +82,9 @@ class Comparison:
         for notice in workload.notices:
             note(f"note: {notice}")
         fidelity = self._schedules[0].fidelity()
-        # A site's own policy is known, and no other should match its log.
-        is_judged = not family.read_folder or self._policies[0] == self._scenario.policy(family.default_policy or "")
-        if is_judged and (mismatch := disagreement(fidelity, AUDIT_ADVICE if family.audit else None)):
+        if self._should_match(fidelity) and (
+            mismatch := disagreement(fidelity, AUDIT_ADVICE if family.audit else None)
+        ):
             note(f"warning: under {self._labels[0]}, {mismatch}")
         if as_json:
             print_json([self._result(index) for index in range(len(self._policies))])
@@ -97,6 +97,15 @@ class Comparison:
             say("")
             say(f"Recorded waits, and the replay under {self._labels[0]}:")
             print_table(as_table(fidelity))
+
+    def _should_match(self, fidelity: Fidelity) -> bool:
+        """Of a site, only its own policy should; and a single replay need not, if the shaken ones do."""
+        family, waits = self._scenario.family, self._shaken[0].get("wait.avg")
+        if family.read_folder and self._policies[0] != self._scenario.policy(family.default_policy or ""):
+            return False
+        if not (fidelity and self._shakes) or waits is None:
+            return True
+        return abs(waits.mean() - fidelity[0]["recorded"]["avg"]) > 2 * waits.std()
 
     def _result(self, index: int) -> dict[str, Any]:
         schedule, jobs = self._schedules[index], len(self._scenario.workload)

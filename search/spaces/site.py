@@ -80,9 +80,6 @@ class Site(Space):
         policy = {"PriorityType": "priority/multifactor"} | {
             k: v for k, v in values.items() if k.startswith("Priority")
         }
-        for name in _PERIODS:
-            days, minutes = divmod(values[name], 1440)
-            policy[name] = f"{days}-{minutes // 60:02}:{minutes % 60:02}:00"
         if values[_RELATIVE] != (_RELATIVE in self._flags()):
             others = [flag for flag in self._flags() if flag != _RELATIVE]
             policy["PriorityFlags"] = ",".join(others + [_RELATIVE] * values[_RELATIVE])
