@@ -1,10 +1,11 @@
 """Slurm's backfill scheduler: each job in turn starts now, or is promised whole nodes for later.
 
 A promise matters only to a later job that could start now, so a cycle ends once there is no such job.
+While no cap on the cycle can be reached, that holds for each island of partitions by itself.
 """
 
 from simcore.kernel.bits import clear, remove_all, size
-from simcore.kernel.jit import Record, routine, step, wide
+from simcore.kernel.jit import NONE, Record, routine, step, wide
 from simcore.site.engine.fit import survey
 from simcore.site.engine.future import earliest_start
 from simcore.site.engine.limits import BEFORE_PLACING, is_held
@@ -89,12 +90,14 @@ def _within_quotas(setup: Setup, state: State, option: Record) -> bool:
 
 
 @routine
-def _next_that_might_start(setup: Setup, state: State, machine: Machine, begin: int) -> int:
+def _next_that_might_start(setup: Setup, state: State, machine: Machine, begin: int, island: int) -> int:
     """Nodes and limits only run out as a cycle goes on, so an entry that is passed over need never be seen again."""
     clock = state.clock[0]
     for at in range(begin, clock.last):
         entry = state.queue[at]
         option = setup.options[entry.option]
+        if island not in (wide(NONE), wide(option.island)):
+            continue
         refusal, is_plain = (
             state.refusals[option.shape],
             setup.jobs[entry.order].reservation < 0 and not option.preempts,
@@ -114,19 +117,44 @@ def _next_that_might_start(setup: Setup, state: State, machine: Machine, begin: 
     return clock.last
 
 
+@step
+def _is_uncapped(setup: Setup, state: State) -> bool:
+    clock, settings = state.clock[0], setup.settings[0]
+    room = min(settings.bf_max_job_test, (settings.bf_node_space_size - 1) >> 1)
+    for at in range(clock.first, min(clock.last, clock.first + room)):
+        room -= max(state.units[state.queue[at].unit].waiting, 1)
+    return room > 0 and len(setup.quotas) == 0
+
+
+@step
+def _has_hope(setup: Setup, state: State, machine: Machine, at: int, island: int) -> bool:
+    hope, clock = state.hopes[max(island, 0)], state.clock[0]
+    if hope.at < at or (
+        hope.at < clock.last and hope.promised_from <= clock.now + setup.options[state.queue[hope.at].option].limit
+    ):
+        hope.at, hope.promised_from = _next_that_might_start(setup, state, machine, max(hope.at, at), island), NEVER
+    return hope.at < clock.last
+
+
 @routine
 def backfill_pass(setup: Setup, state: State, machine: Machine) -> None:
     clock, settings, tested, started = state.clock[0], setup.settings[0], 0, 0
     clock.cycle, clock.promises, clock.slices = clock.cycle + 1, 0, 1
     clear(state.by_partition)
     clear(state.tried)
-    hopeful = clock.first - 1
+    for index in range(len(state.hopes)):
+        state.hopes[index].at = NONE
+    is_uncapped = _is_uncapped(setup, state)
     for at in range(clock.first, clock.last):
-        if hopeful < at or clock.promised_from <= clock.now + setup.options[state.queue[hopeful].option].limit:
-            hopeful, clock.promised_from = _next_that_might_start(setup, state, machine, max(hopeful, at)), NEVER
-        if hopeful == clock.last or tested >= settings.bf_max_job_test:
-            return
         entry, promised = state.queue[at], 0
+        island = wide(setup.options[entry.option].island if is_uncapped else NONE)
+        if not _has_hope(setup, state, machine, at, island):
+            if is_uncapped:
+                continue
+            return
+        if tested >= settings.bf_max_job_test:
+            return
+        hope, clock.promised_from = state.hopes[max(island, 0)], NEVER
         if is_throttled(setup, state, entry):
             continue
         option, unit = setup.options[entry.option], state.units[entry.unit]
@@ -141,7 +169,7 @@ def backfill_pass(setup: Setup, state: State, machine: Machine) -> None:
                 started + (outcome == STARTED),
                 promised + (outcome == PROMISED),
             )
-            clock.promised_from = clock.now if outcome == STARTED else clock.promised_from
+            hope.promised_from = min(hope.promised_from, clock.now if outcome == STARTED else clock.promised_from)
             if outcome == FULL or 0 < settings.bf_max_job_start <= started:
                 return
             if outcome <= TESTED or (outcome == PROMISED and promised >= settings.bf_max_job_array_resv):

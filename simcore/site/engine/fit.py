@@ -1,5 +1,7 @@
 """What part of a job a node can take, and taking it."""
 
+import numpy as np
+
 from simcore.kernel.bits import clear, exclude, has, include, lowest, move
 from simcore.kernel.jit import NONE, Record, step, wide
 from simcore.site.engine.records import GPU_BITS, Machine
@@ -83,8 +85,16 @@ def give_back(free: Record, allocation: Record) -> None:
 
 
 @step
+def copy_free(machine: Machine, target: np.ndarray, nodes: np.ndarray) -> None:
+    """At least that of these nodes."""
+    for word in range(len(nodes)):
+        if nodes[word]:
+            move(target, word << 6, machine.free, word << 6, min(64, len(target) - (word << 6)))
+
+
+@step
 def begin_future(machine: Machine) -> None:
-    move(machine.future, 0, machine.free, 0, len(machine.free))
+    copy_free(machine, machine.future, machine.allowed)
 
 
 @step

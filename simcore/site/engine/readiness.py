@@ -4,9 +4,9 @@ Jobs that need the same of a node share an *outlook*, which holds until anything
 only as far ahead as is asked.
 """
 
-from simcore.kernel.bits import clear, has, include, lowest, move, size_of_both
+from simcore.kernel.bits import clear, has, include, lowest, size_of_both
 from simcore.kernel.jit import Record, step
-from simcore.site.engine.fit import give_back, usable_cpus
+from simcore.site.engine.fit import copy_free, give_back, usable_cpus
 from simcore.site.engine.records import Machine, Setup
 
 
@@ -24,7 +24,7 @@ def _note_if_ready(machine: Machine, shape: Record, slot: int, node: int, time: 
 def _begin(setup: Setup, machine: Machine, shape: Record, slot: int) -> None:
     outlook = machine.outlooks[slot]
     outlook.need, outlook.changes, outlook.ended, outlook.readied = shape.need, machine.tally[0].changes, 0, 0
-    move(machine.soon[slot], 0, machine.free, 0, len(machine.free))
+    copy_free(machine, machine.soon[slot], setup.masks[shape.mask])
     for word in range(len(machine.open)):
         machine.ready[slot, word] = ~setup.masks[shape.mask, word]  # never allowed, and so not worth following
         left = machine.open[word] & setup.masks[shape.mask, word]

@@ -77,6 +77,7 @@ AMOUNTS = record(cpus="i8", mem="i8", nodes="i8", gpus="i8", billing="f8")
 OPTION = record(
     shape="i4",
     partition="i4",
+    island="i4",  # the same for partitions that share nodes, directly or through others
     terms="i4",
     preempt_class="i4",
     limit="i8",
@@ -180,7 +181,7 @@ CLOCK = record(
     cycle="i8",
     promises="i8",
     slices="i8",
-    promised_from="i8",  # the earliest time that has been taken since a cycle last looked ahead
+    promised_from="i8",  # the earliest time that the last entry planned has taken
     started="i8",
     checks="i8",
     events="i8",
@@ -189,6 +190,7 @@ CLOCK = record(
 )
 # `allocations` are in use; `nodes` can take some of the job, with `cpus` between them; `picks` are chosen.
 TALLY = record(allocations="i8", nodes="i8", cpus="i8", picks="i8", changes="i8", taken="i8", by_preempting="?")
+HOPE = record(at="i8", promised_from="i8")  # the next entry that might start, and what has been taken since
 REFUSAL = record(cycle="i8", limit="i8")
 
 
@@ -256,6 +258,7 @@ class State(NamedTuple):
     tried: np.ndarray  # scratch, by quota
     promises: np.ndarray  # by when they end
     promised: np.ndarray  # scratch: nodes
+    hopes: np.ndarray  # scratch, by island
     refusals: np.ndarray  # by shape: the shortest limit with which it cannot start in this cycle
     started: np.ndarray  # the jobs that this pass has started for the first time; in an audit, only in thought
     verdicts: np.ndarray  # in an audit, by job

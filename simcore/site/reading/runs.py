@@ -6,7 +6,7 @@
 
 import re
 from itertools import chain, islice
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -129,57 +129,55 @@ def _one_row_a_run(folder: Folder, table: pd.DataFrame) -> pd.DataFrame:
     return table[~(is_step | repeated)] if (is_step | repeated).any() else table
 
 
+class _Said(NamedTuple):
+    partitions: str
+    dependency: str
+    throttle: int
+    nice: int
+    requeues: int
+    is_held: bool
+    ignored: str
+    reservation: str
+
+
+def _said(row: dict[str, str], options: dict[str, str]) -> _Said:
+    """What a submit line says of a job, beyond its size."""
+    asked, nice = options.get("partition", ""), options.get("nice", "0") or "100"
+    throttle = re.search(r"%([0-9]{1,9})$", options.get("array", ""))
+    ignored = options.keys() | ({"licenses"} if "license/" in row["reqtres"] else set())
+    return _Said(
+        partitions=asked if "," in asked and row["partition"] in names(asked) else row["listed"],
+        dependency=options.get("dependency", ""),
+        throttle=int(throttle[1]) if throttle else 0,
+        nice=int(nice) if re.fullmatch(r"-?[0-9]{1,10}", nice) else 0,
+        requeues=1 if "requeue" in options else 0 if "no-requeue" in options else -1,
+        is_held="hold" in options or "begin" in options,
+        ignored=",".join(name for name in UNMODELLED_OPTIONS if name in ignored),
+        reservation=row["reservation"] or options.get("reservation", ""),  # sacct leaves some blank
+    )
+
+
 def _add_options(runs: pd.DataFrame, table: pd.DataFrame, conf: Conf) -> list[Request]:
     """What submit lines and requests say. Each distinct one is worked out once."""
-    hardware, known, found = Hardware(conf), dict[Any, Any](), dict[Request, int]()
-    columns: dict[str, list[Any]] = {
-        name: []
-        for name in (
-            "request",
-            "partitions",
-            "dependency",
-            "throttle",
-            "nice",
-            "requeues",
-            "is_held",
-            "ignored",
-            "reservation",
-        )
-    }
-    kinds = table.groupby([*requests.COLUMNS, "listed"], sort=False).ngroup()
-    rows = table[[*requests.COLUMNS, "listed"]][~kinds.duplicated()].to_dict("records")
+    hardware, found, sizes = Hardware(conf), dict[Request, int](), dict[Any, tuple[int, ...]]()
+    recorded, distinct, numbers, codes = [*requests.COLUMNS, "listed", "reservation"], [], dict[Any, int](), []
+    kinds = table.groupby(recorded, sort=False).ngroup()
+    rows = table[recorded][~kinds.duplicated()].to_dict("records")
     parts = each(table["jobid"].str.extract(r"\+([0-9]{1,3})$", expand=False).fillna("0"), int).astype(int).tolist()
-    for number, kind, line, part, recorded in zip(
-        table.index, kinds.tolist(), table["submitline"], parts, table["reservation"]
-    ):
-        options, row = scheduling_options(component(line, part) if part else line), rows[kind]
-        if (key := (kind, *map(options.get, requests.OPTIONS))) not in known:
+    for number, kind, line, part in zip(table.index.tolist(), kinds.tolist(), table["submitline"].tolist(), parts):
+        options = scheduling_options(component(line, part) if part else line)
+        codes.append(numbers.setdefault((kind, *options.items()), len(numbers)))
+        if codes[-1] < len(distinct):
+            continue
+        if (key := (kind, *map(options.get, requests.OPTIONS))) not in sizes:
             try:
-                request, size = requests.request_of(row, options, conf, hardware)
+                request, size = requests.request_of(rows[kind], options, conf, hardware)
             except InputError as error:
                 raise InputError(f"{SACCT}, line {number}: {error}; correct or remove it") from None
-            known[key] = (found.setdefault(request, len(found)), *size)
-        asked, nice = options.get("partition", ""), options.get("nice", "0") or "100"
-        columns["request"].append(known[key])
-        columns["partitions"].append(asked if "," in asked and row["partition"] in names(asked) else row["listed"])
-        columns["dependency"].append(options.get("dependency", ""))
-        columns["throttle"].append(
-            int(match[1]) if (match := re.search(r"%([0-9]{1,9})$", options.get("array", ""))) else 0
-        )
-        columns["nice"].append(int(nice) if re.fullmatch(r"-?[0-9]{1,10}", nice) else 0)
-        columns["requeues"].append(1 if "requeue" in options else 0 if "no-requeue" in options else -1)
-        columns["reservation"].append(recorded or options.get("reservation", ""))  # sacct leaves some blank
-        columns["is_held"].append("hold" in options or "begin" in options)
-        columns["ignored"].append(
-            ",".join(
-                name
-                for name in UNMODELLED_OPTIONS
-                if name in options or (name == "licenses" and "license/" in row["reqtres"])
-            )
-        )
-    runs[["request", "cpus", "nodes", "gpus"]] = np.array(columns.pop("request"), np.int64).reshape(-1, 4)
-    for name, values in columns.items():
-        runs[name] = pd.Categorical(values) if values and isinstance(values[0], str) else values
+            sizes[key] = (found.setdefault(request, len(found)), *size)
+        distinct.append((*sizes[key], *_said(rows[kind], options)))
+    for name, values in pd.DataFrame(distinct, columns=["request", *requests.Size._fields, *_Said._fields]).items():
+        runs[name] = (values.astype("category") if values.dtype == "str" else values).array.take(codes)
     return list(found)
 
 

@@ -191,6 +191,7 @@ def fresh_state(setup: Setup, jobs: Jobs, options: Options, parameters: Paramete
         tried=np.zeros_like(setup.quotas),
         promises=np.empty(min(promises, _MOST_PROMISES), kinds.PROMISE),
         promised=np.zeros_like(up),
+        hopes=records(kinds.HOPE, len(options.partitions)),
         refusals=records(kinds.REFUSAL, len(setup.shapes)),
         started=np.empty(count, np.int64),
         verdicts=records(kinds.VERDICT, count if conditions.patience else 0, since=NEVER, last=-NEVER, overdue=NEVER),

@@ -4,6 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
+from scipy.sparse import csr_array
+from scipy.sparse.csgraph import connected_components
 
 from simcore.kernel.jit import records
 from simcore.site.engine.records import NEVER, OPTION, TERMS
@@ -100,6 +102,8 @@ class Options:
         )
         numbers = {name: number for number, name in enumerate(self.partitions)}
         options["partition"] = self.by_holder([numbers[one.partition] for one in holders])
+        members = csr_array(np.array(list(self.hardware.partitions.values())), dtype=int)
+        options["island"] = connected_components(members @ members.T)[1][options["partition"]]
         options["limit"] = np.where(
             table["limit"].isna(),
             self.by_holder([seconds(keys.get("maxtime"), YEAR) for keys in partitions]),
