@@ -160,7 +160,7 @@ def _said(row: dict[str, str], options: dict[str, str]) -> _Said:
 def _add_options(runs: pd.DataFrame, table: pd.DataFrame, conf: Conf) -> list[Request]:
     """What submit lines and requests say. Each distinct one is worked out once."""
     hardware, found, sizes = Hardware(conf), dict[Request, int](), dict[Any, tuple[int, ...]]()
-    recorded, distinct, numbers, codes = [*requests.COLUMNS, "listed", "reservation"], [], dict[Any, int](), []
+    recorded, distinct, numbers, codes = [*requests.COLUMNS, "listed", "reservation"], list[Any](), dict[Any, int](), []
     kinds = table.groupby(recorded, sort=False).ngroup()
     rows = table[recorded][~kinds.duplicated()].to_dict("records")
     parts = each(table["jobid"].str.extract(r"\+([0-9]{1,3})$", expand=False).fillna("0"), int).astype(int).tolist()
