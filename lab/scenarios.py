@@ -251,6 +251,36 @@ SCENARIOS = {
         hours=5,
         seed=18,
     ),
+    "campus": like(
+        SHARED,
+        weights(2000, 5000, 10000)
+        | {"SchedulerParameters": "bf_continue,bf_interval=600,bf_max_job_user=2,max_sched_time=20"},
+        nodes=(
+            Nodes("c", 9, "CPUs=16 RealMemory=64000"),
+            Nodes("g", 3, "CPUs=16 RealMemory=128000 Gres=gpu:4 Weight=10", (("", 4),)),
+        ),
+        partitions=("batch Nodes=ALL Default=YES PriorityTier=1", "gpu Nodes=g[1-3] PriorityTier=10"),
+        jobs=800,
+        load=0.85 * 1.5,  # the shape's shares are of two thirds of these nodes
+        hours=7,
+        seed=19,
+    ),
+    "capability": like(
+        WHOLE,
+        weights(1000, 2000, 50000) | {"PriorityWeightQOS": 2000},
+        nodes=(Nodes("n", 24, "CPUs=32 RealMemory=128000"),),
+        shape=shapes.preempt,
+        sacctmgr=(
+            "modify qos normal set Priority=10",
+            "add qos low Priority=1",
+            "add qos high Priority=20",
+            "modify account root set QOS=low,normal,high DefaultQOS=normal",
+        ),
+        jobs=700,
+        load=0.88 * 1.5,  # likewise
+        hours=7,
+        seed=20,
+    ),
 }
 
 
