@@ -118,7 +118,7 @@ def _caveats(plan: Plan) -> Iterator[Notice]:
 
 def _evaluate(plan: Plan, launch: Launch, writer: RunWriter, begin: Callable[[], None], tell: Listener) -> Results:
     """`begin` is called once there are workers, so that a launch which fails stores nothing."""
-    evaluator = ReplayEvaluator(plan.scenario, list(plan.metrics), plan.experiment.max_events)
+    evaluator = ReplayEvaluator(plan.scenario, plan.measures, plan.experiment.max_events)
     loop = SearchLoop(plan, evaluator, writer, tell)
     results = None if loop.has_work else Results(writer.contents())
     if results is not None and is_validated(plan, results):

@@ -8,8 +8,10 @@ from typing import Any
 
 import pandas as pd
 
+from search.api.questions import advice_for
 from search.store.manifest import read_manifest
-from search.studies.export import exported
+from search.studies.advice import KEEP, Question
+from search.studies.export import exported, with_patch
 from search.studies.results import Results
 
 
@@ -76,7 +78,7 @@ class Run:
         return Results.read(self.path).coverage(reference)
 
     def pick(self, where: str | Sequence[str] = (), best: str | None = None) -> dict[str, Any]:
-        """One policy from the frontier.
+        """One policy from the frontier; or, of a search around a site's own settings, the one that `advice` gives.
 
         Args:
             where: Limits that it must meet, written as constraints are.
@@ -88,7 +90,29 @@ class Run:
             >>> run.pick(where="wait.max <= 2 * current", best="bounded_slowdown.avg")["policy"]
             'slurm'
         """
-        return json.loads(Results.read(self.path).pick([where] if isinstance(where, str) else where, best)["policy"])
+        results, limits = Results.read(self.path), (where,) if isinstance(where, str) else tuple(where)
+        if results.is_advisory:
+            return advice_for(results, Question(limits, best), progress=False)["policy"]
+        return json.loads(results.pick(limits, best)["policy"])
+
+    def advice(self, where: str | Sequence[str] = (), best: str | None = None, keep: float = KEEP) -> dict[str, Any]:
+        """The fewest round changes to a Slurm site's settings that keep most of the gain, as `pick --json` gives them.
+
+        Args:
+            where: Further limits that they must meet.
+            best: The metric to gain in; by default, the first objective.
+            keep: The share of the best gain found that they must keep.
+
+        Example:
+            >>> import search
+            >>> small = {"workload.limit": 200, "budget": 8, "baselines": ["slurm"], "constraints": []}
+            >>> small["searches"] = {"around": {"space": "slurm-patch"}}
+            >>> run = search.run("slowdown", "runs/small", executor="threads", overrides=small, progress=False)
+            >>> run.advice()["verdict"]
+            'change nothing'
+        """
+        results, limits = Results.read(self.path), (where,) if isinstance(where, str) else tuple(where)
+        return with_patch(advice_for(results, Question(limits, best, keep), progress=False), results.manifest)
 
     def slurm_conf(self, policy: Mapping[str, Any]) -> str:
         """The lines of `slurm.conf` that set a policy, marked where they change the site's own.

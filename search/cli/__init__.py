@@ -5,7 +5,7 @@ import sys
 
 import typer
 
-from search.cli import audit, calibrate, collect, forecast, logs, results, runs
+from search.cli import audit, calibrate, changes, collect, forecast, logs, pick, results, runs
 from search.cli.output import note
 from search.cli.verbose import can_be_verbose
 from search.errors import RunError
@@ -27,8 +27,10 @@ for _command in (
     runs.run,
     results.frontier,
     results.coverage,
-    results.pick,
+    pick.pick,
     results.report,
+    changes.compare,
+    changes.verify,
     calibrate.calibrate,
     audit.audit,
     collect.collect,

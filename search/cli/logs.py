@@ -10,7 +10,7 @@ from typer import Option
 from search.cli import options as shared
 from search.cli.output import note, print_json, print_table, refuse_to_overwrite, save_table, save_text, say
 from simcore.inputs.durations import format_duration
-from simcore.inputs.errors import InputError
+from simcore.inputs.errors import InputError, at
 
 _MOST_SHAKES = 1_000
 
@@ -128,6 +128,11 @@ def init(
     machines: shared.Machines = None,
     cluster: shared.ClusterSpec = None,
     out: Annotated[Path, Option(metavar="FILE", help="Where to write; '-' prints it.")] = Path("experiment.yaml"),
+    current: Annotated[
+        Path | None, Option(metavar="FILE", help="The slurm.conf to search around, if LOG is not a site.")
+    ] = None,
+    limits: Annotated[bool, Option("--limits", help="Also search a site's limits.")] = False,
+    partitions: Annotated[bool, Option("--partitions", help="Also search the sizes of a site's partitions.")] = False,
     *,
     reading: dict[str, Any],
 ) -> None:
@@ -136,8 +141,9 @@ def init(
     Example: schedfront init jobs.csv --gpus 64 --out experiment.yaml
     """
     from search.cli.inputs import is_file, read_cluster, read_log, read_site
+    from search.experiment.plan import read_current
     from search.experiment.site_file import SiteFile
-    from search.experiment.template import starter_experiment
+    from search.experiment.template import Extras, starter_experiment
     from simcore.model.building import with_family_of_log
     from simcore.model.registry import guess_cluster
     from simcore.model.scenario import Scenario
@@ -165,9 +171,12 @@ def init(
     if not machine:
         machine, notes["cluster"] = guess_cluster(workload)
     scenario = Scenario(workload, machine)
-    text = starter_experiment(
-        (log.name or log.resolve().name).split(".")[0] or "experiment", recipe, notes, scenario, site.policy, site_path
-    )
+    with at("--current"):
+        read_current(current and str(current), scenario)
+    requests = tuple(name for name, wanted in (("limits", limits), ("partitions", partitions)) if wanted)
+    extras = Extras(site.policy, site_path, current and _relative(current, out.parent), requests)
+    name = (log.name or log.resolve().name).split(".")[0] or "experiment"
+    text = starter_experiment(name, recipe, notes, scenario, extras)
     for caveat in scenario.workload.caveats():
         note(f"note: {caveat}")
     for key, comment in notes.items():

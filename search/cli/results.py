@@ -8,7 +8,6 @@ from typer import Option
 
 from search.cli import options as shared
 from search.cli.output import note, print_json, print_table, say
-from simcore.inputs.errors import InputError, unknown
 
 if TYPE_CHECKING:
     from search.studies.results import Results
@@ -46,53 +45,6 @@ def coverage(
         note(f"note: {caveat}")
 
 
-def pick(
-    directory: shared.RunDirectory,
-    where: Annotated[
-        list[str] | None, Option(metavar="EXPR", help="A limit such as 'pred_error.avg <= 5'. Repeatable.")
-    ] = None,
-    best: Annotated[str | None, Option(metavar="METRIC", help="Take the best by this metric, not the knee.")] = None,
-    format: Annotated[str, Option(metavar="yaml|slurm", help="How to print the policy.")] = "yaml",
-    json: shared.Json = False,
-) -> None:
-    """Print one policy to deploy: the knee of the frontier, or the best by one metric.
-
-    Example: schedfront pick runs/first --where 'pred_error.avg <= 5' --best jct.avg
-    """
-    from search.experiment.yaml_text import dump
-    from search.report.findings import doubts
-    from search.studies.export import export_formats, exported
-
-    if format != "yaml" and format not in export_formats():
-        raise InputError(f"--format: {unknown('format', format, ['yaml', *export_formats()])}")
-    results = open_results(directory)
-    row = results.pick(where or [], best)
-    point = _point(row, results)
-    text = dump(point["policy"])
-    if format != "yaml":
-        text = point[f"{format}_conf"] = exported(point["policy"], results.manifest, format)
-    if json:
-        print_json(point)
-    else:
-        print(text, end="")
-        _describe_pick(point, results)
-    for doubt in doubts(results, row):
-        note(f"warning: {doubt}")
-
-
-def _describe_pick(point: dict[str, Any], results: "Results") -> None:
-    def listing(values: Any) -> str:
-        return ", ".join(f"{name} {metric.show(values[name])}" for name, metric in results.metrics.items())
-
-    note(f"From {point['search']}, seed {point['seed']}, trial {point['trial']}: {listing(point['metrics'])}")
-    if (label := results.main_baseline) is not None:
-        note(f"Under {label}: {listing(results.baselines.loc[label])}")
-    if "holdout" in point:
-        note(f"On held-out jobs: {listing(point['holdout'])}")
-        if label is not None and (theirs := results.held_out.get(results.baselines.at[label, "policy"])):
-            note(f"On those under {label}: {listing(theirs)}")
-
-
 def report(
     directory: shared.RunDirectory,
     figures: Annotated[Path | None, Option(metavar="DIR", help="Also write each plot there, as PDF and PNG.")] = None,
@@ -122,7 +74,7 @@ def open_results(directory: Path) -> "Results":
     return results
 
 
-def _point(row: Any, results: "Results") -> dict[str, Any]:
+def point_of(row: Any, results: "Results") -> dict[str, Any]:
     where = {name: row[name] for name in ("search", "seed", "trial")}
     point = {**where, "policy": jsonlib.loads(row["policy"]), "metrics": {name: row[name] for name in results.metrics}}
     return point | ({"holdout": results.held_out[row["policy"]]} if row["policy"] in results.held_out else {})
@@ -130,12 +82,11 @@ def _point(row: Any, results: "Results") -> dict[str, Any]:
 
 def print_frontier(results: "Results", as_json: bool, most: int | None = None) -> None:
     from search.frontier.picking import notable
-    from search.report.audit import doubt
-    from search.report.findings import answer
+    from search.report.findings import answer, doubts_of_the_model
 
     rows = results.frontier.to_dict("records")
     if as_json:
-        print_json([_point(row, results) for row in rows])
+        print_json([point_of(row, results) for row in rows])
         return
     roles = {row: label for label, row in notable(results.frontier, results.objectives).items()}
     stride = 1 if most is None else -(-len(rows) // most) or 1
@@ -152,7 +103,5 @@ def print_frontier(results: "Results", as_json: bool, most: int | None = None) -
         say(f"({shown} of {len(rows)} frontier points; `schedfront frontier` lists them all)")
     print()
     say(" ".join(answer(results)))
-    if mismatch := results.mismatch:
-        note(f"warning: under {results.main_baseline}, {mismatch}")
-    if unexplained := doubt(results.audit):
-        note(f"warning: {unexplained}")
+    for doubt in doubts_of_the_model(results):
+        note(f"warning: {doubt}")

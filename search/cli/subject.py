@@ -1,11 +1,13 @@
 """What `simulate` replays: the jobs and cluster of a log, an experiment or a run, and the policies."""
 
 from collections.abc import Mapping
+from itertools import filterfalse
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from search.cli.inputs import Chosen, cluster_for, read_policy
 from search.cli.output import note
+from search.frontier.constraints import is_in_parts
 from search.store.manifest import is_run
 from simcore.model.building import family_reading, read_workload
 from simcore.model.registry import all_families, family_of
@@ -38,23 +40,21 @@ def _is_for_a_plain_log(policy: Any) -> bool:
 
 
 def _as_searched(path: Path, overrides: dict[str, Any]) -> tuple[Scenario, list[str]]:
-    from search.api.running import load
-    from search.driver.continuation import newly_read
     from search.driver.staleness import staleness
-    from search.experiment.plan import make_plan, scenarios
+    from search.experiment.plan import make_plan
+    from search.experiment.source import load_experiment
     from search.store.contents import read_contents
+    from search.studies.rebuilding import rebuilt
 
-    stored = read_contents(path) if path.is_dir() else None
-    experiment, document = load(path, overrides)
-    with document.blamed():
-        if stored is None:
+    if not path.is_dir():
+        experiment, document = load_experiment(path, overrides)
+        with document.blamed():
             plan = make_plan(experiment)
-            return plan.scenario, list(plan.metrics)
-        whole, scenario = scenarios(experiment)  # the run's spaces and samplers may have been its author's own
-        if columns := newly_read(whole.workload, stored.manifest):
-            whole, scenario = scenarios(experiment, without=columns)
+        return plan.scenario, list(filterfalse(is_in_parts, plan.metrics))
+    stored = read_contents(path)
+    whole, scenario = rebuilt(stored.manifest, str(path), overrides)
     if not overrides and whole.workload.fingerprint() != stored.manifest["workload"]["hash"]:
         note(f"warning: the jobs or curves have changed since {path} was run, so its results will not be reproduced")
     if reason := staleness(stored):
         note(f"warning: the results of {path} will not be reproduced: {reason}")
-    return scenario, list(stored.manifest["metrics"])
+    return scenario, list(filterfalse(is_in_parts, stored.manifest["metrics"]))

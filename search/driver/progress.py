@@ -92,3 +92,13 @@ class RunProgress:
         figures = f"evaluations, {rate}frontier {len(self._front)}"
         self._bar.update(self._task, completed=self._done, figures=figures)
         return figures
+
+
+def to_stderr(event: Event) -> None:
+    """A listener for work that has no bar of its own and no log."""
+    console = Console(stderr=True, markup=False, highlight=False, soft_wrap=True)
+    match event:
+        case Notice(text, is_warning):
+            console.print(f"{'warning' if is_warning else 'note'}: {text}")
+        case Failed(what, _, result):
+            console.print(f"warning: {what} {result.error}\n{result.traceback}")

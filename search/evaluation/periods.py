@@ -34,10 +34,16 @@ def describe_periods(whole: Scenario, seen: int) -> dict[str, Any]:
         "size_column": column,
         "size_classes": classes,
         "training": _period(workload.take(slice(seen)), whole),
+        "last_job": last_job(workload),
     }
     if seen < len(workload):
         description["held_out"] = _period(workload.take(slice(seen, None)), whole)
     return description
+
+
+def last_job(workload: Workload) -> dict[str, Any]:
+    """By which a later log of the same site shows where it is new."""
+    return {"job_id": str(workload["job_id"][-1]), "submit": float(workload["submit"][-1] + (workload.origin or 0))}
 
 
 def _period(workload: Workload, scenario: Scenario) -> dict[str, Any]:

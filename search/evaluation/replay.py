@@ -6,6 +6,7 @@ from contextlib import suppress
 from functools import partial
 from typing import Any
 
+from search.evaluation.gauge import Gauge, Measure, name_of
 from search.evaluation.protocol import Result, attempt
 from simcore.inputs.errors import WorkLimitError
 from simcore.metrics.measures import Replay
@@ -14,25 +15,27 @@ from simcore.model.settings import PolicyLike
 
 
 class ReplayEvaluator:
-    def __init__(self, scenario: Scenario, metrics: Sequence[str], max_events: int) -> None:
-        self._scenario, self._names, self._max_events = scenario, list(metrics), max_events
-        self._metrics = [scenario.metric(name) for name in metrics]
+    def __init__(self, scenario: Scenario, measures: Sequence[Measure], max_events: int) -> None:
+        self._scenario, self._measures, self._max_events = scenario, list(measures), max_events
+        self._built: Gauge | None = None
         self._compiled: set[str] = set()
 
     def __getstate__(self) -> dict[str, Any]:
-        return self.__dict__ | {"_metrics": None, "_compiled": set()}
+        return self.__dict__ | {"_built": None, "_compiled": set()}
 
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        self.__dict__.update(state)
-        self._metrics = [self._scenario.metric(name) for name in self._names]
+    @property
+    def _gauge(self) -> Gauge:
+        self._built = self._built or Gauge(self._replayed(), self._measures)
+        return self._built
 
     def compile(self, policy: PolicyLike) -> None:
         """Load or compile the policy's kernel, by starting a replay that is allowed no events."""
         with suppress(Exception):  # the evaluation proper will meet any fault again, and report it
-            parsed = self._scenario.policy(policy)
+            scenario = self._gauge.scenario
+            parsed = scenario.policy(policy)
             if parsed.policy not in self._compiled:
                 with suppress(WorkLimitError):
-                    self._scenario.replay(parsed, self._metrics, max_events=0)
+                    scenario.replay(parsed, self._gauge.metrics, max_events=0)
                 self._compiled.add(parsed.policy)
 
     def __call__(self, policy: str) -> Result:
@@ -40,19 +43,19 @@ class ReplayEvaluator:
         return attempt(partial(self._evaluate, policy))
 
     def _evaluate(self, policy: str) -> Result:
-        scenario = self._replayed()
+        gauge = self._gauge
         try:
-            replay = scenario.replay(scenario.policy(policy), self._metrics, self._max_events)
+            replay = gauge.scenario.replay(gauge.scenario.policy(policy), gauge.metrics, self._max_events)
         except WorkLimitError:
             return Result(None, f"needed more than max_events ({self._max_events:,}) simulated events")
-        return self._measure(scenario, replay)
+        return self._measure(gauge, replay)
 
     def _replayed(self) -> Scenario:
         return self._scenario
 
-    def _measure(self, scenario: Scenario, replay: Replay) -> Result:
-        values = tuple(scenario.measure(replay, metric) for metric in self._metrics)
-        for name, value in zip(self._names, values):
+    def _measure(self, gauge: Gauge, replay: Replay) -> Result:
+        values = gauge.values(replay)
+        for measure, value in zip(self._measures, values):
             if not math.isfinite(value):
-                return Result(None, f"{name} is not finite")
+                return Result(None, f"{name_of(measure)} is not finite")
         return Result(values)

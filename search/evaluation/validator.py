@@ -6,6 +6,7 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
+from search.evaluation.gauge import Gauge, Measure
 from search.evaluation.periods import BLOCK_COUNTS, block_edges
 from search.evaluation.protocol import Result, Values
 from search.evaluation.replay import ReplayEvaluator
@@ -27,8 +28,8 @@ class Check(NamedTuple):
 class Validator(ReplayEvaluator):
     """Its first value is the 95th percentile of completion times. Groups are by level and block."""
 
-    def __init__(self, whole: Scenario, seen: int, check: Check, metrics: Sequence[str], max_events: int) -> None:
-        super().__init__(whole, metrics, max_events)
+    def __init__(self, whole: Scenario, seen: int, check: Check, measures: Sequence[Measure], max_events: int) -> None:
+        super().__init__(whole, measures, max_events)
         self._seen, self._check = seen, check
 
     def _replayed(self) -> Scenario:
@@ -43,11 +44,12 @@ class Validator(ReplayEvaluator):
             return whole
         return whole.with_jobs(workload)
 
-    def _measure(self, scenario: Scenario, replay: Replay) -> Result:
-        def values(among: np.ndarray) -> Values:
+    def _measure(self, gauge: Gauge, replay: Replay) -> Result:
+        def values(among: np.ndarray, in_parts: bool = False) -> Values:
             settling = float(np.percentile(jct(replay)[among], 95)) if among.any() else np.nan
-            return settling, *(scenario.measure(replay, metric, among) for metric in self._metrics)
+            return settling, *gauge.values(replay, among, in_parts)
 
+        scenario = gauge.scenario
         jobs = len(scenario.workload)
         position, groups = np.arange(jobs), {}
         if self._check.kind == "size":
@@ -57,15 +59,15 @@ class Validator(ReplayEvaluator):
             for block, (first, end) in enumerate(pairwise(block_edges(self._seen, jobs, count))):
                 groups[count, block] = values((first <= position) & (position < end))
         # The whole log is replayed and only the later jobs are scored, so that they meet the real backlog.
-        return Result(values(position >= (self._seen if self._seen < jobs else 0)), groups=groups)
+        return Result(values(position >= (self._seen if self._seen < jobs else 0), in_parts=True), groups=groups)
 
 
 class FidelityCheck(ReplayEvaluator):
     """For each group, by label: its jobs, then the `SPREAD` of their recorded waits, then of the replayed."""
 
-    def _measure(self, scenario: Scenario, replay: Replay) -> Result:
+    def _measure(self, gauge: Gauge, replay: Replay) -> Result:
         groups = {
             row["group"]: (row["jobs"], *(row[which][name] for which in ("recorded", "replayed") for name in SPREAD))
-            for row in fidelity(replay, scenario.family.size_column)
+            for row in fidelity(replay, gauge.scenario.family.size_column)
         }
         return Result(groups.get("all"), groups=groups)

@@ -24,12 +24,14 @@ class Dispatcher:
         self._executor, self._on_progress = executor, on_progress
         self._waiting: deque[_Request] = deque()
         self._chunks = self._sent = 0
+        self.requested = self.answered = 0
         self._recent_seconds: deque[float] = deque(maxlen=64)
 
     def request(
         self, evaluator: Evaluator, policy: str, deliver: Callable[[Result], None], alone: bool = False
     ) -> None:
         """Ask for one evaluation. `alone` marks one that may take far longer than the rest."""
+        self.requested += 1
         self._waiting.append(_Request(evaluator=evaluator, policy=policy, deliver=deliver, alone=alone))
 
     def drain(self) -> None:
@@ -40,6 +42,7 @@ class Dispatcher:
                 self._chunks -= 1
                 self._supply()  # before delivering, which may keep a sampler busy
                 self._sent -= len(chunk)
+                self.answered += len(chunk)
                 for request, result in zip(chunk, results):
                     if not request.alone:
                         self._recent_seconds.append(result.seconds)

@@ -1,14 +1,16 @@
 """An experiment checked against its workload. Every mistake in it is found here, before any work starts."""
 
-from collections.abc import Collection
-from dataclasses import dataclass
+from collections.abc import Collection, Iterable, Mapping
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+from search.evaluation.gauge import InParts, Measure, check_parts
 from search.evaluation.periods import training_jobs
 from search.experiment.model import Experiment
 from search.frontier.constraints import Constraint, parse_constraint
 from search.frontier.objectives import MetricInfo, Objectives
+from search.plain import policy_text
 from search.samplers.base import Sampler
 from search.samplers.registry import sampler_named
 from search.spaces.base import Space
@@ -33,6 +35,10 @@ class Plan:
     def objectives(self) -> Objectives:
         return Objectives([self.metrics[name] for name in self.experiment.objectives])
 
+    @property
+    def measures(self) -> list[Measure]:
+        return measures_of(self.metrics, self.constraints, self.baselines)
+
     def sampler(self, search: str, seed: int) -> Sampler:
         """A fresh one."""
         sampler = sampler_named(self.experiment.searches[search].sampler)
@@ -46,6 +52,16 @@ class Plan:
     @property
     def baselines(self) -> dict[str, Any]:
         return self.experiment.baselines or {}
+
+
+def measures_of(names: Iterable[str], constraints: Iterable[Constraint], baselines: Mapping[str, Any]) -> list[Measure]:
+    """How each stored value is measured."""
+    in_parts = {
+        one.column: InParts(one, one.baseline and policy_text(baselines[one.baseline]))
+        for one in constraints
+        if one.parts
+    }
+    return [in_parts.get(name, name) for name in names]
 
 
 def scenarios(experiment: Experiment, without: Collection[str] = ()) -> tuple[Scenario, Scenario]:
@@ -64,7 +80,7 @@ def make_plan(experiment: Experiment, without: Collection[str] = ()) -> Plan:
     if experiment.validation.loads and whole.workload.span == 0:
         raise KeyedError(("validation", "loads"), "every job arrives at once, so the load cannot be changed")
     with at("current"):
-        current = _current(experiment.current, scenario)
+        current = read_current(experiment.current, scenario)
         running = scenario.policy(current["policy"]).to_dict() if current else None
     baselines = _baselines(experiment, scenario, running)
     metrics, constraints = _metrics(experiment, scenario, baselines)
@@ -80,7 +96,7 @@ def make_plan(experiment: Experiment, without: Collection[str] = ()) -> Plan:
     return Plan(experiment.model_copy(update=resolved), whole, scenario, metrics, constraints, spaces, current)
 
 
-def _current(path: str | None, scenario: Scenario) -> dict[str, Any] | None:
+def read_current(path: str | None, scenario: Scenario) -> dict[str, Any] | None:
     family = scenario.family
     if family.read_folder:
         if path is not None:
@@ -118,5 +134,9 @@ def _metrics(
             constraint = parse_constraint(text, baselines)
             metrics[constraint.metric] = MetricInfo.of(scenario.metric(constraint.metric))
             constraint.check_unit(metrics[constraint.metric].unit)
+            check_parts(scenario, constraint)
+            ratio = MetricInfo(constraint.column, "", log_scale=True, more_is_better=False)
+            own = replace(metrics[constraint.metric], name=constraint.column)
+            metrics[constraint.column] = ratio if constraint.parts and constraint.baseline else own
             constraints.append(constraint)
     return metrics, constraints

@@ -1,36 +1,52 @@
 """The commented experiment that `init` writes."""
 
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 from search.experiment.model import labelled
 from search.experiment.site_file import SITE
 from search.experiment.yaml_text import inline
 from search.samplers.registry import SAMPLERS
-from search.spaces.registry import spaces_of
+from search.spaces.around import Around
+from search.spaces.ladder import NO_LIMIT, Ladder
+from search.spaces.registry import SPACES, default_space, spaces_of
 from simcore.inputs.durations import format_duration
+from simcore.inputs.errors import InputError, at
 from simcore.model.registry import cluster_settings
 from simcore.model.scenario import Scenario
 
+_FEWEST_JOBS = 100  # for a holdout and for periods
+_STEADY_JOBS = 3_000  # with fewer, chance alone moves a period's longest wait by more than a tenth
+
+
+class Extras(NamedTuple):
+    """What the user gave `init` beside a log and a cluster."""
+
+    site_policy: Any = None
+    site_path: str | None = None  # stands in for the cluster
+    current: str | None = None
+    requests: tuple[str, ...] = ()  # of the space's `params`
+
 
 def starter_experiment(
-    name: str,
-    recipe: Mapping[str, Any],
-    notes: Mapping[str, str],
-    scenario: Scenario,
-    site_policy: Any,
-    site_path: str | None,
+    name: str, recipe: Mapping[str, Any], notes: Mapping[str, str], scenario: Scenario, extras: Extras
 ) -> str:
-    """`notes` holds comments for keys of the workload, and for `cluster`, which `site_path` may stand in for."""
+    """`notes` holds comments for keys of the workload, and for `cluster`."""
+    site_policy, site_path = extras.site_policy, extras.site_path
     family, workload = scenario.family, scenario.workload
-    starter, cost = family.starter(workload, site_policy is not None), family.objectives[-1]
+    starter, cost = family.starter(workload, site_policy is not None, extras.current is not None), family.objectives[-1]
     spaces = sorted(spaces_of(family.name), key=lambda name: name != starter.space)
     baselines: Any = list(family.baselines)
     if site_policy is not None:
         baselines = [SITE, *baselines] if site_path else labelled([SITE, *baselines]) | {SITE: site_policy}
     elif starter.baselines:
         baselines = {name: {"policy": name} for name in starter.baselines} | labelled(baselines)
-    baseline = next(iter(baselines))
+    baseline = "current" if extras.current else next(iter(baselines))
+    is_long = len(workload) >= _FEWEST_JOBS
+    limit = f'# constraints: ["{cost} <= 1.5 * {baseline}"]'
+    if starter.guard:
+        factor = 1.1 if len(workload) >= _STEADY_JOBS else 1.5
+        limit = f'{"" if is_long else "# "}constraints: ["wait.max <= {factor} * {starter.guard} in 7 of 8 periods"]'
     site = [line for comment in starter.comments for line in (*(f"# {text}" for text in comment.splitlines()), "")]
     load = workload.load(scenario.cluster.capacity)
 
@@ -45,6 +61,7 @@ def starter_experiment(
         *(line(key, value, "  ") for key, value in recipe.items()),
         "",
         line("cluster", site_path or cluster_settings(scenario.cluster, exclude_defaults=True)),
+        *[line("current", extras.current)] * bool(extras.current),
         *(site or [""]),
         "# Metrics. Those marked * take .avg, .max, .sum or a percentile such as .p99.",
         *(
@@ -53,8 +70,10 @@ def starter_experiment(
         ),
         line("objectives", list(family.objectives)),
         "",
-        "# Limits are absolute, or relative to a baseline.",
-        f'# constraints: ["{cost} <= 1.5 * {baseline}"]',
+        "# Limits are absolute, or relative to a baseline. One that holds in most periods tends to hold on later jobs.",
+        *[f'# To protect groups, add such as "wait.avg <= 1.2 * {starter.guard} + 5m for every account".']
+        * bool(starter.guard and "group" in workload),
+        limit,
         "",
         "# Gains are told against the first.",
         line("baselines", baselines),
@@ -65,10 +84,36 @@ def starter_experiment(
         f"# Spaces, the default first: {', '.join(spaces)}.",
         f"# Samplers: {', '.join(SAMPLERS)}.",
         "searches:",
-        # Left unsaid, the space follows `current`.
-        f"  default: {{{'' if spaces == spaces_of(family.name) else f'space: {spaces[0]}, '}sampler: auto}}",
+        *_search(spaces[0], scenario, extras.requests),
         "",
         "# Search on the earlier jobs, and test the frontier on the later ones.",
-        ("" if len(workload) >= 100 else "# ") + "validation: {holdout: 0.3}",
+        ("" if is_long else "# ") + "validation: {holdout: 0.3}",
     ]
     return "\n".join(lines) + "\n"
+
+
+def _search(name: str, scenario: Scenario, requests: tuple[str, ...]) -> list[str]:
+    if not issubclass(SPACES[name], Around) and not requests:
+        # Left unsaid, the space follows `current`.
+        return [
+            f"  default: {{{'' if name == default_space(scenario.family.name) else f'space: {name}, '}sampler: auto}}"
+        ]
+    if scenario.family.dials is None:
+        if requests:
+            raise InputError(f"--{requests[0]} needs a site's folder as the log; `schedfront collect` makes one")
+        return [f"  default: {{space: {name}, sampler: auto}}  # round changes to slurm.conf; the run ends in a patch"]
+    with at(f"--{' --'.join(requests)}"):
+        space = SPACES[name](scenario.workload, scenario.cluster, dict.fromkeys(requests, True))
+    lines = [
+        "  default:",
+        f"    space: {name}  # round changes to the site's own settings; the run ends in a small patch",
+        "    sampler: auto",
+        "    params:  # true searches a setting, false keeps the site's, and [low, high] gives a range",
+    ]
+    for key in space.free:
+        if isinstance(ladder := space.ranges[key], Ladder):
+            own, low, high = (
+                "no limit" if x == NO_LIMIT else x for x in (ladder.own, *ladder.steps[:: len(ladder.steps) - 1])
+            )
+            lines.append(f"      {inline(key)}: true  # now {own}; tries {low} to {high}")
+    return lines + [f"      # {key}: true" for key in ("limits", "partitions") if key not in requests]

@@ -3,7 +3,8 @@
 from collections.abc import Mapping
 from typing import Any
 
-ENOUGH = 0.95  # of starts, for the model to be trusted
+from simcore.metrics.fidelity import ENOUGH_EXPLAINED
+
 _MOST_FINDINGS = 12
 
 
@@ -18,7 +19,7 @@ def verdict(audit: Mapping[str, Any]) -> list[str]:
 
 
 def doubt(audit: Mapping[str, Any] | None) -> str | None:
-    if audit is None or audit["share"] >= ENOUGH:
+    if audit is None or audit["share"] >= ENOUGH_EXPLAINED:
         return None
     return (
         f"the model explains only {audit['share']:.1%} of the recorded starts, so it may lack one of the site's "

@@ -76,12 +76,13 @@ class Evidence:
 
     def broken(self, policy: str) -> list[str]:
         """The constraints that a policy breaks on the held-out jobs."""
-        held = {label: rows_of(self._validation, text, "holdout").dropna() for label, text in self.baselines.items()}
+        held = {label: rows_of(self._validation, text, "holdout") for label, text in self.baselines.items()}
+        held = {label: rows.dropna(subset=self._results.objectives.names) for label, rows in held.items()}
         baselines = {label: rows.iloc[0] for label, rows in held.items() if len(rows)}
         ours, broken = rows_of(self._validation, policy, "holdout"), []
         for text in self._results.experiment["constraints"]:
-            limit = parse_constraint(text, self._results.experiment["baselines"])
-            if limit.baseline in (None, *baselines) and not limit.against(baselines).holds(ours[limit.metric]).all():
+            limit = parse_constraint(text, self._results.experiment["baselines"]).on_later_jobs()
+            if limit.baseline in (None, *baselines) and not limit.against(baselines).holds(ours[limit.column]).all():
                 broken.append(text)
         return broken
 

@@ -7,15 +7,19 @@ import numpy as np
 
 from search.evaluation.protocol import CRASHED
 from search.report import audit
+from search.report.advice import advised
 from search.report.evidence import Evidence
 from search.report.wording import change, gain, listed
+from search.studies.export import with_patch
 from search.studies.results import Results
 
 
 def answer(results: Results) -> list[str]:
     """What can be gained, over which baseline, at what cost, and whether it held on unseen jobs."""
     if results.frontier.empty:
-        return [_no_frontier(results)]
+        return ["Change nothing."] * bool(results.advice) + [_no_frontier(results)]
+    if results.advice:
+        return advised(with_patch(results.advice, results.manifest))
     point, label = results.knee, results.main_baseline
     subject = "the knee of the frontier" if len(results.frontier) > 1 else "the one policy on the frontier"
     if label is None:
@@ -82,9 +86,12 @@ def doubts(results: Results, point: Mapping[str, Any]) -> list[str]:
         found += [f"on held-out jobs it breaks {text}" for text in Evidence(results).broken(point["policy"])]
     elif "held_out" in results.manifest["periods"]:
         found.append("this policy has not been tested on the held-out jobs")
-    if mismatch := results.mismatch:
-        found.append(f"under {label}, {mismatch}")
-    return found + list(filter(None, [audit.doubt(results.audit)]))
+    return found + doubts_of_the_model(results)
+
+
+def doubts_of_the_model(results: Results) -> list[str]:
+    mismatch = results.mismatch and f"under {results.main_baseline}, {results.mismatch}"
+    return list(filter(None, [mismatch, audit.doubt(results.audit)]))
 
 
 def coverage_caveats(results: Results) -> list[str]:

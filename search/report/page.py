@@ -13,11 +13,12 @@ from search.frontier.coverage import standings
 from search.frontier.importance import importance
 from search.frontier.picking import notable
 from search.plain import plain
-from search.report import audit, findings, web
+from search.report import audit, differences, findings, web
 from search.report.evidence import Evidence
 from search.report.plots import Gallery
 from search.report.wording import change
 from search.store import files
+from search.studies.export import with_patch
 from search.studies.results import Results
 from simcore.inputs.durations import format_duration
 from simcore.metrics.fidelity import as_table
@@ -41,6 +42,7 @@ def write_report(results: Results, figures: Path | None = None) -> Path:
     page = environment.get_template("report.html").render(
         name=results.experiment["name"],
         answer=findings.answer(results),
+        advice=results.advice and _advice(with_patch(results.advice, results.manifest)),
         tally=findings.tally(results),
         staleness=results.staleness,
         caveats=findings.coverage_caveats(results),
@@ -72,6 +74,17 @@ def write_report(results: Results, figures: Path | None = None) -> Path:
 
         write_figures(plots, figures)
     return results.directory / files.REPORT
+
+
+def _advice(advice: dict[str, Any]) -> dict[str, Any] | None:
+    if not advice["patch"]["changes"]:
+        return None
+    return {
+        "patch": advice["patch"],
+        "differences": differences.differences_table(advice["test"]["differences"]),
+        "method": differences.method(advice["test"]),
+        "who_pays": differences.who_pays_table(advice["who_pays"]),
+    }
 
 
 def _audit(found: dict[str, Any]) -> dict[str, Any]:

@@ -111,6 +111,7 @@ class Space(ABC):
     """Subclasses name their `family`, declare `parameters`, and build a `policy` from their values."""
 
     family: ClassVar[str]
+    may_be_refused = False  # whether it is no mistake that some of its policies cannot run
 
     def __init__(
         self,

@@ -1,14 +1,16 @@
 """The spaces that an experiment can name."""
 
 from collections.abc import Mapping
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
 
 from search.plain import policy_text
-from search.spaces import batch, gpu, placement, site
+from search.spaces import batch, gpu, placement, pooled, site
+from search.spaces.around import Around
 from search.spaces.base import Space
-from simcore.inputs.errors import KeyedError, at, unknown
+from simcore.inputs.errors import InputError, KeyedError, at, unknown
 from simcore.model.scenario import Scenario
 
 # The first of each family is its default.
@@ -20,6 +22,7 @@ SPACES: dict[str, type[Space]] = {
     "bbsched": batch.Bbsched,
     "power": batch.Power,
     "slurm": batch.Slurm,
+    "slurm-patch": pooled.SlurmPatch,
     "site": site.Site,
     "placement": placement.Placement,
 }
@@ -36,6 +39,14 @@ def default_space(family: str) -> str:
     return fitting[0]
 
 
+def space_around(scenario: Scenario, current: Mapping[str, Any] | None) -> Around:
+    """The family's space of small changes to a site's own settings."""
+    for name in spaces_of(scenario.family.name):
+        if name in BUILT_IN_SPACES and issubclass(space := SPACES[name], Around):
+            return space(scenario.workload, scenario.cluster, None, current)
+    raise InputError(f"a policy of the {scenario.family.name} family is not a change to a site's Slurm settings")
+
+
 def make_space(
     name: str, scenario: Scenario, params: Mapping[str, Any], current: Mapping[str, Any] | None = None
 ) -> Space:
@@ -46,7 +57,8 @@ def make_space(
         raise KeyedError(("space",), problem if name in SPACES else unknown("space", name, fitting))
     space = SPACES[name](scenario.workload, scenario.cluster, params, current)
     inside = np.random.default_rng(0).random((16, space.dimensions))
-    with at("params" if params else "space"):
+    # A limit or a partition may be too small for some job, which fails that trial alone.
+    with suppress(*[InputError] * space.may_be_refused), at("params" if params else "space"):
         for point in (np.zeros(space.dimensions), np.ones(space.dimensions), *inside, *inside.round()):
             scenario.policy(policy_text(space.decode(point)))
     return space

@@ -1,87 +1,110 @@
 """The space of a site's own settings, in Slurm's names."""
 
-import math
 from collections.abc import Mapping
+from functools import cached_property
 from typing import Any
 
-from search.spaces.base import Choice, Parameter, Range, Space
-from simcore.slurmconf.values import is_yes, names, seconds, whole
+from search.spaces.around import HALF_LIFE, MAX_AGE, PERIODS, PLANNER, QUOTAS, RELATIVE, STANDING, WEIGHTS, Around
+from search.spaces.base import Parameter
+from search.spaces.ladder import NO_LIMIT, ROUND, Ladder
+from simcore.inputs.errors import InputError, at
+from simcore.model.registry import family_named
+from simcore.workload.table import Workload
 
-_LONGEST_WINDOW = 43_200  # minutes
-_MOST_WEIGHT = 2**32 // 8  # so that their sum is a priority
-_RELATIVE = "SMALL_RELATIVE_TO_TIME"
-_PERIODS = ("PriorityMaxAge", "PriorityDecayHalfLife")
-# Searched only if `params` names them. The first two say whom the site favours, and the rest cost slurmctld time,
-# which a replay does not see.
-_KEPT: dict[str, Parameter] = {
-    "PriorityWeightPartition": Range(0, _MOST_WEIGHT, integer=True),
-    "PriorityWeightQOS": Range(0, _MOST_WEIGHT, integer=True),
-    "bf_interval": Range(10, 600, log=True, integer=True),
-    "bf_resolution": Range(30, 1800, log=True, integer=True),
-    "default_queue_depth": Range(10, 10_000, log=True, integer=True),
-}
+_REQUESTS = {"limits": ("QOS", "Account", "User"), "partitions": ("PartitionName",)}
 
 
-class Site(Space):
-    """Priority and backfill. Whatever is not searched stays as the site has it."""
+class Site(Around):
+    """Priority and backfill; limits and the sizes of partitions too, if `params` names them."""
 
     family = "site"
 
+    def __init__(
+        self,
+        workload: Workload,
+        cluster: Any,
+        params: Mapping[str, Any] | None = None,
+        current: Mapping[str, Any] | None = None,
+    ) -> None:
+        dials = family_named(self.family).dials
+        assert dials is not None
+        self._dials, params = dials(workload), dict(params or {})
+        for request, sections in _REQUESTS.items():
+            with at("params", request):
+                if (wanted := params.pop(request, False)) not in (True, False):
+                    raise InputError("must be true or false; to give one a range, name it as `init` does")
+                offered = [name for name in self._dials.usual if name.startswith(sections)]
+                if wanted and not offered:
+                    raise InputError(f"the site has no {request} that could be changed; remove this")
+                params = dict.fromkeys(offered if wanted else (), True) | params
+        self._asked = [name for name in self._dials.amounts if name in params]
+        # If a name is not known, the error can then suggest the right one.
+        if any(name.startswith(sum(_REQUESTS.values(), ())) and name not in self._asked for name in params):
+            self._asked = list(self._dials.amounts)
+        self.may_be_refused = bool(self._asked)
+        super().__init__(workload, cluster, params, current)
+
+    def read(self) -> dict[str, Any]:
+        amounts = {name: NO_LIMIT if own is None else own for name, (own, _, _) in self._dials.amounts.items()}
+        return {**self._dials.settings, **amounts}
+
     def parameters(self) -> Mapping[str, Parameter]:
-        self._own: Mapping[str, str] = self.workload.site.current()["settings"]
-        # Only ratios of weights matter, so the ranges are about the site's largest.
-        weights = [
-            whole(value, 0)
-            for key, value in self._own.items()
-            if key.startswith("PriorityWeight") and key != "PriorityWeightTRES"
-        ]
-        scale = max([*weights, 1000])
+        found = dict(super().parameters())
+        for name in self._asked:
+            own, low, high = self._dials.amounts[name]
+            if name.startswith(_REQUESTS["partitions"]):
+                rungs = tuple(low + round((high - low) * eighth / 8) for eighth in range(9))
+                found[name] = Ladder.around(own, low, high, rungs)
+            else:
+                found[name] = Ladder.around(self.own[name], low, high, ROUND, NO_LIMIT)
+        return found
 
-        def weight(most: int) -> Range:
-            return Range(scale // 1000, min(scale * most, _MOST_WEIGHT), log=True, integer=True)
+    @cached_property
+    def _weighs(self) -> set[str]:
+        return {*WEIGHTS, *STANDING, *PERIODS, "PriorityFavorSmall", RELATIVE}
 
-        longest = min(math.ceil(self.workload["requested_time"].max() / 60), _LONGEST_WINDOW)
-        return {
-            "PriorityWeightAge": weight(10),
-            "PriorityWeightFairshare": weight(10),
-            "PriorityWeightJobSize": weight(1000),  # a job's size is a small share of a large cluster
-            "PriorityFavorSmall": Choice((False, True)),
-            _RELATIVE: Choice((False, True)),
-            "PriorityMaxAge": Range(60, 30 * 1440, log=True, integer=True),
-            "PriorityDecayHalfLife": Range(60, 30 * 1440, log=True, integer=True),
-            "bf_max_job_test": Range(100, 3000, log=True, integer=True),
-            "bf_max_job_user": Choice((0, 0, 0, 5, 20)),
-            # A window shorter than the longest time limit lets wide jobs starve.
-            "bf_window": Range(longest, min(4 * longest, _LONGEST_WINDOW), log=True, integer=True),
-            **_KEPT,
+    def with_settings(self, settings: Mapping[str, Any]) -> dict[str, Any]:
+        policy: dict[str, Any] = {"policy": "site"}
+        if settings.keys() & {*WEIGHTS, *STANDING} and not self.own["multifactor"]:
+            policy["PriorityType"] = "priority/multifactor"
+            policy |= dict.fromkeys(self._dials.dormant, 0)
+        policy |= {name: value for name, value in settings.items() if name in self._weighs - {RELATIVE}}
+        policy |= {name: _slurm_time(settings[name]) for name in (MAX_AGE, HALF_LIFE) if name in settings}
+        if "PriorityFavorSmall" in settings:
+            policy["PriorityFavorSmall"] = "YES" if settings["PriorityFavorSmall"] else "NO"
+        if RELATIVE in settings:
+            others = [flag for flag in self.own["flags"] if flag.upper() != RELATIVE]
+            policy["PriorityFlags"] = ",".join(others + [RELATIVE] * settings[RELATIVE]) or None
+        planner = {name: settings[name] for name in PLANNER if name in settings}
+        planner |= {name: None for name in QUOTAS if planner.get(name) == NO_LIMIT}
+        if "backfill" in settings and self.own["builtin"]:
+            policy["SchedulerType"] = "sched/backfill"
+        elif "backfill" in settings:
+            planner.setdefault("bf_interval", self.own["bf_interval"] if settings["backfill"] else -1)
+        amounts = {
+            name: None if value == NO_LIMIT else value for name, value in settings.items() if name in self._asked
         }
+        return policy | ({"SchedulerParameters": planner} if planner else {}) | self._dials.turned(amounts)
 
-    def defaults(self, params: Mapping[str, Any]) -> Mapping[str, Any]:
-        return {name: parameter.at(0.0) for name, parameter in _KEPT.items()}
+    def changes(self, policy: Mapping[str, Any]) -> dict[Any, Any]:
+        """By the path to each key. Nodes move between partitions as one change."""
 
-    def landmarks(self) -> list[dict[str, float]]:
-        """The nearest to the site's own priority."""
-        own: dict[str, float] = {name: whole(self._own.get(name), 0) for name in self.ranges if "Weight" in name}
-        own |= {name: seconds(self._own.get(name), 7 * 86400) / 60 for name in _PERIODS}
-        near = {
-            name: math.log(max(value, ends.low) / ends.low) / math.log((ends.high + 1) / ends.low)
-            for name, value in own.items()
-            if isinstance(ends := self.ranges[name], Range) and ends.log
-        }
-        near["PriorityFavorSmall"] = is_yes(self._own.get("PriorityFavorSmall"))
-        near[_RELATIVE] = _RELATIVE in self._flags()
-        return [{name: min(float(share), 1.0) for name, share in near.items()} | {"bf_max_job_user": 0.0}]
+        def flat(path: tuple[str, ...], value: Any) -> dict[Any, Any]:
+            if isinstance(value, Mapping) and path not in (("PartitionName",), ("NodeName",)):
+                return {k: v for key, inner in value.items() for k, v in flat((*path, key), inner).items()}
+            return {path: value}
 
-    def _flags(self) -> list[str]:
-        return [flag.upper() for flag in names(self._own.get("PriorityFlags"))]
+        return flat((), {key: value for key, value in policy.items() if key != "policy"})
 
-    def policy(self, values: Mapping[str, Any]) -> dict[str, Any]:
-        values = {name: value for name, value in values.items() if name not in _KEPT or name in self.narrowed}
-        policy = {"PriorityType": "priority/multifactor"} | {
-            k: v for k, v in values.items() if k.startswith("Priority")
-        }
-        if values[_RELATIVE] != (_RELATIVE in self._flags()):
-            others = [flag for flag in self._flags() if flag != _RELATIVE]
-            policy["PriorityFlags"] = ",".join(others + [_RELATIVE] * values[_RELATIVE])
-        planner = {name: value for name, value in values.items() if name.islower()}
-        return {"policy": "site", **policy, "SchedulerParameters": planner}
+    def with_changes(self, changes: dict[Any, Any]) -> dict[str, Any]:
+        policy: dict[str, Any] = {"policy": "site"}
+        for (*parents, last), value in changes.items():
+            node = policy
+            for parent in parents:
+                node = node.setdefault(parent, {})
+            node[last] = value
+        return policy
+
+
+def _slurm_time(minutes: int) -> str:
+    return f"{minutes // 1440}-{minutes // 60 % 24:02}:{minutes % 60:02}:00"

@@ -18,6 +18,7 @@ class Checks(NamedTuple):
     validation: pa.Table
     fidelity: Fidelity  # the main baseline's replayed waits beside the recorded ones; empty if the log has none
     audit: dict[str, Any] | None = None  # if the family has one, and the log allows it
+    advice: dict[str, Any] | None = None  # if the search was around a site's own settings
 
 
 class Contents(NamedTuple):
@@ -42,6 +43,7 @@ def read_contents(directory: Path, manifest: dict[str, Any] | None = None) -> Co
             validation=tables.VALIDATION.read(directory / files.VALIDATION, metrics),
             fidelity=_check(directory / files.FIDELITY) or [],
             audit=_check(directory / files.AUDIT),
+            advice=_check(directory / files.ADVICE),
         ),
     )
 

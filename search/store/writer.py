@@ -102,6 +102,8 @@ class RunWriter:
             files.write_json(self.directory / files.FIDELITY, checks.fidelity)
         if checks.audit:
             files.write_json(self.directory / files.AUDIT, checks.audit)
+        if checks.advice:
+            files.write_json(self.directory / files.ADVICE, checks.advice)
         files.write_table(self.directory / files.VALIDATION, checks.validation)
 
     def contents(self) -> Contents:

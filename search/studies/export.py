@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from simcore.inputs.errors import InputError
+from simcore.model.family import Configuration, Patch
 from simcore.model.registry import all_families, family_named
 
 
@@ -13,9 +14,25 @@ def export_formats() -> list[str]:
     )
 
 
-def exported(policy: Mapping[str, Any], manifest: Mapping[str, Any], format: str) -> str:
-    """Lines are marked where they change the site's own settings, if the run was given those."""
+def _configuration(manifest: Mapping[str, Any], format: str) -> Configuration:
     family = family_named(manifest["model"]["family"])
     if family.configuration is None or family.configuration.format != format:
         raise InputError(f"a policy of the {family.name} family cannot be exported as {format}; take it as YAML")
-    return family.configuration.write(policy, manifest.get("current"))
+    return family.configuration
+
+
+def exported(policy: Mapping[str, Any], manifest: Mapping[str, Any], format: str) -> str:
+    """Lines are marked where they change the site's own settings, if the run was given those."""
+    return _configuration(manifest, format).write(policy, manifest.get("current"))
+
+
+def patch_for(policy: Mapping[str, Any], manifest: Mapping[str, Any]) -> Patch:
+    return _configuration(manifest, "slurm").patch(policy, manifest.get("current"))
+
+
+def with_patch(advice: Mapping[str, Any], manifest: Mapping[str, Any]) -> dict[str, Any]:
+    """Advice with the `patch` that carries it out, and with what its `candidate` changes."""
+    found = {**advice, "patch": patch_for(advice["policy"], manifest)._asdict()}
+    if candidate := advice.get("candidate"):
+        found["candidate"] = candidate | {"changes": patch_for(candidate["policy"], manifest).changes}
+    return found

@@ -14,6 +14,8 @@ from search.frontier import picking
 from search.frontier.constraints import parse_constraint
 from search.frontier.coverage import coverage_table
 from search.frontier.objectives import MetricInfo, Objectives
+from search.spaces.around import Around
+from search.spaces.registry import BUILT_IN_SPACES, SPACES
 from search.store.contents import Checks, Contents, read_contents
 from search.studies.reference import read_reference
 from simcore.inputs.errors import InputError, shown
@@ -44,6 +46,9 @@ class Results:
     def set_checks(self, checks: Checks) -> None:
         self.validation: pd.DataFrame = checks.validation.to_pandas()
         self.fidelity, self.audit = checks.fidelity, checks.audit
+        # Advice is of one number of evaluations, and no longer stands while a run is being extended.
+        is_current = checks.advice is not None and checks.advice["evaluations"] == len(self.evaluations)
+        self.advice = checks.advice if is_current else None
         self.mismatch = disagreement(self.fidelity, AUDIT_ADVICE if self.audit else None)
         rows = self.validation[self.validation["check"] == "holdout"].drop_duplicates("policy")
         # The metrics on the held-out jobs of each policy that has been validated.
@@ -60,6 +65,12 @@ class Results:
         return next(iter(self.baselines.index[self.baselines["status"] == "ok"]), None)
 
     @property
+    def is_advisory(self) -> bool:
+        """Whether the run searched around a site's own settings, and so ends in advice."""
+        spaces = {search["space"] for search in self.experiment["searches"].values()}
+        return all(name in BUILT_IN_SPACES and issubclass(SPACES[name], Around) for name in spaces)
+
+    @property
     def knee(self) -> pd.Series:
         return self.frontier.loc[picking.knee(self.frontier, self.objectives)]
 
@@ -74,28 +85,38 @@ class Results:
         points = self.frontier[names].to_numpy(float) if reference is None else read_reference(reference, names)
         return coverage_table(self.evaluations, self.objectives, points)
 
-    def pick(self, where: Sequence[str], best: str | None) -> pd.Series:
-        """The knee, or the best by one metric, on the frontier of the evaluations that meet `where`."""
+    def meeting(self, where: Sequence[str]) -> pd.DataFrame:
+        """The feasible evaluations that meet some further limits. It is an error if there are none."""
         candidates = self.evaluations[self.evaluations["status"] == "ok"]
         if candidates.empty:
             raise InputError(f"{self.directory}: no evaluation is feasible; loosen the constraints or raise the budget")
         for text in where:
             constraint = parse_constraint(text, list(self.baselines.index))
-            metric = self._metric(constraint.metric)
-            constraint.check_unit(metric.unit)
+            constraint.check_unit(self.metric(constraint.metric).unit)
+            if constraint.column not in self.metrics:
+                raise InputError(
+                    f"{shown(text)}: this run did not measure that {constraint.parts}; "
+                    "list it under `constraints`, with a loose limit if you like, and run with another --out"
+                )
+            metric = self.metrics[constraint.column]
             values = candidates[metric.name]
             candidates = candidates[constraint.against(self.baselines.to_dict("index")).holds(values)]
             if candidates.empty:
                 found = f"{metric.name} runs from {values.min():.6g} to {values.max():.6g} among those left"
                 raise InputError(f"no feasible policy meets {text!r}: {found}; loosen it")
+        return candidates
+
+    def pick(self, where: Sequence[str], best: str | None) -> pd.Series:
+        """The knee, or the best by one metric, on the frontier of the evaluations that meet `where`."""
+        candidates = self.meeting(where)
         if best is None:
             frontier = picking.frontier_of(candidates, self.objectives)
             return frontier.loc[picking.knee(frontier, self.objectives)]
-        widened = Objectives(list(dict.fromkeys([*self.objectives.metrics, self._metric(best)])))
+        widened = Objectives(list(dict.fromkeys([*self.objectives.metrics, self.metric(best)])))
         frontier = picking.frontier_of(candidates, widened)
-        return frontier.loc[picking.best_by(frontier, self._metric(best), self.objectives)]
+        return frontier.loc[picking.best_by(frontier, self.metric(best), self.objectives)]
 
-    def _metric(self, name: str) -> MetricInfo:
+    def metric(self, name: str) -> MetricInfo:
         if name not in self.metrics:
             raise InputError(
                 f"unknown metric {shown(name)} for this run, which stored {', '.join(self.metrics)}; "

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import pyarrow as pa
 
-from search.driver.events import Failed, Listener, Notice
+from search.driver.events import Failed, Listener, Notice, Stage
 from search.evaluation.protocol import Result
 from search.evaluation.validator import SPREAD, Check, FidelityCheck, Validator
 from search.execution.dispatcher import Dispatcher
@@ -15,6 +15,7 @@ from search.experiment.plan import Plan
 from search.frontier.picking import even_sample, notable
 from search.store import tables
 from search.store.contents import Checks
+from search.studies.advice import Adviser, Question
 from search.studies.results import Results
 from simcore.inputs.errors import InputError
 from simcore.metrics.fidelity import Fidelity
@@ -48,6 +49,8 @@ def _requests(plan: Plan, results: Results) -> list[_Request]:
 
 def is_validated(plan: Plan, results: Results) -> bool:
     stored = set(zip(results.validation["policy"], results.validation["check"]))
+    if results.is_advisory and results.advice is None:
+        return False
     return all((request.policy, request.stored_as) in stored for request in _requests(plan, results))
 
 
@@ -61,7 +64,7 @@ def validate(plan: Plan, results: Results, dispatcher: Dispatcher, tell: Listene
             tell(Failed(f"the {request.check.kind if request else 'fidelity'} check", policy, result))
 
     for check in dict.fromkeys(request.check for request in wanted):
-        validator = Validator(plan.whole, len(plan.scenario.workload), check, metrics, max_events)
+        validator = Validator(plan.whole, len(plan.scenario.workload), check, plan.measures, max_events)
         for request in (request for request in wanted if request.check == check):
             dispatcher.request(
                 validator,
@@ -77,7 +80,17 @@ def validate(plan: Plan, results: Results, dispatcher: Dispatcher, tell: Listene
     dispatcher.drain()
     rows = [row for request in wanted for row in _rows(request, answers[request], ["settling_s", *metrics])]
     table = pa.Table.from_pylist(rows, tables.VALIDATION.schema(metrics))
-    return Checks(table, _fidelity(answers.get(None)), results.audit or _audit(plan, tell))
+    advice = _advice(plan, results, dispatcher, tell) if results.is_advisory else None
+    return Checks(table, _fidelity(answers.get(None)), results.audit or _audit(plan, tell), advice)
+
+
+def _advice(plan: Plan, results: Results, dispatcher: Dispatcher, tell: Listener) -> dict[str, Any] | None:
+    tell(Stage("simplifying"))
+    try:
+        return Adviser(results, plan.whole, plan.scenario, dispatcher, tell).advice(Question())
+    except InputError as error:
+        tell(Notice(f"there is no advice: {error}", is_warning=True))
+        return None
 
 
 def _audit(plan: Plan, tell: Listener) -> dict[str, Any] | None:

@@ -3,6 +3,7 @@
 from dataclasses import asdict
 from typing import Any
 
+from simcore.batch.altering import altered
 from simcore.batch.configuration.reading import SlurmConf, load_slurm_conf
 from simcore.batch.configuration.writing import write_slurm_conf
 from simcore.batch.metrics import QUANTITIES
@@ -40,17 +41,19 @@ def _guess_cluster(workload: Workload) -> tuple[dict[str, Any], str]:
     return {"nodes": size}, comment
 
 
-def _starter(workload: Workload, has_site_file: bool) -> Starter:
+def _starter(workload: Workload, has_site_file: bool, has_current: bool) -> Starter:
     comments = []
     if "wait" in workload and not has_site_file:
         comments.append(
             "A plain replay usually understates waits. Run `schedfront calibrate LOG --out site.yaml`, check\n"
             "that file, and write this one again with `schedfront init LOG --cluster site.yaml`."
         )
+    if has_current:
+        return Starter("slurm-patch", comments=tuple(comments), guard="current")
     if workload.format != "sacct":
-        return Starter(comments=tuple(comments))
+        return Starter(comments=tuple(comments), guard="easy")
     current = "Your own settings as the first baseline, and as the starting point of `pick --format slurm`:"
-    return Starter("slurm", ("slurm",), (*comments, f"{current}\ncurrent: slurm.conf"))
+    return Starter("slurm-patch", ("slurm",), (*comments, f"{current}\ncurrent: slurm.conf"), guard="baseline")
 
 
 FAMILY = Family(
@@ -87,6 +90,7 @@ FAMILY = Family(
         write=lambda policy, current: write_slurm_conf(dict(policy), SlurmConf(**current) if current else None),
     ),
     snapshots=SNAPSHOTS,
+    altered=altered,
     guess_cluster=_guess_cluster,
     starter=_starter,
 )

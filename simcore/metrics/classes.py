@@ -13,6 +13,7 @@ from simcore.workload.table import Workload
 
 _SIZE_CLASSES = 5
 SPLITS = {"partition": "queue", "qos": "qos", "account": "group", "user": "user"}  # Slurm's names for text columns
+GROUPINGS = (*SPLITS, "size")
 
 
 def _listed(value: Any) -> Any:
@@ -89,3 +90,14 @@ def size_classes(workload: Workload, column: str) -> dict[str, np.ndarray]:
         low, high = show(sizes[members].min()), show(sizes[members].max())
         classes[low if low == high else f"{low} to {high}"] = members
     return classes
+
+
+def grouped(workload: Workload, by: str, size_column: str) -> dict[str, np.ndarray]:
+    """The positions of the jobs of each group, for one of `GROUPINGS`. The busiest, or the smallest, comes first."""
+    if by == "size":
+        return {label: np.flatnonzero(members) for label, members in size_classes(workload, size_column).items()}
+    column = split_column(workload, by)
+    codes, labels = workload[column], workload.labels[column]
+    order = np.argsort(codes, kind="stable")
+    found = dict(zip(labels, np.split(order, np.searchsorted(codes[order], np.arange(len(labels))))[1:]))
+    return {label: found[label] for label in workload.busiest(column)}

@@ -13,6 +13,7 @@ Fidelity: TypeAlias = list[dict[str, Any]]
 """Rows of `group`, `jobs`, and the `avg`, `p50` and `p95` of `recorded` and `replayed` waits. The first is all jobs."""
 
 TOLERANCE = 0.2
+ENOUGH_EXPLAINED = 0.95  # of the starts in an audit, for the model to be trusted
 _NEGLIGIBLE = 120.0  # seconds
 _MOST_QUEUES = 8
 _FAR_RATIO, _FAR_SECONDS, _FEWEST_JOBS = 3, 1800.0, 30  # for a group's mean wait to be far off

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 
 from simcore.metrics.measures import Quantity, Replay
+from simcore.model.alteration import Alteration
 from simcore.model.settings import Cluster, ClusterLike, Policy, PolicyLike
 from simcore.workload.readers.log import ReadOptions
 from simcore.workload.readers.sheet import Sheet
@@ -59,6 +60,7 @@ class Starter(NamedTuple):
     space: str | None = None
     baselines: tuple[str, ...] = ()  # policies to put first
     comments: tuple[str, ...] = ()
+    guard: str | None = None  # the baseline against which the longest wait is limited
 
 
 @dataclass(frozen=True)
@@ -84,11 +86,14 @@ class Family:
     read_folder: Callable[[Path, ReadOptions], Workload] | None = None  # for a log that brings its cluster
     default_policy: str | None = None  # of a mapping that names none
     audit: Callable[[Workload, Callable[[int, int], None]], dict[str, Any]] | None = None  # hears of progress
+    dials: Callable[[Workload], Any] | None = None  # what a search may change of a cluster that the log brings
+    # A cluster and a policy, as mappings, with an alteration made. Without it, a family can only change its size.
+    altered: Callable[[Workload, dict[str, Any], dict[str, Any], Alteration], tuple[Any, Any]] | None = None
     shakes: int = 0  # how many replays with shaken arrivals `simulate` adds, to show the noise
     job_table: Callable[[Replay], dict[str, Any]] | None = None  # the columns of `Schedule.jobs`, if not the usual
     # A cluster for a log that comes without one, and where it came from; None if the log is not this family's kind.
     guess_cluster: Callable[[Workload], tuple[dict[str, Any], str] | None] = lambda workload: None
-    starter: Callable[[Workload, bool], Starter] = lambda workload, has_site_file: Starter()
+    starter: Callable[[Workload, bool, bool], Starter] = lambda workload, has_site_file, has_current: Starter()
 
     @property
     def revision(self) -> int:

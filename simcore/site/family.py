@@ -3,10 +3,12 @@
 from collections.abc import Callable
 from typing import Any
 
-from simcore.model.family import Configuration, Family, Simulator
+from simcore.model.family import Configuration, Family, Simulator, Starter
 from simcore.site.conf_file import read_policy_file, unmodelled_changes, write_policy_lines
 from simcore.site.metrics import QUANTITIES, job_table
 from simcore.site.reading.read import read_site
+from simcore.site.settings.altering import altered
+from simcore.site.settings.dials import Dials
 from simcore.site.settings.policy import SiteCluster, SitePolicy
 from simcore.slurmconf.syntax import is_conf
 from simcore.workload.table import Workload
@@ -48,5 +50,8 @@ FAMILY = Family(
     ),
     read_folder=read_site,
     audit=_audit,
+    dials=lambda workload: Dials(workload.site.configuration, workload.site.version),
+    altered=altered,
+    starter=lambda workload, has_site_file, has_current: Starter(guard="current"),
     shakes=10,
 )

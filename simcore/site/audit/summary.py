@@ -29,13 +29,13 @@ def audit(workload: Workload, progress: Callable[[int, int], None]) -> dict[str,
 
     A start is explained if the model would have made it within `patience` seconds, and had not wanted to for longer.
     """
-    site, until = workload.site, _last_moment(workload)
+    site, (since, until) = workload.site, _period(workload)
     if (site.runs["nodelist"] == "").all():
         raise InputError(f"{SACCT} has no NodeList, so the recorded state is not known; run `schedfront collect`")
     shadow = Shadow(site)
     runs = shadow.verdicts(until, progress)
-    judged = runs["start"].between(site.opens, until)
-    waited = runs[runs["overdue"].notna() & ~(runs["start"] < site.opens)]
+    judged = runs["start"].between(since, until)
+    waited = runs[runs["overdue"].notna() & ~(runs["start"] < since)]
     early = runs[judged & ~runs["is_wanted"] & runs["overdue"].isna()]
     explained = judged & runs["is_wanted"] & runs["overdue"].isna()
     causes = likely_causes(site, runs, shadow.patience)[waited.index]
@@ -45,7 +45,7 @@ def audit(workload: Workload, progress: Callable[[int, int], None]) -> dict[str,
         *_findings(waited.assign(cause=causes), _WAITED),
         *_findings(early.assign(cause=_displaced(early, waited)), _EARLY),
     ]
-    compared = [shadow.priorities(shown) for shown in site.priorities if shown["time"].iloc[0] <= until]
+    compared = [shadow.priorities(shown) for shown in site.priorities if since <= shown["time"].iloc[0] <= until]
     return {
         "starts": int(judged.sum()),
         "explained": int(explained.sum()),
@@ -65,10 +65,12 @@ def _importance(finding: dict[str, Any]) -> tuple[bool, int, int]:
     return finding["cause"] in (None, _BEHIND), list(_KINDS.values()).index(finding["kind"]), -finding["jobs"]
 
 
-def _last_moment(workload: Workload) -> int:
-    """Where the later jobs have been left out of a workload, so are their starts."""
-    jobs, last = workload.site.jobs, int(workload["record"].max())
-    return int(jobs["submit"].iloc[last]) if (jobs["role"].iloc[last + 1 :] == SCORED).any() else NEVER
+def _period(workload: Workload) -> tuple[int, int]:
+    """Where the earlier or the later jobs have been left out of a workload, so are their starts."""
+    jobs, first, last = workload.site.jobs, int(workload["record"].min()), int(workload["record"].max())
+    submit, is_scored = jobs["submit"].to_numpy(), (jobs["role"] == SCORED).to_numpy()
+    since = int(submit[first]) if is_scored[:first].any() else workload.site.opens
+    return since, int(submit[last]) if is_scored[last + 1 :].any() else NEVER
 
 
 def _displaced(early: pd.DataFrame, waited: pd.DataFrame) -> np.ndarray:

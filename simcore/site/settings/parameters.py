@@ -34,6 +34,7 @@ SWITCHES = ("defer", "assoc_limit_stop")
 
 
 class Parameters(NamedTuple):
+    is_multifactor: bool
     weights: dict[str, int]  # by factor; all 0 under priority/basic
     tres_weights: dict[str, float]
     favor_small: bool
@@ -100,6 +101,7 @@ def parameters_of(settings: Keys, version: tuple[int, int]) -> Parameters:
     unit = unit or ("" if select == "linear" else "cr_core_memory" if is_new else "cr_core")
     enforced = {name.lower() for name in names(settings.get("accountingstorageenforce"))}
     return Parameters(
+        is_multifactor=not basic,
         weights=weights,
         tres_weights={} if basic else tres_weights(settings.get("priorityweighttres")),
         favor_small=is_yes(settings.get("priorityfavorsmall")),

@@ -1,0 +1,137 @@
+"""`compare` and `verify`, and advice that a run has not stored."""
+
+from collections.abc import Mapping, Sequence
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+from search.driver.progress import to_stderr
+from search.execution.local import local_dispatcher
+from search.plain import policy_text
+from search.studies import verifying
+from search.studies.advice import Adviser, Question
+from search.studies.paired import usual_shakes
+from search.studies.rebuilding import rebuilt
+from search.studies.results import Results
+from search.studies.what_if import Pairing, Side, WhatIf, answers, side_of, usual_metrics
+from simcore.inputs.errors import InputError, at, shown
+from simcore.inputs.models import parse
+from simcore.model.scenario import Scenario
+from simcore.model.settings import ClusterLike, PolicyLike
+from simcore.workload.table import Workload
+
+MOST_SHAKES = 1_000
+
+
+def compare(
+    workload: Workload,
+    cluster: ClusterLike,
+    policy: PolicyLike,
+    changes: Mapping[str, Mapping[str, Any]],
+    *,
+    metrics: Sequence[str] | None = None,
+    shakes: int | None = None,
+    progress: bool = False,
+) -> list[dict[str, Any]]:
+    """What each of some changes would do, with its noise and whose waits it moves.
+
+    Args:
+        workload: From `simcore.read_workload` or `simcore.build_workload`.
+        cluster: The cluster as it is; `{}` for a site.
+        policy: The policy as it is; `"current"` for a site.
+        changes: By label, mappings with any of `add_nodes`, `move`, `user_jobs`, `load` and `policy`.
+        metrics: Names such as `wait.avg`, in place of the usual few.
+        shakes: How many replays with shaken arrivals are added to each plain one.
+        progress: Whether to show a progress bar.
+
+    Example:
+        >>> import search, simcore
+        >>> jobs = simcore.build_workload({"synthetic": "hpc", "limit": 500, "load": 0.9}, {"nodes": 64})
+        >>> found = search.compare(jobs, {"nodes": 64}, "easy", {"larger": {"add_nodes": 32}})
+        >>> found[0]["differences"]["wait.avg"]["verdict"]
+        'better'
+    """
+    if not (isinstance(changes, Mapping) and changes):
+        raise InputError(f"changes maps labels to changes, as in {{'more': {{'add_nodes': 8}}}}; got {shown(changes)}")
+    scenario = Scenario(workload, cluster)
+    base, sides = Side(scenario, policy_text(scenario.policy(policy).to_dict())), {}
+    for label, change in changes.items():
+        with at(label):
+            sides[label] = side_of(base, parse(WhatIf, change))
+    with local_dispatcher("comparing", progress) as dispatcher:
+        return answers(base, sides, Pairing(*_measuring(scenario, metrics, shakes), dispatcher, to_stderr))
+
+
+def verify(
+    workload: Workload,
+    cluster: ClusterLike,
+    before: str | PathLike[str],
+    *,
+    after: str | PathLike[str] | None = None,
+    since: str | None = None,
+    metrics: Sequence[str] | None = None,
+    shakes: int | None = None,
+    progress: bool = False,
+) -> dict[str, Any]:
+    """Replay the jobs since a change under the settings before and after it.
+
+    Args:
+        workload: What was collected after the change.
+        cluster: `{}` for a site.
+        before: The run that advised the change, a folder collected before it, or the old `slurm.conf`.
+        after: The new `slurm.conf`, for a log that does not bring it.
+        since: The date and time of the change.
+        metrics: Names such as `wait.avg`, in place of the usual few.
+        shakes: How many replays with shaken arrivals are added to each plain one.
+        progress: Whether to show a progress bar.
+
+    Example:
+        >>> import pathlib, search, simcore
+        >>> jobs = simcore.build_workload({"synthetic": "hpc", "limit": 100}, {"nodes": 64})
+        >>> _ = pathlib.Path("old.conf").write_text("SchedulerType=sched/builtin")
+        >>> _ = pathlib.Path("new.conf").write_text("SchedulerType=sched/backfill")
+        >>> search.verify(jobs, {"nodes": 64}, "old.conf", after="new.conf")["changes"][0]["after"]
+        'sched/backfill'
+    """
+    scenario = Scenario(workload, cluster)
+    configuration, site = verifying.configuration_of(scenario), scenario.family.read_folder and workload.site
+    if bool(site) == (after is not None):
+        raise InputError(
+            "a site's folder brings its own settings; drop --after"
+            if site
+            else "the log does not bring its settings; give the new slurm.conf as --after"
+        )
+    present = site.current() if site else configuration.read(Path(str(after)))
+    earlier = verifying.earlier(Path(before), scenario)
+    first = verifying.first_new_job(scenario.workload, since, earlier.last_job, to_stderr)
+    names, count = _measuring(scenario, metrics, shakes)
+    names = list(dict.fromkeys([*([earlier.advice["goal"]] if earlier.advice else ()), *names]))
+    with local_dispatcher("verifying", progress) as dispatcher:
+        pairing = Pairing(names, count, dispatcher, to_stderr, first)
+        return verifying.verification(scenario, present, earlier, first, pairing, to_stderr)
+
+
+def _measuring(scenario: Scenario, metrics: Sequence[str] | None, shakes: int | None) -> tuple[list[str], int]:
+    if shakes is not None and not 2 <= shakes <= MOST_SHAKES:
+        raise InputError(f"shakes: give from 2 to {MOST_SHAKES:,}; got {shakes}")
+    names = [scenario.metric(name).name for name in ([metrics] if isinstance(metrics, str) else metrics or ())]
+    return names or usual_metrics(scenario), shakes or usual_shakes(len(scenario.workload))
+
+
+def advice_for(results: Results, question: Question, progress: bool) -> dict[str, Any]:
+    """What the run stored, if it answers the question. Otherwise the log is read and replayed again."""
+    if question == Question() and results.advice is not None:
+        return results.advice
+    if not 0 < question.keep <= 1:
+        raise InputError(f"keep: is a share of the gain, above 0 and at most 1, such as 0.8; got {question.keep:g}")
+    instead = "`pick --as-found` gives a policy as the search left it"
+    if results.staleness:
+        raise InputError(f"{results.staleness}. Or {instead}")
+    try:
+        whole, seen = rebuilt(results.manifest, str(results.directory), {})
+    except InputError as error:
+        raise InputError(f"a small patch must be replayed, and the log cannot be read: {error}. Or {instead}") from None
+    if whole.workload.fingerprint() != results.manifest["workload"]["hash"]:
+        raise InputError(f"the log has changed since {results.directory} was run; run it afresh. Or {instead}")
+    with local_dispatcher("simplifying", progress) as dispatcher:
+        return Adviser(results, whole, seen, dispatcher, to_stderr).advice(question)

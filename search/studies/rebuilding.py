@@ -1,0 +1,18 @@
+"""The jobs and cluster of a stored run, read again from its log."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from search.driver.continuation import newly_read
+from search.experiment.plan import scenarios
+from search.experiment.source import load_experiment
+from simcore.model.scenario import Scenario
+
+
+def rebuilt(manifest: Mapping[str, Any], label: str, overrides: Mapping[str, Any]) -> tuple[Scenario, Scenario]:
+    """The whole log, and what the search saw. No space or sampler is needed, as those may have been a user's own."""
+    experiment, document = load_experiment(manifest["experiment"], overrides, label)
+    with document.blamed():
+        whole, seen = scenarios(experiment)
+        columns = newly_read(whole.workload, manifest)
+        return scenarios(experiment, without=columns) if columns else (whole, seen)

@@ -1,0 +1,101 @@
+"""More nodes, a moved partition or a limit on each user, as changes to a site's policy."""
+
+import copy
+from itertools import count, islice
+from typing import Any
+
+import numpy as np
+
+from simcore.inputs import limits
+from simcore.inputs.errors import InputError, at, unknown
+from simcore.inputs.models import parse
+from simcore.model.alteration import Addition, Alteration, Move
+from simcore.site.settings import keys as known
+from simcore.site.settings.description import Configuration
+from simcore.site.settings.hardware import Hardware
+from simcore.site.settings.parameters import parameters_of
+from simcore.site.settings.policy import SitePolicy, applied
+from simcore.slurmconf.values import host_list, hosts, is_yes, names
+from simcore.workload.table import Workload
+
+
+def altered(
+    workload: Workload, cluster: dict[str, Any], policy: dict[str, Any], change: Alteration
+) -> tuple[dict[str, Any], dict[str, Any]]:
+    policy = copy.deepcopy(policy)
+
+    def so_far() -> Configuration:
+        return applied(parse(SitePolicy, policy), workload.site.configuration)
+
+    if change.add_nodes:
+        with at("add_nodes"):
+            _add(policy, so_far(), change.add_nodes)
+    if change.move:
+        with at("move"):
+            _move(policy, Hardware(so_far().conf), change.move)
+    if change.user_jobs:
+        settings = so_far().conf.settings
+        if not parameters_of(settings, workload.site.version).enforces_limits:
+            policy["AccountingStorageEnforce"] = ",".join([*names(settings.get("accountingstorageenforce")), "limits"])
+        with at("user_jobs"):
+            if not (used := workload.busiest("qos")):
+                raise InputError("is a limit of each QOS, and sacct.psv gives none; set MaxJobs of User in a policy")
+        for name in used:
+            policy.setdefault("QOS", {}).setdefault(name, {})["MaxJobsPU"] = change.user_jobs
+    return cluster, policy
+
+
+def _members(hardware: Hardware, partition: str) -> np.ndarray:
+    if partition not in hardware.partitions:
+        raise InputError(unknown("partition", partition, hardware.partitions))
+    return hardware.partitions[partition]
+
+
+def _commonest(hardware: Hardware, partition: str, number: int) -> list[str]:
+    """The last few of a partition's nodes of its commonest kind."""
+    members = _members(hardware, partition)
+    kind = np.bincount(hardware.kind_of[members], minlength=1).argmax()
+    alike = np.flatnonzero(members & (hardware.kind_of == kind))
+    if number > len(alike):
+        raise InputError(f"{partition} has only {len(alike):,} nodes of its commonest kind")
+    return [hardware.names[node] for node in alike[-number:]]
+
+
+def _set_nodes(policy: dict[str, Any], partition: str, nodes: list[str]) -> None:
+    policy.setdefault("PartitionName", {}).setdefault(partition, {})["Nodes"] = host_list(nodes)
+
+
+def _add(policy: dict[str, Any], site: Configuration, added: Addition) -> None:
+    """New nodes are like the partition's commonest, and also join every partition that holds the whole of it."""
+    hardware, partitions = Hardware(site.conf), site.conf.partitions
+    usual = next((name for name, keys in partitions.items() if is_yes(keys.get("default"))), next(iter(partitions)))
+    partition = added.partition or usual
+    if added.number < 0:
+        policy.setdefault("NodeName", {}).update(dict.fromkeys(_commonest(hardware, partition, -added.number)))
+        return
+    if len(hardware.names) + added.number > limits.SITE_NODES:
+        raise InputError(f"brings the nodes to more than {limits.SITE_NODES:,}, the limit")
+    (model,) = _commonest(hardware, partition, 1)
+    prefix = model.rstrip("0123456789")
+    unused = (f"{prefix}{number:0{len(model) - len(prefix)}}" for number in count(int(model[len(prefix) :] or 0) + 1))
+    new = list(islice((name for name in unused if name not in site.conf.nodes), added.number))
+    keys = {key: value for key, value in known.modelled(site.conf.nodes[model], known.NODE).items() if key != "State"}
+    policy.setdefault("NodeName", {})[host_list(new)] = keys
+    for name, members in hardware.partitions.items():
+        if members[hardware.partitions[partition]].all():
+            _set_nodes(policy, name, [*np.array(hardware.names)[members].tolist(), *new])
+
+
+def _move(policy: dict[str, Any], hardware: Hardware, move: Move) -> None:
+    """Nodes leave the partition that is named, or else every one that does not hold the whole of the target."""
+    target = _members(hardware, move.target)
+    nodes = _commonest(hardware, move.source, move.number) if move.source else hosts(move.nodes)
+    for node in nodes:
+        if node not in hardware.number:
+            raise InputError(unknown("node", node, hardware.names[:20]))
+    moved = np.isin(hardware.names, nodes)
+    for name, members in hardware.partitions.items():
+        leaves = name == move.source if move.source else not members[target].all()
+        after = members | moved if name == move.target else members & ~(moved & leaves)
+        if (after != members).any():
+            _set_nodes(policy, name, np.array(hardware.names)[after].tolist())

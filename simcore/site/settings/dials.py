@@ -1,0 +1,149 @@
+"""What a search may change of a site: its settings as numbers, its limits, and the sizes of its partitions."""
+
+import math
+from collections.abc import Iterator, Mapping
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from simcore.site.settings import keys as known
+from simcore.site.settings.description import ROOT, Configuration
+from simcore.site.settings.hardware import Hardware
+from simcore.site.settings.parameters import parameters_of
+from simcore.slurmconf.conf import Keys
+from simcore.slurmconf.values import host_list, names, tres, whole
+
+_COUNTS = ("GrpJobs", "MaxJobs", "MaxJobsPU", "MaxJobsPA")
+_RESOURCES = ("GrpTRES", "MaxTRESPU", "MaxTRESPA")
+_WEIGHTS = {"Age": "age", "Fairshare": "fairshare", "JobSize": "jobsize", "Partition": "partition", "QOS": "qos"}
+
+
+class Amount(NamedTuple):
+    own: int | None  # None for no limit
+    low: int
+    high: int
+
+
+class Dials:
+    """An amount is named by its section, entry and key, as in `QOS normal MaxTRESPU cpu` or `PartitionName gpu size`."""
+
+    def __init__(self, configuration: Configuration, version: tuple[int, int]) -> None:
+        self._configuration, self._hardware = configuration, Hardware(configuration.conf)
+        self._parameters = parameters_of(configuration.conf.settings, version)
+        self._paths: dict[str, tuple[str, ...]] = {}
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        """In Slurm's names, with periods in minutes."""
+        parameters, written = self._parameters, self._configuration.conf.settings
+        return {
+            **{f"PriorityWeight{name}": parameters.weights[factor] for name, factor in _WEIGHTS.items()},
+            "other_weights": parameters.weights["assoc"] + sum(parameters.tres_weights.values()),
+            "multifactor": parameters.is_multifactor,
+            "PriorityFavorSmall": parameters.favor_small,
+            "SMALL_RELATIVE_TO_TIME": "SMALL_RELATIVE_TO_TIME" in parameters.flags,
+            "flags": names(written.get("priorityflags")),
+            "PriorityMaxAge": parameters.max_age // 60,
+            "PriorityDecayHalfLife": parameters.half_life // 60,
+            **parameters.scheduler,
+            "backfill": parameters.scheduler["bf_interval"] > 0,
+            "builtin": written.get("schedulertype", "").lower().endswith("builtin"),
+            "bf_interval": parameters.scheduler["bf_interval"] if parameters.scheduler["bf_interval"] > 0 else 30,
+        }
+
+    @property
+    def dormant(self) -> list[str]:
+        """Weights that are written, and would come alive under priority/multifactor."""
+        written = self._configuration.conf.settings
+        weights = [f"PriorityWeight{name}" for name in (*_WEIGHTS, "Assoc")]
+        return [name for name in weights if whole(written.get(name.lower()), 0) and not self._parameters.is_multifactor]
+
+    @cached_property
+    def amounts(self) -> dict[str, Amount]:
+        found = dict(self._sizes())
+        for section, entry, keys in self._entries() if self._parameters.enforces_limits else ():
+            found |= _limits(section, entry, keys)
+        self._paths = {" ".join(path): path for path in found}
+        return {" ".join(path): amount for path, amount in found.items()}
+
+    @property
+    def usual(self) -> list[str]:
+        """The amounts that the site has set, but for single users'. With none, a limit on each user's jobs."""
+        sizes = [name for name in self.amounts if name.startswith("PartitionName")]
+        limits = [name for name in self.amounts if name.startswith(("QOS", "Account"))]
+        own = [name for name in limits if self.amounts[name].own is not None]
+        return [*(own or [name for name in limits if name.endswith("MaxJobsPU")]), *sizes]
+
+    def _entries(self) -> Iterator[tuple[str, str, Keys]]:
+        yield from (("QOS", name, keys) for name, keys in self._configuration.qos.items() if name)
+        for one, keys in self._configuration.associations.items():
+            if one.account != ROOT and not one.partition:
+                yield ("User", f"{one.account}/{one.user}", keys) if one.user else ("Account", one.account, keys)
+
+    def _sizes(self) -> Iterator[tuple[tuple[str, ...], Amount]]:
+        """From half to twice. A partition of every node has no size of its own, and nor has the largest."""
+        partitions = self._hardware.partitions
+        largest = max(partitions, key=lambda name: partitions[name].sum())
+        for name, members in partitions.items():
+            size = int(members.sum())
+            if size and name != largest and not members.all() and len(self._alike(name, partitions)):
+                most = size + min(size, len(self._alike(name, partitions)) // 2 or 1)
+                yield ("PartitionName", name, "size"), Amount(size, math.ceil(size / 2), most)
+
+    def _alike(self, name: str, partitions: Mapping[str, np.ndarray]) -> np.ndarray:
+        """The nodes of other partitions that have the hardware of this one's, the last first."""
+        kinds, own = self._hardware.kind_of, self._hardware.partitions[name]
+        sizes = [(node.cpus, node.mem, node.gpus) for node in self._hardware.kinds]
+        hardware = np.array([sizes.index(size) for size in sizes])[kinds]
+        elsewhere = np.logical_or.reduce(list(partitions.values())) & ~partitions[name]
+        return np.flatnonzero(np.isin(hardware, hardware[own]) & elsewhere)[::-1]
+
+    def turned(self, amounts: Mapping[str, int | None]) -> dict[str, Any]:
+        """The sections of a policy that sets some amounts. None lifts a limit."""
+        sections: dict[str, Any] = {}
+        partitions = {name: members.copy() for name, members in self._hardware.partitions.items()}
+        for name, value in amounts.items():
+            section, entry, key, *resource = self._paths[name]
+            if section == "PartitionName":
+                self._resize(partitions, entry, value or 1)
+                continue
+            keys = sections.setdefault(section, {}).setdefault(entry, {})
+            limit = resource and f"{resource[0]}={-1 if value is None else value}"
+            keys[key] = ",".join([*names(keys.get(key)), limit]) if limit else value
+        for name, members in partitions.items():
+            if (members != self._hardware.partitions[name]).any():
+                nodes = host_list(self._hardware.names[number] for number in np.flatnonzero(members))
+                sections.setdefault("PartitionName", {})[name] = {"Nodes": nodes}
+        return sections
+
+    def _resize(self, partitions: dict[str, np.ndarray], name: str, size: int) -> None:
+        """Nodes move to and from the partitions that share none with this one, and stay in those that do."""
+        own, alike = partitions[name], self._alike(name, partitions)
+        apart = [members for members in partitions.values() if not (members & own).any()]
+        if size > own.sum():
+            taken = alike[: size - own.sum()]
+            own[taken] = True
+            for members in apart:
+                members[taken] = False
+        else:
+            freed = np.flatnonzero(own)[size:]
+            own[freed] = False
+            if apart:
+                homeless = freed[~np.logical_or.reduce(list(partitions.values()))[freed]]
+                max(apart, key=lambda members: members[alike].sum())[homeless] = True
+
+
+def _limits(section: str, entry: str, keys: Keys) -> Iterator[tuple[tuple[str, ...], Amount]]:
+    """From a quarter of each to four times it. A count that is not set may be, from 2 to 200; 0 is a ban, and stays."""
+    for key in (key for key in (known.QOS if section == "QOS" else known.ASSOCIATION) if key in _COUNTS + _RESOURCES):
+        if key in _RESOURCES:
+            own: dict[tuple[str, ...], int] = {
+                (key, resource): int(count) for resource, count in tres(keys.get(key.lower())).items()
+            }
+        else:
+            own = {(key,): whole(keys.get(key.lower()), -1)}
+        for path, count in own.items():
+            if count:
+                amount = Amount(None, 2, 200) if count < 0 else Amount(count, math.ceil(count / 4), 4 * count)
+                yield (section, entry, *path), amount
