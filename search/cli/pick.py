@@ -145,6 +145,4 @@ def _write_patch(out: Path, lines: str, patch: dict[str, Any]) -> None:
         if text:
             save_text(text, out / name)
     apply, rollback = (shlex.quote(str(out / name)) for name in ("apply.sh", "rollback.sh"))
-    note(
-        f"Wrote {out}. On the controller, apply it with `sh {apply} /etc/slurm`, and undo it with `sh {rollback} /etc/slurm`."
-    )
+    note(f"Wrote {out}. On the controller: sh {apply} /etc/slurm. To undo that: sh {rollback} /etc/slurm")

@@ -94,10 +94,8 @@ def starter_experiment(
 
 def _search(name: str, scenario: Scenario, requests: tuple[str, ...]) -> list[str]:
     if not issubclass(SPACES[name], Around) and not requests:
-        # Left unsaid, the space follows `current`.
-        return [
-            f"  default: {{{'' if name == default_space(scenario.family.name) else f'space: {name}, '}sampler: auto}}"
-        ]
+        is_usual = name == default_space(scenario.family.name)  # left unsaid, the space follows `current`
+        return [f"  default: {{{'' if is_usual else f'space: {name}, '}sampler: auto}}"]
     if scenario.family.dials is None:
         if requests:
             raise InputError(f"--{requests[0]} needs a site's folder as the log; `schedfront collect` makes one")

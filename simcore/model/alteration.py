@@ -32,9 +32,7 @@ def _addition(value: Any) -> Addition:
 def _move(value: Any) -> Move:
     match = re.fullmatch(r"(?:([1-9][0-9]{0,8}):([^=\s]+)|([^=:\s]+))\s*=\s*(\S+)", str(value).strip())
     if match is None:
-        raise InputError(
-            f"write NODES=PARTITION or NUMBER:FROM=TO, as in c[5-6]=debug or 2:batch=debug; got {shown(value)}"
-        )
+        raise InputError(f"write NODES=TO or N:FROM=TO, as in c[5-6]=debug or 2:batch=debug; got {shown(value)}")
     return Move(match[3], int(match[1] or 0), match[2], match[4])
 
 

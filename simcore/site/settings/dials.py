@@ -26,7 +26,7 @@ class Amount(NamedTuple):
 
 
 class Dials:
-    """An amount is named by its section, entry and key, as in `QOS normal MaxTRESPU cpu` or `PartitionName gpu size`."""
+    """An amount is named by its path, as in `QOS normal MaxTRESPU cpu` or `PartitionName gpu size`."""
 
     def __init__(self, configuration: Configuration, version: tuple[int, int]) -> None:
         self._configuration, self._hardware = configuration, Hardware(configuration.conf)

@@ -102,7 +102,9 @@ class Options:
         )
         numbers = {name: number for number, name in enumerate(self.partitions)}
         options["partition"] = self.by_holder([numbers[one.partition] for one in holders])
-        members = csr_array(np.array(list(self.hardware.partitions.values())), dtype=int)
+        members = csr_array(
+            np.reshape(list(self.hardware.partitions.values()), (-1, len(self.hardware.names))), dtype=int
+        )
         options["island"] = connected_components(members @ members.T)[1][options["partition"]]
         options["limit"] = np.where(
             table["limit"].isna(),
