@@ -1,0 +1,93 @@
+"""Limits that are judged in periods and in groups, against the job table."""
+
+import json
+
+import numpy as np
+import pytest
+
+import search
+import simcore
+from search.frontier.constraints import parse_constraint
+from simcore import InputError
+
+CLUSTER = {"nodes": 32}
+WORKLOAD = {"synthetic": {"kind": "hpc", "jobs": 400, "load": 0.8}}
+
+
+def searched(tmp_path, *constraints):
+    experiment = {"workload": WORKLOAD, "cluster": CLUSTER, "objectives": ["bounded_slowdown.avg"], "budget": 24}
+    experiment |= {"baselines": ["easy"], "constraints": list(constraints), "validation": {"holdout": 0.2}}
+    return search.run(experiment, tmp_path / "run", executor="threads", progress=False)
+
+
+def waits(policy):
+    workload = simcore.build_workload(WORKLOAD | {"limit": 320}, CLUSTER)
+    jobs = simcore.simulate(workload, CLUSTER, policy).jobs
+    return workload.jobs.assign(wait=jobs["start"] - jobs["submit"], period=np.arange(320) // 40)
+
+
+@pytest.mark.parametrize(
+    ("text", "holds"),
+    [
+        (
+            "wait.max <= 1.3 * easy in 7 of 8 periods",
+            lambda ours, easy: (
+                (ours.groupby("period").wait.max() <= 1.3 * easy.groupby("period").wait.max()).sum() >= 7
+            ),
+        ),
+        (
+            "wait.avg >= 0.5 * baseline in 5 of 8 periods",
+            lambda ours, easy: (
+                (ours.groupby("period").wait.mean() >= easy.groupby("period").wait.mean() / 2).sum() >= 5
+            ),
+        ),
+        (
+            "wait.avg <= 2h in 4 of 8 periods",
+            lambda ours, easy: (ours.groupby("period").wait.mean() <= 7200).sum() >= 4,
+        ),
+        (
+            "wait.avg <= 1.2 * easy + 30m for every user with 10 jobs",
+            lambda ours, easy: (ours.groupby("user").wait.mean() <= 1.2 * easy.groupby("user").wait.mean() + 1800)[
+                ours.groupby("user").size() >= 10
+            ].all(),
+        ),
+        ("wait.max <= easy + 1h", lambda ours, easy: ours.wait.max() <= easy.wait.max() + 3600),
+    ],
+)
+def test_feasible_is_what_the_job_table_says(text, holds, tmp_path):
+    trials, easy = searched(tmp_path, text).evaluations(), waits("easy")
+    expected = [bool(holds(waits(json.loads(policy)), easy)) for policy in trials["policy"]]
+    assert trials["status"].eq("ok").tolist() == expected
+    assert 0 < sum(expected) < len(expected)
+
+
+def test_a_pick_may_tighten_the_factor_but_not_change_the_parts(tmp_path):
+    run = searched(tmp_path, "wait.max <= 9 * easy in 7 of 8 periods")
+    ours = waits(run.pick("wait.max <= easy in 7 of 8 periods", "bounded_slowdown.avg")).groupby("period").wait.max()
+    assert (ours <= waits("easy").groupby("period").wait.max()).sum() >= 7
+    with pytest.raises(InputError, match="did not measure that in 3 of 4 periods"):
+        run.pick("wait.max <= easy in 3 of 4 periods")
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("wait.max <= easy in 9 of 8 periods", "from one to all"),
+        ("wait.max <= easy in 7 of 8", "cannot be read"),
+        ("wait.max <= 2 * eazy in 7 of 8 periods", "did you mean 'easy'"),
+        ("wait.max <= easy in 7 of 999 periods", "too few for 999 periods"),
+        ("wait.avg <= easy for every acount", "did you mean 'account'"),
+        ("wait.avg <= easy for every qos", "does not say which qos"),
+        ("wait.avg <= easy for every user with 9999 jobs", "no user has 9,999"),
+        ("utilization >= easy for every user", "describes the whole cluster"),
+        ("bounded_slowdown.avg <= easy + 5m", "is not a time"),
+    ],
+)
+def test_mistakes_are_named(text, message, tmp_path):
+    with pytest.raises(InputError, match=message):
+        searched(tmp_path, text)
+
+
+def test_a_label_is_a_label_whatever_it_looks_like():
+    label = "a + 1 in 1 of 2 periods"
+    assert parse_constraint(f"wait.max <= 2 * {label}", [label]).column == "wait.max"

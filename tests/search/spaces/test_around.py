@@ -1,0 +1,80 @@
+"""The spaces around a site's own settings propose round numbers, and nothing that harms it."""
+
+import gzip
+import shutil
+
+import numpy as np
+import pytest
+
+import simcore
+from search.spaces.ladder import ROUND
+from search.spaces.registry import make_space
+from simcore import InputError
+from simcore.model.scenario import Scenario
+from simcore.slurmconf.values import hosts
+from tests.support import RECORDINGS
+
+OWN = {"weight_age": 1000, "weight_size": 1000, "weight_fairshare": 3000, "weight_qos": 5000, "half_life_s": 0}
+CURRENT = {"policy": "slurm", "priority": "multifactor", "multifactor": OWN, "bf_max_job_assoc": 7}
+
+
+def proposals(space, count=100):
+    return [space.decode(point) for point in np.random.default_rng(0).random((count, space.dimensions))]
+
+
+def pooled(params=None, users=True):
+    workload = simcore.build_workload({"synthetic": "hpc", "limit": 50}, {"nodes": 32})
+    scenario = Scenario(workload if users else workload.without_columns(["user"]), {"nodes": 32})
+    return make_space("slurm-patch", scenario, params or {}, CURRENT)
+
+
+def of_site(name, params=None):
+    scenario = Scenario(simcore.read_workload(RECORDINGS / name if isinstance(name, str) else name), {})
+    return scenario, make_space("site", scenario, params or {}, {"policy": "site"})
+
+
+@pytest.mark.parametrize("users", [True, False])
+def test_weights_stay_round_and_of_the_sites_size_and_the_rest_is_kept(users):
+    policies = proposals(pooled(users=users))
+    seen = {key: {policy["multifactor"][key] for policy in policies} for key in OWN}
+    assert (seen["half_life_s"], seen["weight_qos"]) == ({0}, {5000})
+    assert (seen["weight_fairshare"] == {3000}) == (not users)
+    assert min(seen["weight_age"] | seen["weight_fairshare"]) > 0
+    assert {0, 1000} < seen["weight_size"] <= {0, *(rung for rung in ROUND if rung <= 3000)}
+    assert not any(policy.get("bf_max_job_user") for policy in policies)
+
+
+@pytest.mark.parametrize(("name", "why"), [("PriorityDecayHalfLife", "refill"), ("bf_max_job_user", "no effect")])
+def test_a_harmful_request_is_refused(name, why):
+    with pytest.raises(InputError, match=why):
+        pooled({name: True})
+
+
+def test_a_policy_from_elsewhere_is_brought_to_the_sites_scale():
+    found = {"weight_age": 10_000, "weight_size": 900_210_927, "weight_fairshare": 3000, "half_life_s": 13_440}
+    changes = pooled().changes(CURRENT | {"multifactor": OWN | found})
+    assert changes == {"PriorityWeightAge": 100, "PriorityWeightFairshare": 500, "PriorityWeightJobSize": 2000}
+
+
+def test_the_first_landmark_is_the_site_as_it_is_and_changes_come_apart():
+    _, space = of_site("billing-1", {"limits": True, "PriorityWeightQOS": [500, 5000]})
+    assert space.decode([space.landmarks()[0][name] for name in space.free]) == {"policy": "site"}
+    policies = proposals(space)
+    assert [space.with_changes(space.changes(policy)) for policy in policies] == policies
+    assert {policy.get("PriorityWeightQOS") for policy in policies} == {None, 500, 1000, 5000}
+    limits = {policy.get("QOS", {}).get("gpupart", {}).get("MaxTRESPU") for policy in policies}
+    assert limits == {None, *(f"gres/gpu={count}" for count in (1, 2, 5, 10, -1))}
+
+
+def test_nodes_move_between_partitions_and_none_is_lost(tmp_path):
+    site = shutil.copytree(RECORDINGS / "threads-1", tmp_path / "site")
+    for path in site.glob("scontrol-*"):
+        path.unlink()
+    conf = gzip.decompress((site / "slurm.conf.gz").read_bytes()).decode().replace("Nodes=ALL", "Nodes=t[1-6]")
+    (site / "slurm.conf.gz").write_bytes(gzip.compress(f"{conf}PartitionName=debug Nodes=t[7-8]\n".encode()))
+    _, space = of_site(site, {"partitions": True})
+    moves = [policy["PartitionName"] for policy in proposals(space) if "PartitionName" in policy]
+    sizes = {len(hosts(move["debug"]["Nodes"])) for move in moves}
+    assert sizes == {1, 3, 4}
+    for move in moves:
+        assert sorted(hosts(move["debug"]["Nodes"]) + hosts(move["batch"]["Nodes"])) == hosts("t[1-8]")
