@@ -4,7 +4,7 @@ from dataclasses import asdict
 from typing import Any
 
 from simcore.batch.configuration.reading import SlurmConf, load_slurm_conf
-from simcore.batch.configuration.writing import write_slurm_conf
+from simcore.batch.configuration.writing import pooled_patch, write_slurm_conf
 from simcore.batch.metrics import QUANTITIES
 from simcore.batch.settings.cluster import BatchCluster
 from simcore.batch.settings.policies import (
@@ -85,6 +85,8 @@ FAMILY = Family(
         recognises=is_conf,
         read=lambda path: asdict(load_slurm_conf(path)),
         write=lambda policy, current: write_slurm_conf(dict(policy), SlurmConf(**current) if current else None),
+        patch=lambda policy, current: pooled_patch(dict(policy), SlurmConf(**current) if current else None),
+        towards=lambda present, wanted: dict(wanted["policy"]),
     ),
     snapshots=SNAPSHOTS,
     guess_cluster=_guess_cluster,

@@ -36,6 +36,17 @@ class Correction(NamedTuple):
     touches: Callable[[Any], bool] = lambda policy: True  # whether it can change a typed policy's results
 
 
+class Patch(NamedTuple):
+    """A policy as a change to a real scheduler's configuration, in plain values."""
+
+    changes: list[dict[str, str]]  # the `key`, `before` and `after` of each setting that changes
+    lines: str  # those of the configuration file that change; anything else is a comment
+    diff: str  # unified, after comments that say what it is of
+    apply: str  # POSIX sh, which takes the configuration's folder as an optional argument
+    rollback: str
+    hazards: list[str]  # a sentence for each way in which the change may do harm
+
+
 class Configuration(NamedTuple):
     """The file that the real scheduler is configured by."""
 
@@ -43,6 +54,9 @@ class Configuration(NamedTuple):
     recognises: Callable[[Path], bool]
     read: Callable[[Path], dict[str, Any]]  # plain values, with the `policy` it sets and what is `not_modelled`
     write: Callable[[Mapping[str, Any], Mapping[str, Any] | None], str]  # a policy, against what `read` gave
+    patch: Callable[[Mapping[str, Any], Mapping[str, Any] | None], Patch]  # likewise
+    # The policy that turns the first of two such configurations into the second.
+    towards: Callable[[Mapping[str, Any], Mapping[str, Any]], dict[str, Any]]
     not_modelled: Callable[[Any], list[str]] = lambda policy: []  # of what a typed policy asks for
 
 

@@ -9,12 +9,16 @@ from typing import Any
 from simcore.inputs.errors import InputError, naming
 from simcore.inputs.files import read_bytes
 from simcore.inputs.models import parse
+from simcore.site.export.patch import site_patch
 from simcore.site.reading.folder import Folder
 from simcore.site.reading.unmodelled import unmodelled_partition, unmodelled_settings
 from simcore.site.settings import keys as known
 from simcore.site.settings.parameters import parameters_of
 from simcore.site.settings.policy import SECTIONS, SitePolicy, scheduler_line
 from simcore.slurmconf.conf import Keys, read_conf
+from simcore.slurmconf.defaults import CHECKED_VERSION
+from simcore.slurmconf.patch.changes import without_overridden
+from simcore.slurmconf.patch.scripts import comments
 from simcore.slurmconf.values import host_list, is_set, whole
 
 # Slurm's own keys that are spelt much like one that the model reads.
@@ -108,6 +112,8 @@ def write_policy_lines(settings: Mapping[str, Any], current: Mapping[str, Any] |
         else:
             old = before.get(key)
             new = scheduler_line(old, value) if isinstance(value, Mapping) else value
+            if key == "SchedulerParameters" and new:
+                new = without_overridden(before, {key: str(new)}, CHECKED_VERSION)[key]
             if new is None or new == "":
                 lines += [f"# Remove {key}"] * (is_set(old) or current is None)
             elif str(new).lower() != str(old).lower():
@@ -115,7 +121,8 @@ def write_policy_lines(settings: Mapping[str, Any], current: Mapping[str, Any] |
                 lines.append(f"{key}={new}{was * (current is not None and not policy.whole)}")
                 if (rival := _RIVALS.get(key)) and whole(before.get(rival), 0):
                     lines.append(f"# Remove {rival}")
-    return "\n".join(lines or ["# Nothing changes."]) + "\n"
+    hazards = comments(f"Hazard: {hazard}" for hazard in site_patch(settings, current).hazards)
+    return "\n".join(lines or ["# Nothing changes."]) + "\n" + hazards
 
 
 def _entry(section: str, name: str, keys: Mapping[str, Any] | None, is_whole: bool) -> Iterator[str]:

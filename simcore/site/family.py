@@ -5,6 +5,8 @@ from typing import Any
 
 from simcore.model.family import Configuration, Family, Simulator
 from simcore.site.conf_file import read_policy_file, unmodelled_changes, write_policy_lines
+from simcore.site.export.patch import site_patch
+from simcore.site.export.towards import towards
 from simcore.site.metrics import QUANTITIES, job_table
 from simcore.site.reading.read import read_site
 from simcore.site.settings.policy import SiteCluster, SitePolicy
@@ -44,6 +46,8 @@ FAMILY = Family(
         recognises=is_conf,
         read=read_policy_file,
         write=write_policy_lines,
+        patch=site_patch,
+        towards=towards,
         not_modelled=unmodelled_changes,
     ),
     read_folder=read_site,

@@ -14,7 +14,7 @@ Included = Callable[[str, str], dict[str, str]]
 
 _DEEPEST_INCLUDE = 10
 _OTHER_LINES = ("downnodes", "frontendname", "switchname", "blockname")
-_SYNONYMS = {
+SYNONYMS = {
     **{"procs": "cpus", "feature": "features", "shared": "oversubscribe"},
     **{"cputot": "cpus", "availablefeatures": "features"},  # as scontrol has them
 }
@@ -68,7 +68,7 @@ def _lines(text: str, name: str, included: Included, depth: int) -> Iterator[Key
 
 
 def as_keys(pairs: list[tuple[str, str]], place: str) -> Keys:
-    return {_SYNONYMS.get(key.lower(), key.lower()): written(value, f"{place}, {key}") for key, value in pairs}
+    return {SYNONYMS.get(key.lower(), key.lower()): written(value, f"{place}, {key}") for key, value in pairs}
 
 
 def place_of(keys: Keys) -> str:

@@ -9,7 +9,7 @@ from simcore.inputs.errors import InputError, shown
 
 _TIME = re.compile(r"(?:(\d{1,6})-)?(\d{1,9})(?::(\d{1,9}))?(?::(\d{1,9}))?", re.ASCII)
 
-_PAIR = re.compile(r'(?<!\S)(\w+)\s*=\s*("[^"]*"|\S*)')
+PAIR = re.compile(r'(?<!\S)(\w+)\s*=\s*("[^"]*"|\S*)')
 _INCLUDE = re.compile(r"\s*include\s+(.*)", re.IGNORECASE)
 
 
@@ -20,12 +20,12 @@ class Line(NamedTuple):
     @property
     def pairs(self) -> list[tuple[str, str]]:
         """Each key as it is spelt, and its value."""
-        return [(key, value.strip('"')) for key, value in _PAIR.findall(self.text)]
+        return [(key, value.strip('"')) for key, value in PAIR.findall(self.text)]
 
     @property
     def leftover(self) -> str:
         """Whatever is in no pair."""
-        return _PAIR.sub("", self.text).strip()
+        return PAIR.sub("", self.text).strip()
 
     @property
     def included(self) -> str | None:

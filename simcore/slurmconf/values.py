@@ -10,7 +10,7 @@ from simcore.inputs.errors import InputError, shown
 from simcore.slurmconf.syntax import comma_list, slurm_minutes
 
 _UNSET = frozenset(("", "(null)", "none", "n/a", "none assigned"))
-_ENDLESS = frozenset(("unlimited", "infinite", "-1"))
+ENDLESS = frozenset(("unlimited", "infinite", "-1"))
 _AMOUNT = re.compile(r"([0-9]{1,20}(?:\.[0-9]*)?|\.[0-9]+)([KMGTP]?)B?", re.IGNORECASE)
 _HOST = re.compile(r'(?:[^,\[\]\s="]|\[[0-9,-]+\])+')
 _RANGE = re.compile(r"([0-9]{1,9})(?:-([0-9]{1,9}))?")
@@ -39,7 +39,7 @@ def is_set(value: str | None) -> bool:
 
 def whole(value: str | None, default: int, most: int = 2**32) -> int:
     """`default` also stands for no limit."""
-    if value is None or not is_set(value) or value.lower() in _ENDLESS:
+    if value is None or not is_set(value) or value.lower() in ENDLESS:
         return default
     if not (value.isascii() and value.isdigit() and len(value) < 19 and int(value) <= most):
         raise fault(value, f"is not a whole number from 0 to {most:,}")
@@ -48,7 +48,7 @@ def whole(value: str | None, default: int, most: int = 2**32) -> int:
 
 def seconds(value: str | None, default: int) -> int:
     """A time in Slurm's notation, where a bare number is minutes. `default` also stands for no limit."""
-    if value is None or not is_set(value) or value.lower() in _ENDLESS:
+    if value is None or not is_set(value) or value.lower() in ENDLESS:
         return default
     try:
         return 60 * slurm_minutes(value)

@@ -8,10 +8,11 @@ from simcore.site.reading.folder import Folder, some
 from simcore.site.settings.hardware import Hardware, gpus_in, node_of
 from simcore.site.settings.parameters import parameters_of
 from simcore.slurmconf.conf import Conf, Keys, as_keys, place_of, read_conf, shown_records, shown_settings
+from simcore.slurmconf.defaults import CHECKED_VERSION
+from simcore.slurmconf.files import MAIN, kept_files
 from simcore.slurmconf.syntax import conf_lines
 from simcore.slurmconf.values import hosts, is_set, names, seconds, tres_weights, whole, written
 
-CHECKED_VERSION = (22, 5)  # against which the model has been checked
 _CONFIG, _NODES, _PARTITIONS = "scontrol-config.txt", "scontrol-nodes.txt", "scontrol-partitions.txt"
 _CHANGED = "so the configuration may have changed during the period"
 
@@ -46,6 +47,12 @@ def read_machine(folder: Folder) -> tuple[Conf, tuple[int, int]]:
     conf = Conf(settings=inherited | settings, nodes=nodes, partitions={}, node_sets=base.node_sets)
     conf.partitions.update(_partitions(folder, base, conf, shown[_PARTITIONS]))
     return conf, version
+
+
+def read_files(folder: Folder) -> dict[str, str]:
+    """What a patch is written against."""
+    text = folder.text(MAIN)
+    return {} if text is None else kept_files(text, lambda path, place: folder.included(path))
 
 
 def _slurm_conf(folder: Folder) -> Conf | None:

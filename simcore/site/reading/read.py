@@ -10,7 +10,7 @@ from simcore.site.reading.accounts import read_associations, read_qos, read_ssha
 from simcore.site.reading.calendar import moment, read_outages, read_reservations
 from simcore.site.reading.folder import Folder, jobs_counted, some
 from simcore.site.reading.jobs import SCORED, jobs_of
-from simcore.site.reading.machine import read_machine
+from simcore.site.reading.machine import read_files, read_machine
 from simcore.site.reading.period import read_period, usage_at_opening
 from simcore.site.reading.rows import SACCT
 from simcore.site.reading.runs import read_runs
@@ -72,6 +72,7 @@ def read_site(path: Path, options: ReadOptions) -> Workload:
         opens=period[0],
         usage=usage,
         digest=folder.digest,
+        files=read_files(folder),
         priorities=read_priorities(folder),  # after the digest, since no replay depends on them
     )
     return _scored(site, hardware, folder, options)

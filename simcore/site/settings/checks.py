@@ -10,9 +10,10 @@ import numpy as np
 from simcore.inputs.errors import KeyedError, unknown
 from simcore.site.settings.description import Configuration, Site, usage_factor
 from simcore.site.settings.hardware import Hardware
-from simcore.site.settings.parameters import SCHEDULER, SWITCHES, parameters_of, scheduler_parameters
+from simcore.site.settings.parameters import parameters_of, scheduler_parameters
 from simcore.site.settings.policy import SitePolicy, applied
 from simcore.slurmconf.conf import Keys
+from simcore.slurmconf.defaults import SCHEDULER, SWITCHES
 from simcore.slurmconf.values import fault, is_yes, names, seconds, tres, tres_weights, whole
 
 _LIMIT = re.compile("Grp|Max")

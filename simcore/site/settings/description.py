@@ -1,11 +1,12 @@
 """All that is known of a site, beyond the jobs that are scored."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 import pandas as pd
 
 from simcore.site.settings.keys import modelled
+from simcore.site.settings.stored import stored
 from simcore.slurmconf.conf import Conf, Keys
 from simcore.slurmconf.values import amount, fault, is_set, tres, whole
 
@@ -80,6 +81,7 @@ class Site:
     usage: dict[Association, float]  # fair-share usage when the period opens, beyond that of the jobs before it
     priorities: list[pd.DataFrame]  # what sprio showed, at each snapshot
     digest: str
+    files: dict[str, str] = field(default_factory=dict)  # slurm.conf and what it includes, if the folder has them
 
     def outline(self) -> dict[str, object]:
         """What `inspect` shows."""
@@ -96,7 +98,13 @@ class Site:
 
     def current(self) -> dict[str, object]:
         """What a run keeps, so as to say what a policy changes."""
+        conf, qos, associations = self.configuration.conf, self.configuration.qos, self.configuration.associations
+        real = {name: keys for name, keys in conf.partitions.items() if keys != ASSUMED_PARTITION}
         return {
+            **stored(replace(conf, partitions=real), qos, associations.items()),
+            "version": list(self.version),
+            "files": self.files,
+            "longest_limit_s": float(self.jobs["limit"].fillna(0).max()),
             "policy": {"policy": "site"},
             "not_modelled": [],
             "settings": modelled(self.configuration.conf.settings),

@@ -3,34 +3,8 @@
 from typing import NamedTuple
 
 from simcore.slurmconf.conf import Keys
+from simcore.slurmconf.defaults import NEW_DEFAULTS, SCHEDULER, SWITCHES
 from simcore.slurmconf.values import fault, is_set, is_yes, names, seconds, tres_weights, whole
-
-# Since this version priority/multifactor, select/cons_tres and CR_Core_Memory are the defaults.
-_NEW_DEFAULTS = (23, 11)
-_MANY = 10**9
-# Each of SchedulerParameters: its default, least and most. Slurm takes the default for a value outside them.
-SCHEDULER = {
-    "bf_interval": (30, -1, 10_800),
-    "bf_resolution": (60, 1, 3600),
-    "bf_window": (1440, 1, 43_200),
-    "bf_window_linear": (0, 0, 3600),
-    "bf_max_job_test": (500, 1, 1_000_000),
-    "bf_node_space_size": (0, 2, 2_000_000),
-    "bf_max_job_start": (0, 0, 10_000),
-    "bf_max_job_array_resv": (20, 0, 1000),
-    "bf_max_job_user": (0, 0, _MANY),
-    "bf_max_job_assoc": (0, 0, _MANY),
-    "bf_max_job_part": (0, 0, _MANY),
-    "bf_max_job_user_part": (0, 0, _MANY),
-    "bf_job_part_count_reserve": (0, 0, 100_000),
-    "bf_min_age_reserve": (0, 0, 2_592_000),
-    "bf_min_prio_reserve": (0, 0, 2**32),
-    "default_queue_depth": (100, 0, _MANY),
-    "sched_interval": (60, 1, _MANY),
-    "batch_sched_delay": (3, 0, _MANY),
-    "requeue_delay": (120, 0, _MANY),
-}
-SWITCHES = ("defer", "assoc_limit_stop")
 
 
 class Parameters(NamedTuple):
@@ -84,7 +58,7 @@ def scheduler_parameters(value: str | None) -> tuple[dict[str, int], list[str]]:
 
 
 def parameters_of(settings: Keys, version: tuple[int, int]) -> Parameters:
-    is_new = version >= _NEW_DEFAULTS
+    is_new = version >= NEW_DEFAULTS
     basic = _plugin(settings, "prioritytype", ("multifactor", "basic"), "multifactor" if is_new else "basic") == "basic"
     factors = ("age", "assoc", "fairshare", "jobsize", "partition", "qos")
     weights = {name: whole(settings.get(f"priorityweight{name}"), 0) * (not basic) for name in factors}

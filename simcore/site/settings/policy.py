@@ -13,8 +13,9 @@ from simcore.model.settings import Cluster, Policy
 from simcore.site.settings import keys as known
 from simcore.site.settings.description import ASSUMED_PARTITION, Association, Configuration
 from simcore.site.settings.hardware import gpus_in
-from simcore.site.settings.parameters import SCHEDULER, SWITCHES, scheduler_parameters
+from simcore.site.settings.parameters import scheduler_parameters
 from simcore.slurmconf.conf import Conf, Keys
+from simcore.slurmconf.defaults import SCHEDULER, SWITCHES
 from simcore.slurmconf.values import hosts, is_set, names, written
 
 SECTIONS = {

@@ -1,0 +1,64 @@
+"""What Slurm takes for a key that is not given, by version."""
+
+Version = tuple[int, int]
+
+CHECKED_VERSION = (22, 5)  # against which the models and their patches have been checked
+
+# Since this version priority/multifactor, select/cons_tres and CR_Core_Memory are the defaults.
+NEW_DEFAULTS = (23, 11)
+_MANY = 10**9
+# Each of SchedulerParameters: its default, least and most. Slurm takes the default for a value outside them.
+SCHEDULER = {
+    "bf_interval": (30, -1, 10_800),
+    "bf_resolution": (60, 1, 3600),
+    "bf_window": (1440, 1, 43_200),
+    "bf_window_linear": (0, 0, 3600),
+    "bf_max_job_test": (500, 1, 1_000_000),
+    "bf_node_space_size": (0, 2, 2_000_000),
+    "bf_max_job_start": (0, 0, 10_000),
+    "bf_max_job_array_resv": (20, 0, 1000),
+    "bf_max_job_user": (0, 0, _MANY),
+    "bf_max_job_assoc": (0, 0, _MANY),
+    "bf_max_job_part": (0, 0, _MANY),
+    "bf_max_job_user_part": (0, 0, _MANY),
+    "bf_job_part_count_reserve": (0, 0, 100_000),
+    "bf_min_age_reserve": (0, 0, 2_592_000),
+    "bf_min_prio_reserve": (0, 0, 2**32),
+    "default_queue_depth": (100, 0, _MANY),
+    "sched_interval": (60, 1, _MANY),
+    "batch_sched_delay": (3, 0, _MANY),
+    "requeue_delay": (120, 0, _MANY),
+}
+SWITCHES = ("defer", "assoc_limit_stop")
+
+FACTORS = ("Age", "Assoc", "Fairshare", "JobSize", "Partition", "QOS")
+_SETTINGS = {
+    **{f"PriorityWeight{factor}": "0" for factor in FACTORS},
+    **{"PriorityFavorSmall": "NO", "PriorityMaxAge": "7-0", "PriorityDecayHalfLife": "7-0", "PriorityCalcPeriod": "5"},
+    **{"PriorityUsageResetPeriod": "NONE", "FairShareDampeningFactor": "1", "SchedulerType": "sched/backfill"},
+    **{"PreemptType": "preempt/none", "PreemptMode": "OFF", "JobRequeue": "1"},
+}
+# Of the keys on a line that begins with one of these.
+ENTRIES = {
+    "NodeName": {
+        **dict.fromkeys(("Boards", "CoresPerSocket", "ThreadsPerCore", "RealMemory", "Weight"), "1"),
+        **{"CoreSpecCount": "0", "MemSpecLimit": "0", "State": "UNKNOWN"},
+    },
+    "NodeSet": {},
+    "PartitionName": {
+        **{"Default": "NO", "MaxTime": "UNLIMITED", "MaxNodes": "UNLIMITED", "MinNodes": "0", "OverSubscribe": "NO"},
+        **{"AllowAccounts": "ALL", "AllowQos": "ALL", "PriorityTier": "1", "PriorityJobFactor": "1"},
+    },
+}
+
+
+def default_settings(version: Version) -> dict[str, str]:
+    is_new = version >= NEW_DEFAULTS
+    return _SETTINGS | {
+        "PriorityType": "priority/multifactor" if is_new else "priority/basic",
+        "SelectType": "select/cons_tres" if is_new else "select/linear",
+    }
+
+
+def default_parameters(version: Version) -> dict[str, int]:
+    return {name: default for name, (default, _, _) in SCHEDULER.items()}

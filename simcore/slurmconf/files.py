@@ -1,0 +1,82 @@
+"""The texts of `slurm.conf` and what it includes, as a run keeps them: line for line, without comments or secrets."""
+
+import re
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+
+from simcore.inputs.errors import InputError, naming
+from simcore.inputs.files import read_bytes
+from simcore.slurmconf.conf import Conf, Included, read_conf
+from simcore.slurmconf.syntax import Line, conf_lines
+
+MAIN = "slurm.conf"
+Files = Mapping[str, str]
+
+_DEEPEST = 10
+_PAIR = re.compile(r'(?<!\S)(\w+)\s*[-+*/]?=\s*("[^"]*"?|\S*)')
+_NAMED = re.compile(r'([\w./-]+)=(?=[^\s"])')
+_SECRET = re.compile(r"(?!.*wckey|license/|gres/).*(pass|secret|token|key|credential).*", re.IGNORECASE)
+_CONNECTION = re.compile(
+    r"auth(info|altparameters)|jobcomp(loc|params)|(accountingstorage|cert[a-z]*|tls)parameters", re.IGNORECASE
+)
+_NEVER_READ = re.compile(r"slurmdbd\.conf|.*\.(key|pem|jwks)")
+
+
+def kept_files(text: str, included: Included) -> dict[str, str]:
+    """By name, with `text` as `MAIN`. Each `Include` that was found names its copy."""
+    files: dict[str, str] = {}
+
+    def keep(name: str, content: str, above: tuple[str, ...]) -> None:
+        lines: list[str] = []
+        for line in conf_lines(content):
+            place = f"{name}, line {line.number}"
+            found = {} if line.included is None else included(line.included, place)
+            for inner, inner_content in found.items():
+                if inner in (name, *above) or len(above) == _DEEPEST:
+                    raise InputError(f"{place}: files include each other without end; remove this Include")
+                if inner not in files:
+                    keep(inner, inner_content, (name, *above))
+            lines.append("\n".join(f"Include {inner}" for inner in found) or _PAIR.sub(_harmless, line.text).rstrip())
+            lines += [""] * (line.number - len(lines))
+        files[name] = "".join(f"{line}\n" for line in lines)
+
+    keep(MAIN, text, ())
+    return files
+
+
+def _harmless(pair: re.Match[str]) -> str:
+    if _SECRET.fullmatch(pair[1]) or _CONNECTION.fullmatch(pair[1]):
+        return ""
+    text = re.sub(r"://[^\s/]*@", "://", pair[0])
+    # A password may hold commas, so the rest of a list goes with it.
+    secret = next((name for name in _NAMED.finditer(text) if _SECRET.fullmatch(name[1])), None)
+    return text if secret is None else text[: secret.end()] + "removed" + '"' * text.endswith('"')
+
+
+def on_disk(path: Path, text: str) -> Included:
+    """What a `slurm.conf` includes. It may be a copy, so a file beside it goes before one elsewhere."""
+    names = [value for line in conf_lines(text) for key, value in line.pairs if key.lower() == "clustername"]
+
+    def included(name: str, place: str) -> dict[str, str]:
+        named = Path(name.strip('"').replace("%c", names[-1].lower() if names else "%c"))
+        own = [named] if not named.is_absolute() or named.is_relative_to(path.absolute().parent) else []
+        for candidate in (*own, Path(named.parent.name, named.name), Path(named.name), named):
+            with naming(f"{place}: {candidate}"):
+                if not _NEVER_READ.fullmatch(named.name) and (path.parent / candidate).is_file():
+                    return {str(candidate): read_bytes(path.parent / candidate).decode("utf-8-sig", "replace")}
+        return {}
+
+    return included
+
+
+def walk(files: Files, name: str = MAIN) -> Iterator[tuple[str, Line]]:
+    """Each line with its file, in the order that Slurm reads them. An `Include` stands only for a missing file."""
+    for line in conf_lines(files[name]):
+        if line.included in files:
+            yield from walk(files, str(line.included))
+        else:
+            yield name, line
+
+
+def conf_of(files: Files) -> Conf:
+    return read_conf(files[MAIN], MAIN, lambda name, place: {name: files[name]} if name in files else {})

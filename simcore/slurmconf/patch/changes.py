@@ -1,0 +1,124 @@
+"""Which of Slurm's settings really change, however their values are spelt."""
+
+import re
+from collections.abc import Hashable, Iterator, Mapping
+from typing import NamedTuple
+
+from simcore.inputs.errors import InputError, shown
+from simcore.slurmconf.defaults import SCHEDULER, Version, default_parameters, default_settings
+from simcore.slurmconf.values import ENDLESS, is_set, names, seconds, tres, tres_weights
+
+Settings = Mapping[str, str]  # by their usual spellings
+PARAMETERS = "SchedulerParameters"
+UNKNOWN = "unknown"
+
+_TIMES = ("PriorityMaxAge", "PriorityDecayHalfLife", "PriorityCalcPeriod", "MaxTime", "MaxWall")
+_SWITCHES = ("PriorityFavorSmall", "JobRequeue", "Default")
+_CASED = ("Features", "Nodes")
+
+
+class Change(NamedTuple):
+    """A value that is not set is empty. With no `key`, the whole entry comes or goes."""
+
+    key: str
+    before: str
+    after: str
+    section: str = ""  # such as PartitionName or QOS; none for a setting of the whole cluster
+    name: str = ""
+
+    @property
+    def label(self) -> str:
+        return " ".join(filter(None, (self.section and f"{self.section}={self.name}", self.key)))
+
+
+def is_tres_limit(key: str) -> bool:
+    return key.startswith(("GrpTRES", "MaxTRES"))
+
+
+def meaning(key: str, value: str) -> Hashable:
+    """Equal for values that Slurm takes alike."""
+    word = value.lower()
+    if not is_set(value) or (key.startswith("DefMem") and word in ("0", *ENDLESS)):
+        return None
+    if word in ENDLESS:
+        return "unlimited"
+    if key in _TIMES:
+        return seconds(value, 0)
+    if key in _SWITCHES:
+        return word in ("yes", "true", "up", "1")
+    if is_tres_limit(key):
+        return frozenset(tres(value).items()) or None
+    if key in ("PriorityWeightTRES", "TRESBillingWeights"):
+        return frozenset(tres_weights(value).items())
+    if re.fullmatch(r"\d+(\.\d*)?", value):
+        return float(value)
+    items = names(value if key in _CASED else re.sub(r"\([^)]*\)", "", word))
+    if key == "AccountingStorageEnforce":  # each of these implies another
+        items += ["limits"] * ("safe" in items) + ["associations"] * bool({"limits", "qos", "safe"} & set(items))
+    return frozenset(item.rpartition("/")[2] if key.endswith("Type") else item for item in items)
+
+
+def parameter_items(value: str | None) -> dict[str, str]:
+    """By lower-case name, each item of SchedulerParameters as it is written."""
+    return {item.partition("=")[0].lower(): item for item in names(value)}
+
+
+def parameter_values(value: str | None, version: Version) -> dict[str, str]:
+    """What is in force: a number, `on` for a switch, or other text. One that is out of range takes its default."""
+    found = {name: str(default) for name, default in default_parameters(version).items()}
+    for name, item in parameter_items(value).items():
+        text = item.partition("=")[2]
+        if name not in SCHEDULER:
+            found[name] = text or "on"
+        elif (name, text) == ("sched_interval", "-1") or (
+            re.fullmatch(r"-?\d{1,12}", text) and SCHEDULER[name][1] <= int(text) <= SCHEDULER[name][2]
+        ):
+            found[name] = str(int(text))
+    return found
+
+
+def without_overridden(before: Settings, after: Settings, version: Version) -> dict[str, str]:
+    """bf_max_job_assoc turns bf_max_job_user off, with an error in the log, so no patch puts them side by side."""
+    old, new = (parameter_values(settings.get(PARAMETERS), version) for settings in (before, after))
+    pair = ("bf_max_job_user", "bf_max_job_assoc")
+    if "0" in (new[name] for name in pair) or all(old[name] == new[name] for name in pair):
+        return dict(after)
+    items = parameter_items(after[PARAMETERS])
+    return {**after, PARAMETERS: ",".join(item for name, item in items.items() if name != pair[0])}
+
+
+def setting_changes(before: Settings, after: Settings, version: Version) -> list[Change]:
+    """SchedulerParameters is one change here. A key that goes back to its default is given that."""
+    defaults, found = default_settings(version), []
+    for key in {**before, **after}:
+        old, new = (
+            settings[key] if is_set(settings.get(key)) else defaults.get(key, "") for settings in (before, after)
+        )
+        if key == PARAMETERS:
+            is_same = parameter_values(old, version) == parameter_values(new, version)
+        else:
+            is_same = meaning(key, old) == meaning(key, new)
+        if not is_same:
+            found.append(Change(key, old, new))
+    return found
+
+
+def listed(changes: list[Change], version: Version) -> Iterator[dict[str, str]]:
+    """As a patch tells them, with each of SchedulerParameters apart."""
+    for change in changes:
+        if change.key != PARAMETERS:
+            yield {"key": change.label, "before": change.before or "unset", "after": change.after or "unset"}
+            continue
+        old, new = (parameter_values(value, version) for value in (change.before, change.after))
+        is_known = change.before != UNKNOWN
+        for name in (old | new) if is_known else parameter_items(change.after):
+            before = old.get(name, "unset") if is_known else UNKNOWN
+            if before != new.get(name):
+                yield {"key": name, "before": before, "after": new.get(name, "unset")}
+
+
+def check_writable(change: Change, is_in_file: bool) -> None:
+    """Nothing that a user wrote may start another line, key or comment."""
+    for text in (change.name, change.after if change.key else ""):
+        if not text.isprintable() or (is_in_file and re.search(r'[\s"#\\]', text)):
+            raise InputError(f"{change.section or change.key}: {shown(text)} has a character that Slurm cannot take")
