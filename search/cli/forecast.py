@@ -8,6 +8,7 @@ from typer import Argument, Option, Typer
 from search.cli import options as shared
 from search.cli.options import reads_log
 from search.cli.output import note, print_json, print_table, progress_bar, say
+from search.cli.pending import pending
 from simcore.inputs.durations import format_duration as show
 from simcore.inputs.errors import InputError
 
@@ -236,6 +237,9 @@ def fit(
     note(f"Wrote {out}")
 
 
+app.command()(pending)
+
+
 @app.command()
 def finish(
     snapshot: Annotated[Path, Argument(metavar="SNAPSHOT", help="A table of the running and queued jobs.")],
@@ -258,6 +262,8 @@ def finish(
     from simcore import forecast
     from simcore.model.registry import size_key
 
+    if snapshot.is_dir():
+        raise InputError(f"{snapshot}: is a folder, not a table; for a site, run `schedfront forecast pending`")
     chosen, machine = read_policy(policy), read_cluster(cluster, gpus=gpus, nodes=nodes)
     if not machine:
         raise InputError(f"a snapshot does not say how large its cluster is; give --{size_key(chosen.policy)} N")

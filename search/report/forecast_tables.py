@@ -1,10 +1,12 @@
 """Forecasts and their backtests, as rows of text."""
 
+import math
 from typing import Any
 
 import pandas as pd
 
 from simcore.inputs.durations import format_duration as show
+from simcore.model.present import HORIZON
 
 
 def ranking_table(answers: list[dict[str, Any]], quantile: float) -> list[list[str]]:
@@ -20,6 +22,20 @@ def playout_table(jobs: pd.DataFrame) -> list[list[str]]:
     table = [["job", "starts in", "ends in", "start", "end"]]
     for job in jobs.round(3).itertuples():
         table.append([str(job.job_id), show(job.start_in), show(job.end_in), str(job.start), str(job.end)])
+    return table
+
+
+def pending_table(jobs: pd.DataFrame, confidence: float) -> list[list[str]]:
+    def after(seconds: float) -> str:
+        return f"over {show(HORIZON)}" if seconds == math.inf else show(seconds)
+
+    table = [["job", "user", "partition", "starts in", f"{100 * confidence:g}% between", "Slurm says", "reason"]]
+    for job in jobs.to_dict("records"):
+        times = [after(job["start_in"]), f"{after(job['earliest_in'])} and {after(job['latest_in'])}"]
+        reason = job["reason"]
+        if job["blocked"]:
+            times, reason = ["not by itself", "-"], f"{reason}: it {job['blocked']}"
+        table.append([job["job_id"], job["user"], job["partition"], *times, show(job["slurm_start_in"]), reason])
     return table
 
 

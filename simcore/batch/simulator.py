@@ -21,6 +21,7 @@ from simcore.batch.settings.cluster import BatchCluster
 from simcore.batch.settings.policies import BatchPolicy, Constrained, Slurm
 from simcore.inputs.errors import InputError, KeyedError, WorkLimitError
 from simcore.metrics.measures import Replay
+from simcore.metrics.queued import backfill_effort
 from simcore.workload.table import Workload
 
 
@@ -116,7 +117,9 @@ class BatchSimulator:
         if len(setup.learner.samples):
             extra["believed_power"] = memory.believed[0] / SCALE
         start = memory.start[0]
-        return Replay(self.workload, self._cluster, start, start + self.workload["runtime"], extra)
+        end = start + self.workload["runtime"]
+        extra["backfill"] = backfill_effort(memory.clocks[0], end.max() - self.workload["submit"][0])
+        return Replay(self.workload, self._cluster, start, end, extra)
 
     @cached_property
     def _as_slurm_plans(self) -> tuple[Workload, Machine]:

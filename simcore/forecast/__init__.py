@@ -9,8 +9,9 @@ if TYPE_CHECKING:
     from simcore.forecast.playout import finish
     from simcore.forecast.reservation_trials import backtest_reservations
     from simcore.forecast.scoring import backtest
+    from simcore.forecast.starts import pending
 
-__all__ = ["Forecaster", "backtest", "backtest_reservations", "finish", "rank"]
+__all__ = ["Forecaster", "backtest", "backtest_reservations", "finish", "pending", "rank"]
 
 __getattr__ = lazy_exports(
     __name__,
@@ -19,6 +20,7 @@ __getattr__ = lazy_exports(
         "simcore.forecast.playout": ["finish"],
         "simcore.forecast.reservation_trials": ["backtest_reservations"],
         "simcore.forecast.scoring": ["backtest"],
+        "simcore.forecast.starts": ["pending"],
     },
 )
 

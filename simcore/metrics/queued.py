@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from simcore.inputs.dates import HOUR
 from simcore.metrics.measures import Quantity, Replay, Scope, eligible, per_job, wait
 
 
@@ -22,10 +23,29 @@ def _user_wait(replay: Replay, scope: Scope) -> np.ndarray:
     return np.bincount(users[users >= 0], waits[users >= 0])[counts > 0] / counts[counts > 0]
 
 
+def backfill_effort(clock: np.void, seconds: float) -> np.ndarray:
+    """A replay's `extra["backfill"]`, from its kernel's clock: tests an hour, and the most in one cycle."""
+    return np.array([clock["tests"] * HOUR / max(seconds, 1), clock["most_tests"]])
+
+
 QUEUED = {
     "bounded_slowdown": Quantity(
         "Completion time over run time, with short runs rounded up", "", per_job(_bounded_slowdown)
     ),
     "weighted_wait": Quantity("Mean wait, weighted by node-seconds", "s", _weighted_wait, whole_run=True, by_job=True),
     "user_wait": Quantity("Each user's mean wait", "s", _user_wait, columns=("user",)),
+    "backfill_tests": Quantity(
+        "Jobs that Slurm's backfill tests in an hour",
+        "",
+        lambda replay, scope: replay.extra["backfill"][0],
+        whole_run=True,
+        log_scale=False,
+    ),
+    "backfill_depth": Quantity(
+        "The most jobs that Slurm's backfill tests in one cycle",
+        "",
+        lambda replay, scope: replay.extra["backfill"][1],
+        whole_run=True,
+        log_scale=False,
+    ),
 }

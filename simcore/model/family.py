@@ -8,6 +8,7 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 
 from simcore.metrics.measures import Quantity, Replay
+from simcore.model.present import Present
 from simcore.model.settings import Cluster, ClusterLike, Policy, PolicyLike
 from simcore.workload.readers.log import ReadOptions
 from simcore.workload.readers.sheet import Sheet
@@ -84,6 +85,7 @@ class Family:
     read_folder: Callable[[Path, ReadOptions], Workload] | None = None  # for a log that brings its cluster
     default_policy: str | None = None  # of a mapping that names none
     audit: Callable[[Workload, Callable[[int, int], None]], dict[str, Any]] | None = None  # hears of progress
+    present: Callable[[Path, Any], Present] | None = None  # a folder's queue, to be played on under a policy
     shakes: int = 0  # how many replays with shaken arrivals `simulate` adds, to show the noise
     job_table: Callable[[Replay], dict[str, Any]] | None = None  # the columns of `Schedule.jobs`, if not the usual
     # A cluster for a log that comes without one, and where it came from; None if the log is not this family's kind.

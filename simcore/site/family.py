@@ -1,9 +1,11 @@
 """The `site` family."""
 
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
 from simcore.model.family import Configuration, Family, Simulator
+from simcore.model.present import Present
 from simcore.site.conf_file import read_policy_file, unmodelled_changes, write_policy_lines
 from simcore.site.metrics import QUANTITIES, job_table
 from simcore.site.reading.read import read_site
@@ -22,6 +24,12 @@ def _audit(workload: Workload, progress: Callable[[int, int], None]) -> dict[str
     from simcore.site.audit.summary import audit  # imports Numba
 
     return audit(workload, progress)
+
+
+def _present(path: Path, policy: SitePolicy) -> Present:
+    from simcore.site.present.playing import SitePresent  # imports Numba
+
+    return SitePresent(path, policy)
 
 
 FAMILY = Family(
@@ -48,5 +56,6 @@ FAMILY = Family(
     ),
     read_folder=read_site,
     audit=_audit,
+    present=_present,
     shakes=10,
 )

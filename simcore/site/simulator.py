@@ -9,6 +9,7 @@ import pandas as pd
 
 from simcore.inputs.errors import InputError, WorkLimitError
 from simcore.metrics.measures import Replay
+from simcore.metrics.queued import backfill_effort
 from simcore.site.engine.loop import advance
 from simcore.site.engine.records import DONE, NEVER
 from simcore.site.reading.folder import jobs_counted
@@ -125,6 +126,7 @@ class SiteSimulator:
             "lost": done["lost"],
             "stops": done["stops"],
             "capacity": np.array([options.hardware.cpus.sum(), options.hardware.gpus.sum()]),
+            "backfill": backfill_effort(state.clock[0], state.clock["now"][0] - self._site.opens),
         }
         return Replay(self.workload, self._cluster, done["start"] - zero, done["end"] - zero, extra)
 

@@ -33,6 +33,7 @@ def note_change(timers: Timers, clock: Record, time: float) -> None:
     clock.settled_until = -np.inf
     if clock.cycle < time and timers.bf_interval < np.inf:
         clock.cycle = max(time, clock.cycle + timers.bf_interval)
+        clock.cycles += 1
 
 
 @step

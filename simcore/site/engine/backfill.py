@@ -76,7 +76,7 @@ def _plan(setup: Setup, state: State, machine: Machine, at: int) -> int:
 
 
 @step
-def _within_quotas(setup: Setup, state: State, option: Record) -> bool:
+def within_quotas(setup: Setup, state: State, option: Record) -> bool:
     """`bf_max_job_user` and its relatives."""
     if len(setup.quotas):
         terms = setup.terms[option.terms]
@@ -153,13 +153,14 @@ def backfill_pass(setup: Setup, state: State, machine: Machine) -> None:
                 continue
             return
         if tested >= settings.bf_max_job_test:
+            clock.ended_after = tested
             return
         hope, clock.promised_from = state.hopes[max(island, 0)], NEVER
         if is_throttled(setup, state, entry):
             continue
         option, unit = setup.options[entry.option], state.units[entry.unit]
         while is_live(state, entry) and promised < min(unit.waiting, unit.throttle - unit.running):
-            if is_held(setup, state, machine, option, setup.asked[option.shape], BEFORE_PLACING) or not _within_quotas(
+            if is_held(setup, state, machine, option, setup.asked[option.shape], BEFORE_PLACING) or not within_quotas(
                 setup, state, option
             ):
                 break
@@ -171,6 +172,7 @@ def backfill_pass(setup: Setup, state: State, machine: Machine) -> None:
             )
             hope.promised_from = min(hope.promised_from, clock.now if outcome == STARTED else clock.promised_from)
             if outcome == FULL or 0 < settings.bf_max_job_start <= started:
+                clock.ended_after = NONE if is_uncapped else tested  # or else other islands may have been passed over
                 return
             if outcome <= TESTED or (outcome == PROMISED and promised >= settings.bf_max_job_array_resv):
                 break

@@ -4,6 +4,7 @@ from simcore.kernel.bits import exclude, include
 from simcore.kernel.heap import heap_pop
 from simcore.kernel.jit import NONE, kernel, routine, step, wide
 from simcore.site.engine.backfill import backfill_pass
+from simcore.site.engine.effort import after_cycle, before_cycle
 from simcore.site.engine.fairshare import add_usage, charge, rank_accounts, rank_users
 from simcore.site.engine.lifecycle import (
     BEGIN,
@@ -164,7 +165,9 @@ def _schedule(setup: Setup, state: State, machine: Machine) -> None:
         _after_starts(setup, state)
     if clock.next_backfill <= clock.now:
         clock.last_backfill, clock.next_backfill = clock.now, NEVER
+        before_cycle(setup, state, machine)
         backfill_pass(setup, state, machine)
+        after_cycle(state)
         _after_starts(setup, state)
     if is_full and clock.pending_events == 0 and clock.arrived == len(setup.jobs) and clock.now > settings.calm_from:
         clock.is_stuck |= clock.unfinished > 0

@@ -79,7 +79,7 @@ def read_outages(folder: Folder, conf: Conf, hardware: Hardware, closes: int) ->
     outages, gone = [], set()
     for row in folder.of_cluster(rows or [], _EVENTS, conf.settings.get("clustername")):
         state, begin, end = row["state"].upper(), moment(row["timestart"], 0), moment(row["timeend"], closes)
-        if not _is_out(state):
+        if not is_out(state):
             continue
         if not begin or end < begin <= closes:
             folder.note(f"{place_of(row)}: has no start before its end, and is left out")
@@ -91,7 +91,7 @@ def read_outages(folder: Folder, conf: Conf, hardware: Hardware, closes: int) ->
     if gone:
         folder.note(f"{_EVENTS} has outages of {some(sorted(gone))}, which the site no longer has")
     recorded = {one.node for one in outages}
-    ailing = [name for name in hardware.names if name not in recorded and _is_out(conf.nodes[name].get("state", ""))]
+    ailing = [name for name in hardware.names if name not in recorded and is_out(conf.nodes[name].get("state", ""))]
     if rows is None:
         folder.missing(
             _EVENTS, "no node is taken to have been down or drained" + f", not even {some(ailing)}" * bool(ailing)
@@ -101,6 +101,6 @@ def read_outages(folder: Folder, conf: Conf, hardware: Hardware, closes: int) ->
     return outages
 
 
-def _is_out(state: str) -> bool:
+def is_out(state: str) -> bool:
     """A node that is powered down to save energy still takes jobs, and maintenance shows as a reservation."""
     return bool(re.search("DOWN|DRAIN|DRNG|FAIL", re.sub(r"POWER\w*", "", state.upper())))

@@ -70,6 +70,7 @@ def read_site(path: Path, options: ReadOptions) -> Workload:
         reservations=reservations,
         outages=outages,
         opens=period[0],
+        closes=period[1],
         usage=usage,
         digest=folder.digest,
         priorities=read_priorities(folder),  # after the digest, since no replay depends on them

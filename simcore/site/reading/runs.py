@@ -48,7 +48,7 @@ _WITHOUT = {
     "State": "no job is known to have been requeued",
     "NodeList": "jobs that ran when the period opened are placed afresh, and no audit can be made",
 }
-_MOST_TASKS = 10_000  # of an array that is still waiting
+MOST_TASKS = 10_000  # of an array that is still waiting
 UNMODELLED_OPTIONS = (
     "licenses",
     "switches",
@@ -187,14 +187,14 @@ def _with_each_task(folder: Folder, runs: pd.DataFrame) -> pd.DataFrame:
     shared = ids.str.contains("_[", regex=False)
     runs = runs.assign(line=runs.index)
     if shared.any():
-        ranges = ids[shared].map(_task_ranges)
+        ranges = ids[shared].map(task_ranges)
         counts = ranges.map(lambda own: sum(map(len, own)))
         with naming(f"{SACCT}, with a row for each task of an array"):
-            check_length(len(runs) + int(counts.clip(upper=_MOST_TASKS).sum()))
-        if (cut := counts > _MOST_TASKS).any():
-            folder.note(f"{SACCT}, line {some(cut.index[cut])}: only its first {_MOST_TASKS:,} tasks are replayed")
+            check_length(len(runs) + int(counts.clip(upper=MOST_TASKS).sum()))
+        if (cut := counts > MOST_TASKS).any():
+            folder.note(f"{SACCT}, line {some(cut.index[cut])}: only its first {MOST_TASKS:,} tasks are replayed")
         listed = [
-            [f"{text.partition('_')[0]}_{task}" for task in islice(chain(*own), _MOST_TASKS)]
+            [f"{text.partition('_')[0]}_{task}" for task in islice(chain(*own), MOST_TASKS)]
             for text, own in zip(ids[shared], ranges)
         ]
         tasks = runs[shared].assign(job_id=pd.Series(listed, ranges.index)).explode("job_id")
@@ -208,7 +208,7 @@ def _with_each_task(folder: Folder, runs: pd.DataFrame) -> pd.DataFrame:
     return runs.sort_values(["submit", "number", "task"], kind="stable").reset_index(drop=True)
 
 
-def _task_ranges(text: str) -> list[range]:
+def task_ranges(text: str) -> list[range]:
     """One that cannot be read is a single task."""
     found = re.findall(r"([0-9]{1,9})(?:-([0-9]{1,9})(?::([0-9]{1,9}))?)?", text.partition("_[")[2].partition("%")[0])
     ranges = (range(int(first), int(last or first) + 1, int(stride or 1) or 1) for first, last, stride in found)

@@ -77,6 +77,7 @@ class Site:
     reservations: list[Reservation]
     outages: list[Outage]
     opens: int  # nothing is scheduled before this
+    closes: int  # when it was collected, or else the last time recorded
     usage: dict[Association, float]  # fair-share usage when the period opens, beyond that of the jobs before it
     priorities: list[pd.DataFrame]  # what sprio showed, at each snapshot
     digest: str

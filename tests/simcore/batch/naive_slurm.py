@@ -28,6 +28,7 @@ class SlurmCluster(SiteCluster):
         super().__init__(cluster, policy, jobs)
         self.is_asked, self.last_pass, self.next_full = False, -math.inf, policy["sched_interval"]
         self.is_changed, self.last_cycle = False, -math.inf
+        self.tested = []  # by backfill cycle
         self.period = policy.get("multifactor", {}).get("calc_period_s", 300)
         self.recalculation = 0 if policy["priority"] in ("multifactor", "wfp", "score") else math.inf
 
@@ -79,9 +80,10 @@ class SlurmCluster(SiteCluster):
         window_end = (now + 60 * policy["bf_window"]) // step * step
         slices = {now // step * step: self.total}  # what is not promised
         free = {time: self.available(time) for time in (now, *(job.start + job.request for job in self.running))}
-        looked, reserved, tested = [], [], 0
+        looked, reserved = [], []
+        self.tested.append(0)
         for job in list(self.queue):
-            if tested == policy["bf_max_job_test"]:
+            if self.tested[-1] == policy["bf_max_job_test"]:
                 return
             if not self.may_start(job) or self.is_over_quota(job, looked):
                 continue
@@ -92,7 +94,7 @@ class SlurmCluster(SiteCluster):
                 self.fit(job, slices, time) for time in [now, *slices] if time == now or (may_wait and time > now)
             ):
                 continue
-            tested += 1
+            self.tested[-1] += 1
             times = sorted({*free, *self.openings()})
             slot = next(time for time in times if self.fit(job, free, time) and self.calendar_allows(job, time))
             held = self.fit(job, free, slot)

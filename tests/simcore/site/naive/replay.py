@@ -28,6 +28,7 @@ class Replay(State):
         self.decay = 1 - 0.693 / site.half_life if site.half_life else 1.0
         self.last_full = self.last_delayed = self.last_backfill = self.last_instant = -math.inf
         self.is_asked = self.is_prompted = False
+        self.tested = []  # by backfill cycle
         self._rank(self.usage)
 
     def take_instant(self):

@@ -68,7 +68,12 @@ class BackfillCycle:
         self.promises, self.tried = [], Counter()
 
     def run(self):
-        state, outcomes = self.state, Counter()
+        outcomes = Counter()
+        self._go_through_queue(outcomes)
+        self.state.tested.append(outcomes.total() - outcomes["untested"])
+
+    def _go_through_queue(self, outcomes):
+        state = self.state
         for entry in state.queue():
             if outcomes.total() - outcomes["untested"] >= self.parameter("bf_max_job_test"):
                 state.seen["ended by bf_max_job_test"] += 1

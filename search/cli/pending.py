@@ -1,0 +1,52 @@
+"""The `forecast pending` command."""
+
+import time
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from search.cli import options as shared
+from search.cli.output import note, print_json, print_table, progress_bar, say
+from simcore.inputs.dates import HOUR, seconds_since_1970
+from simcore.inputs.durations import format_duration
+
+
+def pending(
+    site: Annotated[Path, Argument(metavar="SITE", help="A folder from `schedfront collect`.", show_default=False)],
+    user: Annotated[str | None, Option(metavar="NAME", help="Show only this user's jobs.")] = None,
+    job: Annotated[str | None, Option(metavar="ID", help="Show only this job or array.")] = None,
+    policy: Annotated[str, Option(metavar="NAME|FILE", help="What schedules from now on.")] = "current",
+    confidence: Annotated[float, Option(metavar="C", help="The chance of a start between its bounds.")] = 0.9,
+    playouts: Annotated[
+        int | None, Option(metavar="N", parser=shared.whole, help="199 by default, and fewer for a long queue.")
+    ] = None,
+    json: shared.Json = False,
+) -> None:
+    """When each job that is pending at a site will start, with bounds.
+
+    Example: schedfront forecast pending site/ --user ann
+    """
+    from search.cli.inputs import read_policy
+    from search.report.forecast_tables import pending_table
+    from simcore import forecast
+    from simcore.model.building import family_reading
+
+    family = family_reading(site)
+    chosen = read_policy(policy, family).checked({"family": family.name}) if family else policy
+    with progress_bar("playing forward") as progress:
+        jobs = forecast.pending(
+            site, chosen, user=user, job=job, confidence=confidence, playouts=playouts, progress=progress
+        )
+    at = jobs.attrs["at"]
+    for notice in jobs.attrs["notices"]:
+        note(f"note: {notice}")
+    if (age := time.time() - seconds_since_1970(at)) > HOUR:
+        note(f"warning: this queue is {format_duration(age)} old; run `schedfront collect` again for the present one")
+    if json:
+        print_json(jobs.attrs | {"jobs": jobs.to_dict("records")})
+    elif jobs.empty:
+        say(f"No job{f' of {user}' if user else ''} was pending at {at} UTC.")
+    else:
+        say(f"Times are from {at} UTC, by {jobs.attrs['playouts']:,} playouts.")
+        print_table(pending_table(jobs, confidence), text_columns=(0, 1, 2, 6))

@@ -1,0 +1,1 @@
+"""A site at the moment of collection, ready to be played forward."""

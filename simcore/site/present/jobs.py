@@ -1,0 +1,122 @@
+"""A site's jobs as they were known at one moment: those in the queue, and the history.
+
+The table has the columns of `reading/jobs.py` and those that `Present.jobs` promises.
+"""
+
+import numpy as np
+import pandas as pd
+
+from simcore.model.present import HISTORY
+from simcore.site.present.obstacles import blocked_by
+from simcore.site.present.squeue import SQUEUE
+from simcore.site.reading import requests
+from simcore.site.reading.folder import Folder, jobs_counted, some
+from simcore.site.reading.rows import SACCT
+from simcore.site.settings.description import YEAR, Request, Site
+from simcore.site.settings.hardware import Hardware
+from simcore.slurmconf.conf import Keys
+from simcore.slurmconf.values import is_set, names, seconds
+
+_CUT_SHORT = ("PREEMPTED", "NODE_FAIL", "REQUEUED", "RESIZING")
+_HOLDING_NODES = ("RUNNING", "CONFIGURING")
+_KIND_OF_TASK = ["array", "submit", "request", "qos", "limit", "reservation", "is_queued", "blocked", "dependency"]
+
+
+def known_at(runs: pd.DataFrame, now: int) -> pd.DataFrame:
+    """sacct runs after squeue, and may have seen more."""
+    runs = runs[runs["submit"] <= now]
+    runs = runs.assign(**{name: runs[name].where(runs[name] <= now) for name in ("eligible", "start", "end")})
+    return runs.astype({name: "str" for name in runs.select_dtypes("category")})
+
+
+def jobs_at(folder: Folder, site: Site, queue: pd.DataFrame, now: int) -> tuple[pd.DataFrame, list[Request]]:
+    runs, found = known_at(site.runs, now), list(site.requests)
+    runs = runs[~runs["job_id"].duplicated(keep="last") | ~runs["state"].isin(_CUT_SHORT)]
+    queue = queue[queue["state"].isin(("PENDING", *_HOLDING_NODES))]
+    # An id that has been reused, or a job that has been requeued, has a later submission than its old end.
+    is_over = runs["end"].notna() & ~(runs["job_id"].map(queue["submit"]) >= runs["end"])
+    is_queued = runs["job_id"].isin(queue.index) & ~runs["job_id"].duplicated(keep="last")
+    unknown = queue[~queue.index.isin(runs["job_id"][is_queued])]
+    past = runs[runs["end"] >= now - HISTORY].assign(is_queued=False, blocked="", dependency="")
+    queued = runs[is_queued & ~is_over].assign(blocked="")
+    if len(unknown):
+        folder.note(f"{SACCT} lacks {some(unknown.index)}, so what they ask for is taken from {SQUEUE}, without memory")
+        queued = pd.concat([queued, _from_squeue(site, unknown, now, found)], ignore_index=True)
+    jobs = pd.concat([past, _as_queued(queued, queue, now)], ignore_index=True)
+    jobs = jobs.sort_values(["submit", "number", "task"], kind="stable", ignore_index=True)
+    partitions = site.configuration.conf.partitions
+    most = jobs["partition"].map({name: seconds(keys.get("maxtime"), YEAR) for name, keys in partitions.items()})
+    tasks = jobs[jobs["array"] >= 0].groupby(_KIND_OF_TASK, dropna=False).ngroup()
+    first_task = tasks.index.to_series().groupby(tasks).transform("min")
+    jobs = jobs.assign(
+        first_task=first_task.reindex(jobs.index, fill_value=-1).astype(np.int64),
+        limit=jobs["limit"].fillna(most.astype(float)).fillna(YEAR),
+        ran=(jobs["end"].fillna(now) - jobs["start"]).fillna(0),
+        is_whole=jobs["start"].notna() & jobs["end"].notna() & ~jobs["state"].isin(_CUT_SHORT),
+        is_pending=jobs["is_queued"] & jobs["start"].isna(),
+    )
+    if (count := int(jobs["is_whole"].sum())) < 100:
+        folder.note(f"run times are drawn from only {jobs_counted(count)}; collect a longer period for better bounds")
+    return jobs, found
+
+
+def _as_queued(jobs: pd.DataFrame, queue: pd.DataFrame, now: int) -> pd.DataFrame:
+    """squeue has the last word on a job's state."""
+    shown = queue.loc[jobs["job_id"]].set_axis(jobs.index)
+    is_running = shown["state"] != "PENDING"
+    # An array's tasks age together, and a job that has yet to become eligible has no age.
+    eligible = jobs["eligible"].mask(jobs["end"].notna())
+    eligible = eligible.groupby([jobs["number"], jobs["submit"]]).transform("min").fillna(now)
+    begins = shown["start"].where(shown["reason"] == "BeginTime")
+    return jobs.assign(
+        is_queued=True,
+        start=shown["start"].fillna(jobs["start"]).fillna(now).clip(jobs["submit"], now).where(is_running),
+        end=np.nan,
+        eligible=np.fmax(eligible, begins),
+        nodelist=shown["nodelist"].where(shown["nodelist"] != "", jobs["nodelist"]),
+        dependency=shown["dependency"].mask(is_running, ""),
+        reason=shown["reason"],
+        estimate=shown["start"].mask(is_running),
+        blocked=shown["reason"].map(blocked_by).astype("str").mask(is_running, "").where(jobs["blocked"] == "", jobs["blocked"]),
+    )
+
+
+def _from_squeue(site: Site, queue: pd.DataFrame, now: int, found: list[Request]) -> pd.DataFrame:
+    """Rows like sacct's. Their requests are added to those `found`."""
+    hardware, made = Hardware(site.configuration.conf), dict[int, dict[str, object]]()
+    for row in queue["row"]:
+        if id(row) not in made:  # an array's tasks share one
+            made[id(row)] = _run_of(site, hardware, row, found)
+    parts = queue.index.str.extract(r"^([0-9]+)(?:_([0-9]+))?").astype(float)
+    return pd.DataFrame([made[id(row)] for row in queue["row"]]).assign(
+        job_id=queue.index,
+        submit=queue["submit"].fillna(now).to_numpy(),
+        number=parts[0].astype(np.int64),
+        task=parts[1].fillna(-1).astype(np.int64),
+        array=parts[0].where(parts[1].notna(), -1).astype(np.int64),
+    )
+
+
+def _run_of(site: Site, hardware: Hardware, row: Keys, found: list[Request]) -> dict[str, object]:
+    configuration = site.configuration
+    owner = {key: str(row.get(key, "")).strip() for key in ("account", "user", "qos")}
+    is_known = owner["qos"] in configuration.qos and any(
+        one[:2] == (owner["account"], owner["user"]) for one in configuration.associations
+    )
+    gres = row.get("tres_per_node", "")
+    request, _ = requests.request_of(
+        dict.fromkeys(requests.COLUMNS, "") | {"reqcpus": row.get("cpus", ""), "reqnodes": row.get("nodes", "")},
+        {"gres": gres.replace("gres:", "").replace("gres/", "")} if is_set(gres) else {},
+        configuration.conf,
+        hardware,
+    )
+    found.append(request)
+    throttle = row["jobid"].partition("%")[2].rstrip("]")
+    return owner | {
+        **{"request": len(found) - 1, "nice": 0, "requeues": -1, "reservation": "", "nodelist": ""},
+        **{"partitions": str(row.get("partition", "")), "partition": next(iter(names(row.get("partition"))), "")},
+        "jobname": str(row.get("name", "")),
+        "limit": seconds(row.get("time_limit"), 0) or np.nan,
+        "throttle": int(throttle) if throttle.isdecimal() and len(throttle) < 10 else 0,
+        "blocked": "" if is_known else "has an account or QOS that no file has",
+    }
