@@ -1,9 +1,11 @@
 """The `site` family."""
 
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
 from simcore.model.family import Configuration, Family, Simulator, Starter
+from simcore.model.present import Present
 from simcore.site.conf_file import read_policy_file, unmodelled_changes, write_policy_lines
 from simcore.site.export.patch import site_patch
 from simcore.site.export.towards import towards
@@ -26,6 +28,12 @@ def _audit(workload: Workload, progress: Callable[[int, int], None]) -> dict[str
     from simcore.site.audit.summary import audit  # imports Numba
 
     return audit(workload, progress)
+
+
+def _present(path: Path, policy: SitePolicy) -> Present:
+    from simcore.site.present.playing import SitePresent  # imports Numba
+
+    return SitePresent(path, policy)
 
 
 FAMILY = Family(
@@ -57,5 +65,6 @@ FAMILY = Family(
     dials=lambda workload: Dials(workload.site.configuration, workload.site.version),
     altered=altered,
     starter=lambda workload, has_site_file, has_current: Starter(guard="current"),
+    present=_present,
     shakes=10,
 )
