@@ -6,7 +6,7 @@ from simcore.inputs.errors import InputError
 from simcore.lazy import lazy_exports
 
 if TYPE_CHECKING:
-    from simcore.calibration.descent import calibrate
+    from simcore.calibration.proposal import calibrate
     from simcore.model.building import build_workload, read_workload
     from simcore.model.schedule import Schedule, evaluate, simulate
     from simcore.placement.flow.solve import min_cost_flow
@@ -27,7 +27,7 @@ __all__ = [
 __getattr__ = lazy_exports(
     __name__,
     {
-        "simcore.calibration.descent": ["calibrate"],
+        "simcore.calibration.proposal": ["calibrate"],
         "simcore.placement.flow.solve": ["min_cost_flow"],
         "simcore.model.schedule": ["Schedule", "evaluate", "simulate"],
         "simcore.model.building": ["build_workload", "read_workload"],

@@ -9,6 +9,8 @@ from typer import Option
 from search.cli import options as shared
 from search.cli.output import note, print_json, print_table, progress_bar, refuse_to_overwrite, save_text
 
+_MOST_OUTAGES = 5  # that are told one by one
+
 
 @shared.reads_log
 def calibrate(
@@ -23,17 +25,18 @@ def calibrate(
     *,
     reading: dict[str, Any],
 ) -> None:
-    """Propose a model of the site that produced a log, and score it on the last 30% of the jobs.
+    """Find the rules that a log gives evidence of, and say whether they explain it well enough to advise on.
 
+    The model comes from the first 70% of the jobs, and is scored on the rest.
     Whatever --nodes, --cluster and --policy give is kept as it is.
 
     Example: schedfront calibrate jobs.sacct --unit cpus --policy slurm.conf --out site.yaml
     """
     from search.cli.inputs import read_cluster, read_log, read_policy
-    from search.experiment.site_file import SiteFile, dump_site
-    from simcore.calibration import descent
-    from simcore.metrics.fidelity import as_table, disagreement
-    from simcore.model.schedule import simulate
+    from search.experiment.site_file import dump_site
+    from search.experiment.yaml_text import inline
+    from simcore.calibration import proposal
+    from simcore.metrics.fidelity import as_table
 
     refuse_to_overwrite(out)
     workload, machine = read_log(log, reading), read_cluster(cluster, nodes=nodes)
@@ -41,20 +44,27 @@ def calibrate(
     for caveat in workload.caveats():
         note(f"note: {caveat}")
     with progress_bar("calibrating") as progress:
-        result = descent.calibrate(workload, machine, known, progress=progress)
-    text = dump_site(SiteFile(result.cluster, result.policy, reading))
+        result = proposal.calibrate(workload, machine, known, progress=progress)
+    text = dump_site(result, reading)
     if out is not None:
         save_text(text, out)
     if json:
         print_json(asdict(result))
     elif out is None:
         print(text, end="")
+    if not any(found.key != "policy" for found in result.findings):
+        note("No rule was found: the log gives evidence of none that holds in both halves of the training jobs.")
+    outages = [found for found in result.findings if found.key == "downtime"]
+    for found in result.findings:
+        if found.key != "downtime" or len(outages) <= _MOST_OUTAGES:
+            note(f"{found.key}: {inline(found.rule)}\n  {found.evidence}")
+    if len(outages) > _MOST_OUTAGES:
+        note(f"downtime: {len(outages):,} spells in which nothing ran while jobs waited; the model lists them.")
+    if result.later_downtime:
+        note(f"Outages among the held-out jobs, left out of the model: {len(result.later_downtime):,}.")
     scores = result.scores["held_out"]
-    table = as_table(scores["model"]) + [["all, under plain EASY", *row[1:]] for row in as_table(scores["easy"])[1:2]]
-    note("On the last 30% of the jobs, which the model was not fitted to:")
-    print_table(table, to_stderr=True)
-    advice = "Add the site's rules that you know of, and trust gains less."
-    if mismatch := disagreement(scores["model"], advice):
-        note(f"warning: {mismatch}")
-    elif mismatch := disagreement(simulate(workload, result.cluster, result.policy).fidelity(), advice):
-        note(f"warning: counting the earlier jobs too, {mismatch}")
+    if scores["model"]:
+        easy = [["all, under plain EASY", *row[1:]] for row in as_table(scores["easy"])[1:2]]
+        note("On the last 30% of the jobs, which the model was not fitted to:")
+        print_table(as_table(scores["model"]) + easy, to_stderr=True)
+    note(f"{'' if result.verdict.explained else 'warning: '}{result.verdict}")

@@ -1,19 +1,24 @@
 """The file that `calibrate` writes: a site's `cluster`, its `policy`, and under `workload` how its log was read."""
 
+import textwrap
 from collections.abc import Mapping
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from search.experiment.model import labelled
 from search.experiment.yaml_text import inline
 from simcore.inputs.errors import InputError
 
+if TYPE_CHECKING:
+    from simcore.calibration.proposal import Calibration
+
 SITE = "site"  # what its policy is called as a baseline
 
 _SIZING = ("unit", "partition")  # a site's sizes mean nothing if its log is read another way
-_PREAMBLE = """\
-# A model of the site, guessed from the first 70% of its log. These rules reproduce the recorded waits;
-# they need not be the real ones. Correct what you know, then use it with `cluster: THIS_FILE`.
-"""
+_PREAMBLE = (
+    "A model of the site, from the first 70% of its log. The evidence for each rule is above it, for the earlier and "
+    "the later half of those jobs. Add and correct what you know, then use it with `cluster: THIS_FILE`."
+)
+_LATER = "Downtime among the held-out jobs, which the scores do without. To replay that period, add it to `downtime`:"
 
 
 class SiteFile(NamedTuple):
@@ -46,18 +51,38 @@ def as_site(data: Any) -> SiteFile:
     return SiteFile(data["cluster"], data.get("policy"), _sizing(reading) if isinstance(reading, dict) else {})
 
 
-def dump_site(site: SiteFile) -> str:
-    """With a line for each rule, and the long list of downtime last."""
-    lines = [f"policy: {inline(site.policy)}"]
-    if reading := _sizing(site.reading):
-        lines.append(f"workload: {inline(reading)}")
+def dump_site(model: "Calibration", reading: Mapping[str, Any]) -> str:
+    """With a line for each rule under its evidence, and the long list of downtime last."""
+    evidence = {(found.key, inline(found.rule)): found.evidence for found in model.findings}
+
+    def entry(key: str, rule: Any, indent: str, line: str) -> list[str]:
+        return [*_comment(evidence.get((key, inline(rule)), ""), indent), indent + line]
+
+    lines = [*_comment(_PREAMBLE), *_comment(str(model.verdict)), ""]
+    lines += entry("policy", model.policy, "", f"policy: {inline(model.policy)}")
+    if sizing := _sizing(reading):
+        lines.append(f"workload: {inline(sizing)}")
     lines.append("cluster:")
-    for key, value in sorted(site.cluster.items(), key=lambda item: item[0] == "downtime"):
+    for key, value in sorted(model.cluster.items(), key=lambda item: item[0] == "downtime"):
         if isinstance(value, list) and value:
-            lines += [f"  {key}:", *(f"  - {inline(item)}" for item in value)]
+            lines.append(f"  {key}:")
+            for item in value:
+                lines += entry(key, item, "  ", f"- {inline(item)}")
+        elif key == "partitions" and value:
+            lines.append(f"  {key}:")
+            for name, keys in value.items():
+                lines += entry(key, {name: keys}, "    ", inline({name: keys})[1:-1])
         else:
-            lines.append(f"  {key}: {inline(value)}")
-    return _PREAMBLE + "\n".join(lines) + "\n"
+            lines += entry(key, value, "  ", f"{key}: {inline(value)}")
+    if model.later_downtime:
+        lines += [*_comment(_LATER, "  "), *(f"  # - {inline(found.rule)}" for found in model.later_downtime)]
+    return "\n".join(lines) + "\n"
+
+
+def _comment(text: str, indent: str = "") -> list[str]:
+    """Names from the log may hold characters that YAML refuses even in a comment."""
+    printable = "".join(letter if letter.isprintable() else "?" for letter in text)
+    return [f"{indent}# {line}" for line in textwrap.wrap(printable, 110)]
 
 
 def _sizing(reading: Mapping[str, Any]) -> dict[str, Any]:

@@ -1,1 +1,1 @@
-"""Guessing a site's rules from its log."""
+"""Finding the rules of a site that its log gives evidence of."""

@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 import simcore
-from simcore.calibration.descent import calibrate
+from simcore.calibration.proposal import calibrate
 from simcore.metrics.fidelity import disagreement
 from tests.simcore.batch.cases import SELECTORS, random_case, random_policy, starts, twins
 from tests.simcore.batch.naive_site import SiteCluster

@@ -1,0 +1,24 @@
+"""A part of a site's model, with the reason to believe in it."""
+
+from dataclasses import dataclass
+from typing import Any
+
+
+@dataclass(frozen=True)
+class Finding:
+    key: str  # of the cluster, or `policy`
+    rule: Any  # an item of that key's list, an entry of its mapping, or its whole value
+    evidence: str
+
+
+def with_findings(model: dict[str, Any], findings: list[Finding]) -> dict[str, Any]:
+    """A copy of `model`, which is a cluster and its `policy`, with the rules added."""
+    model = dict(model)
+    for found in findings:
+        if found.key in ("policy", "drain"):
+            model[found.key] = found.rule
+        elif found.key == "partitions":
+            model[found.key] = model.get(found.key, {}) | found.rule
+        else:
+            model[found.key] = [*model.get(found.key, ()), found.rule]
+    return model

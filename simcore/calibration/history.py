@@ -1,0 +1,91 @@
+"""What a log recorded up to some time, and the chances to start that its jobs were not given.
+
+A waiting job has a *chance* when it fits in the idle nodes, and would end before any waiting job that does not fit
+could start. No order of the queue and no backfill reservation explains why it waits on. Only a rule does.
+"""
+
+from bisect import bisect_left, bisect_right, insort
+from typing import NamedTuple
+
+import numpy as np
+
+from simcore.workload.table import Workload
+from simcore.workload.usage import recorded_times
+
+GRACE = 60.0  # seconds that a scheduler may take to notice a chance: two of Slurm's backfill cycles
+_LOOKS = 64  # at each job, spread over its wait
+_MOST_WATCHED = 30_000  # jobs
+
+
+class Chances(NamedTuple):
+    """Moments at which a job had a chance and went on waiting."""
+
+    job: np.ndarray
+    time: np.ndarray
+    seconds: np.ndarray  # that each stands for
+
+    def only(self, rows: np.ndarray) -> "Chances":
+        return Chances(self.job[rows], self.time[rows], self.seconds[rows])
+
+    def held(self, jobs: int) -> np.ndarray:
+        """Which jobs were left waiting for longer than a scheduler takes to notice."""
+        return np.bincount(self.job, self.seconds, jobs) >= GRACE
+
+
+class History:
+    """Jobs with recorded waits, seen until the last of them arrives: later on, unseen jobs compete with them."""
+
+    def __init__(self, jobs: Workload, capacity: int) -> None:
+        self.jobs, self.capacity = jobs, capacity
+        self.start, self.end = recorded_times(jobs)
+        self.middle, self.until = float(jobs["submit"][len(jobs) // 2]), float(jobs["submit"][-1])
+        self.watched = np.zeros(len(jobs), bool)
+        self.watched[np.random.default_rng(0).permutation(len(jobs))[:_MOST_WATCHED]] = True
+
+    def periods(self, times: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Which times are in the earlier half, and which in the later."""
+        return times < self.middle, (times >= self.middle) & (times <= self.until)
+
+    def chances(self) -> Chances:
+        """Those of the watched jobs."""
+        submit, nodes = self.jobs["submit"], self.jobs["nodes"]
+        waits = np.minimum(self.start, self.until) - submit
+        job = np.repeat(np.flatnonzero(self.watched & (waits >= GRACE)), _LOOKS)
+        step = waits[job] / _LOOKS
+        time = submit[job] + step * (np.arange(len(job)) % _LOOKS + 0.5)
+        events = np.unique(np.r_[submit, self.start, self.end])
+        state = np.searchsorted(events, time, "right") - 1
+        looks = Chances(job, time, np.minimum(step, events[state + 1] - events[state]))
+        changes = np.bincount(events.searchsorted(np.r_[self.start, self.end]), np.r_[nodes, -nodes], len(events))
+        idle = self.capacity - np.cumsum(changes)
+        fits = nodes[job] <= idle[state]
+        looks, (states, state) = looks.only(fits), np.unique(state[fits], return_inverse=True)
+        shadows = self._shadow_times(events[states], idle[states])
+        return looks.only(looks.time + self.jobs["requested_time"][looks.job] <= shadows[state])
+
+    def _shadow_times(self, times: np.ndarray, idle: np.ndarray) -> np.ndarray:
+        """At each of the rising `times`, the soonest that time limits make room for a job that does not fit."""
+        nodes, planned = self.jobs["nodes"].tolist(), (self.start + self.jobs["requested_time"]).tolist()
+        moments = np.r_[self.jobs["submit"], self.start, self.end]
+        order = np.argsort(moments, kind="stable")
+        kinds, jobs = (part.tolist() for part in np.divmod(order, len(nodes)))
+        waiting: list[int] = []  # sizes
+        running: list[tuple[float, int]] = []  # planned ends and sizes
+        shadows, done = np.full(len(times), np.inf), 0
+        for index, (due, free) in enumerate(zip(moments[order].searchsorted(times, "right").tolist(), idle.tolist())):
+            for kind, job in zip(kinds[done:due], jobs[done:due]):
+                if kind == 0:
+                    insort(waiting, nodes[job])
+                elif kind == 1:
+                    del waiting[bisect_right(waiting, nodes[job]) - 1]
+                    insort(running, (planned[job], nodes[job]))
+                else:
+                    del running[bisect_left(running, (planned[job], nodes[job]))]
+            done = due
+            if (blocked := bisect_right(waiting, free)) < len(waiting):
+                for end, size in running:
+                    free += size
+                    if free >= waiting[blocked]:
+                        shadows[index] = end
+                        break
+        return shadows

@@ -1,0 +1,28 @@
+"""The policies that may have produced a log."""
+
+import numpy as np
+
+from simcore.calibration.finding import Finding
+from simcore.calibration.history import GRACE, History
+
+_OUT_OF_TURN = 0.01  # the share of jobs that may start early by an operator's hand
+
+
+def likely_policies(history: History) -> list[Finding]:
+    """Alternatives to plain EASY. Not backfilling is one only if jobs kept their turn: it mimics any missing rule."""
+    early = _out_of_turn(history).mean()
+    evidence = f"{early:.0%} of jobs started before an older one of their queue."
+    policies = [{"policy": "conservative"}, *[{"policy": "slurm"}] * (history.jobs.format == "sacct")]
+    if early <= _OUT_OF_TURN:
+        policies.append({"policy": "fcfs"})
+    else:
+        policies += [{"policy": "easy", "priority": priority} for priority in ("wfp", "sjf", "saf")]
+    return [Finding("policy", policy, evidence) for policy in policies]
+
+
+def _out_of_turn(history: History) -> np.ndarray:
+    queues, early = history.jobs.codes("queue"), np.zeros(len(history.jobs), bool)
+    order = np.argsort(queues, kind="stable")
+    for rows in np.split(order, np.flatnonzero(np.diff(queues[order])) + 1):
+        early[rows] = history.start[rows] + GRACE < np.maximum.accumulate(history.start[rows])
+    return early
