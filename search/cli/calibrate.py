@@ -57,7 +57,8 @@ def calibrate(
     outages = [found for found in result.findings if found.key == "downtime"]
     for found in result.findings:
         if found.key != "downtime" or len(outages) <= _MOST_OUTAGES:
-            note(f"{found.key}: {inline(found.rule)}\n  {found.evidence}")
+            note(f"{found.key}: {inline(found.rule)}")
+            note(f"  {found.evidence}")
     if len(outages) > _MOST_OUTAGES:
         note(f"downtime: {len(outages):,} spells in which nothing ran while jobs waited; the model lists them.")
     if result.later_downtime:

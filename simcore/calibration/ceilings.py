@@ -4,7 +4,6 @@ Every count has a highest value, so a ceiling that was never passed proves nothi
 would have passed it were denied their chances, time and again, while jobs just under it were not.
 """
 
-import math
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
@@ -69,8 +68,14 @@ class _Ceiling(NamedTuple):
     is_released: np.ndarray  # the occasion ended with a start, as soon as the count fell
 
 
+class _Test(NamedTuple):
+    luck: float = 1.0  # the probability of so many occasions, if the ceiling made no difference
+    occasions: int = 0
+    evidence: str = ""
+
+
 def find_limits(history: History, chances: Chances) -> list[Finding]:
-    """The best supported limit, then the best for the waits that it leaves unexplained, and so on."""
+    """The limit that explains the most, then the same for the waits that it leaves, and so on."""
     scopes = list(_scopes(history.jobs))
     ceilings = [found for scope in scopes if (found := _ceiling(history, chances, *scope))]
     # Jobs that a user submits together tend to share a fate, and so count as one.
@@ -79,11 +84,12 @@ def find_limits(history: History, chances: Chances) -> list[Finding]:
     unexplained, findings = np.ones(len(chances.job), bool), list[Finding]()
     while ceilings and len(findings) < _MOST_LIMITS:
         tests = [_test(history, chances, unexplained, batch, ceiling) for ceiling in ceilings]
-        best = min(range(len(tests)), key=lambda index: tests[index][0])
-        if tests[best][0] > math.log(_BY_LUCK / len(scopes)):
+        passed = [index for index, test in enumerate(tests) if test.luck <= _BY_LUCK / len(scopes)]
+        if not passed:
             break
+        best = max(passed, key=lambda index: tests[index].occasions)
         ceiling = ceilings.pop(best)
-        findings.append(Finding("limits", ceiling.rule, tests[best][1]))
+        findings.append(Finding("limits", ceiling.rule, tests[best].evidence))
         unexplained &= ~ceiling.bars
     return findings
 
@@ -118,10 +124,8 @@ def _ceiling(history: History, chances: Chances, of: dict[str, Any], per: str, w
     return _Ceiling(rule, count.members, near, bars, occasion, is_released)
 
 
-def _test(
-    history: History, chances: Chances, unexplained: np.ndarray, batch: np.ndarray, ceiling: _Ceiling
-) -> tuple[float, str]:
-    """The logarithm of the probability that luck held so many jobs at the ceiling, or 0; and the same in words."""
+def _test(history: History, chances: Chances, unexplained: np.ndarray, batch: np.ndarray, ceiling: _Ceiling) -> _Test:
+    """A job that also missed chances under the ceiling was held by something else, and is evidence against it."""
     jobs = len(history.jobs)
     held_under = chances.only(unexplained & ~ceiling.bars).held(jobs)
     rows = np.flatnonzero(unexplained & ceiling.bars)
@@ -131,16 +135,17 @@ def _test(
     occasions = [int(period.sum()) for period in history.periods(chances.time[lasts])]
     released = int(ceiling.is_released[lasts].sum())
     if min(occasions) < _FEWEST_OCCASIONS or 2 * released < len(lasts):
-        return 0.0, ""
+        return _Test()
     controls = [
         (len(np.unique(batch[among & history.watched & held_under])), len(np.unique(batch[among & history.watched])))
         for among in (ceiling.members, ceiling.near)
     ]
     rate, held, others = max(((held + 1) / (others + 2), held, others) for held, others in controls)
     if rate ** min(occasions) > _BY_LUCK_IN_A_PERIOD:
-        return 0.0, ""
-    return len(lasts) * math.log(rate), (
+        return _Test()
+    evidence = (
         f"Reached in both periods, and never passed. Jobs that would have passed it waited with room to start on "
         f"{occasions[0]:,} occasions in the earlier period and {occasions[1]:,} in the later, and {released:,} of "
         f"those ended with a start as soon as the count fell. Under it, {held:,} of {others:,} submissions waited so."
     )
+    return _Test(rate ** len(lasts), len(lasts), evidence)

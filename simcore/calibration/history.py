@@ -13,6 +13,7 @@ from simcore.workload.table import Workload
 from simcore.workload.usage import recorded_times
 
 GRACE = 60.0  # seconds that a scheduler may take to notice a chance: two of Slurm's backfill cycles
+_ROUNDING = 1e-6  # seconds by which a sum of times may put an end after the start that it allowed
 _LOOKS = 64  # at each job, spread over its wait
 _MOST_WATCHED = 30_000  # jobs
 
@@ -37,7 +38,8 @@ class History:
 
     def __init__(self, jobs: Workload, capacity: int) -> None:
         self.jobs, self.capacity = jobs, capacity
-        self.start, self.end = recorded_times(jobs)
+        self.start, end = recorded_times(jobs)
+        self.end = np.maximum(end - _ROUNDING, self.start)
         self.middle, self.until = float(jobs["submit"][len(jobs) // 2]), float(jobs["submit"][-1])
         self.watched = np.zeros(len(jobs), bool)
         self.watched[np.random.default_rng(0).permutation(len(jobs))[:_MOST_WATCHED]] = True

@@ -12,7 +12,7 @@ from simcore.metrics.classes import JobClass
 
 _SLOTS = 48  # the hours of a weekday, then those of a day of the weekend
 _CLOSED = 0.1  # chances are taken at under this share of the rate in open hours
-_FEWEST_DAYS = 5  # on which an hour kept jobs waiting
+_FEWEST_DAYS = 5  # on which some hour of a closed stretch kept jobs waiting
 _MOST_CLASSES = 8  # of each kind
 
 
@@ -68,8 +68,10 @@ def _closed_hours(history: History, chances: Chances, of: dict[str, Any]) -> tup
         for counts, hours in ((taken, _hour(history, starts[started])), (missed, hour), (days, np.unique(hour))):
             counts[index] = np.bincount(_slot(hours), minlength=_SLOTS)
     rates = taken[0] / np.maximum(taken[0] + missed[0], 1)
-    is_closed = (rates < _CLOSED * np.quantile(rates, 0.9)) & (days[0] >= _FEWEST_DAYS)
-    if not is_closed.any() or days[1, is_closed].mean() < _FEWEST_DAYS:
+    is_low = (rates < _CLOSED * np.quantile(rates, 0.9)) & (missed[0] > 0)
+    stretch = np.cumsum(~is_low | (np.arange(_SLOTS) == 24))
+    is_closed = is_low & np.isin(stretch, stretch[is_low & (days[0] >= _FEWEST_DAYS)])
+    if days[1, is_closed].max(initial=0) < _FEWEST_DAYS:
         return None
     within, without = (
         taken[:, slots].sum(1) / np.maximum((taken + missed)[:, slots].sum(1), 1) for slots in (is_closed, ~is_closed)

@@ -36,8 +36,8 @@ class Trial:
         self._splits.append([quarter == index for index in range(4)])
         self._periods = [period & ~np.isnan(training["wait"]) for period in history.periods(training["submit"])]
 
-    def best(self, model: dict[str, Any], changes: list[list[Finding]]) -> list[Finding]:
-        """The change that helps the most, among those that help in both periods and harm neither's mean wait."""
+    def best(self, model: dict[str, Any], changes: list[list[Finding]], leeway: float = 0.0) -> list[Finding]:
+        """The change that helps most, of those that help in both periods and cost neither's mean over `leeway`."""
         if not any(changes) or not all(period.any() for period in self._periods):
             return []
         before = self._misfit(model)
@@ -45,7 +45,7 @@ class Trial:
         helpful = [
             (after, change)
             for after, change in tried
-            if (after.overall < _WORTH_KEEPING * before.overall).all() and (after.mean <= before.mean).all()
+            if (after.overall < _WORTH_KEEPING * before.overall).all() and (after.mean <= before.mean + leeway).all()
         ]
         if not helpful:
             return []

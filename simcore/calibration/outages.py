@@ -70,6 +70,7 @@ def as_downtime(outages: list[Outage], origin: float | None) -> list[Finding]:
 
 
 def as_drain(outages: list[Outage]) -> Finding:
-    drained = sum(outage.was_drained for outage in outages)
-    evidence = f"Before {drained:,} of {len(outages):,} outages, no job was started whose time limit ran to its end."
-    return Finding("drain", 2 * drained > len(outages), evidence)
+    lengths = np.array([outage.end - outage.begin for outage in outages])
+    drained = float(np.average([outage.was_drained for outage in outages], weights=lengths))
+    evidence = f"Before {drained:.0%} of the downtime, no job was started whose time limit ran to the outage's end."
+    return Finding("drain", drained > 0.5, evidence)

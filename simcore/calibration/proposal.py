@@ -30,6 +30,7 @@ from simcore.workload.usage import peak_in_use
 TRAINING_SHARE = 0.7
 FEWEST_JOBS = 50
 _STEPS = 5  # that `_findings` takes
+_LEEWAY = 0.02  # of the mean wait: a rule that the log shows is not refused for the noise in a replay
 _MOST_HOURS = 3  # alternatives that are replayed
 
 
@@ -128,7 +129,7 @@ def _findings(training: Workload, model: dict[str, Any], fixed: set[str]) -> Ite
         model = with_findings(model, findings)
         return findings
 
-    tried = (trial.best(model, [[found]]) for found in find_start_hours(history, chances)[:_MOST_HOURS])
+    tried = (trial.best(model, [[found]], _LEEWAY) for found in find_start_hours(history, chances)[:_MOST_HOURS])
     yield keep(next(filter(None, tried), []))
     outages = _outages(history, model)
     is_down = outages and "downtime" not in fixed
@@ -137,7 +138,8 @@ def _findings(training: Workload, model: dict[str, Any], fixed: set[str]) -> Ite
     chances = chances.only(~closed(history, _cluster(model).start_hours, chances.job, chances.time))
     chances = chances.only(~barred(history, _limits(model), chances.job, chances.time))
     yield keep([found if "partitions" in fixed else _as_partition(found) for found in find_limits(history, chances)])
-    yield keep(trial.best(model, [find_tiers(history, _limits(model), column) for column in ("queue", "qos")]))
+    tiers = [find_tiers(history, _limits(model), column) for column in ("queue", "qos")]
+    yield keep(trial.best(model, tiers, _LEEWAY))
     yield [] if "policy" in fixed else trial.best(model, [[found] for found in likely_policies(history)])
 
 
