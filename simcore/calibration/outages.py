@@ -62,7 +62,7 @@ def as_downtime(outages: list[Outage], origin: float | None) -> list[Finding]:
     return [
         Finding(
             "downtime",
-            [as_date(time, origin) or time for time in (begin, end)],
+            [as_date(time, origin) or round(time, 3) for time in (begin, end)],
             f"Nothing ran for {format_duration(end - begin)}, while {waiting:,} jobs waited.",
         )
         for begin, end, waiting, _ in outages

@@ -87,17 +87,20 @@ def calibrate(
     if len(given.workload) < len(jobs):
         raise InputError("some jobs are larger than their partition in the cluster given; correct its nodes")
     training = jobs.take(slice(round(len(jobs) * TRAINING_SHARE)))
-    if np.isnan(training["wait"]).all():
+    until = training["submit"][-1]
+    if known["submit"][0] > until:
         raise InputError(f"the first {TRAINING_SHARE:.0%} of the jobs have no recorded waits; leave that period out")
     model = base | {"policy": given.policy("easy" if policy is None else policy).to_dict()}
     fixed, findings = {*cluster, *(() if policy is None else ("policy",))}, []
-    for step, found in enumerate(_findings(training, model, fixed), 1):
+    # Evidence needs what really ran, which a scenario's jobs are not: it cuts runs to their limits, and drops jobs.
+    history = History(known.take(known["submit"] <= until), plain.cluster.capacity)
+    for step, found in enumerate(_findings(training, history, model, fixed), 1):
         findings += found
         if progress:
             progress(step, _STEPS)
     findings = [_with_room(found, jobs) for found in findings]
     model = with_findings(model, findings)
-    scheduler, until = model.pop("policy"), training["submit"][-1]
+    scheduler = model.pop("policy")
     scores: dict[str, dict[str, Fidelity]] = {"training": {}, "held_out": {}}
     for name, scenario, settings in (("model", Scenario(workload, model), scheduler), ("easy", plain, "easy")):
         replay = scenario.replay(scenario.policy(settings), [])
@@ -106,7 +109,7 @@ def calibrate(
             fidelity(replay, "nodes", among) for among in (early, ~early)
         )
     verdict = judge(workload, scores["training"]["model"], scores["held_out"]["model"])
-    outages = [] if "downtime" in fixed else _outages(_history(jobs, model), model)
+    outages = [] if "downtime" in fixed else _outages(History(known, history.capacity), model)
     later = as_downtime([outage for outage in outages if outage.end > until], jobs.origin)
     return Calibration(model, scheduler, scores, findings, verdict, later)
 
@@ -118,9 +121,8 @@ def _suits(cluster: dict[str, Any]) -> bool:
     return cluster.pop("family", ours) == ours and not cluster.keys() & others
 
 
-def _findings(training: Workload, model: dict[str, Any], fixed: set[str]) -> Iterator[list[Finding]]:
+def _findings(training: Workload, history: History, model: dict[str, Any], fixed: set[str]) -> Iterator[list[Finding]]:
     """Step by step. What one kind of rule explains is no evidence for the next. No key that is `fixed` is changed."""
-    history = _history(training, model)
     trial, chances = Trial(training, history), history.chances()
 
     def keep(findings: list[Finding]) -> list[Finding]:
@@ -141,11 +143,6 @@ def _findings(training: Workload, model: dict[str, Any], fixed: set[str]) -> Ite
     tiers = [find_tiers(history, _limits(model), column) for column in ("queue", "qos")]
     yield keep(trial.best(model, tiers, _LEEWAY))
     yield [] if "policy" in fixed else trial.best(model, [[found] for found in likely_policies(history)])
-
-
-def _history(jobs: Workload, model: dict[str, Any]) -> History:
-    capacity = _cluster(model).sized(jobs.capacity).capacity
-    return History(jobs.take(~np.isnan(jobs["wait"])), capacity)
 
 
 def _cluster(model: dict[str, Any]) -> Any:
@@ -176,6 +173,6 @@ def _with_room(found: Finding, jobs: Workload) -> Finding:
     """A partition would drop a held-out job that is larger, and so escape being scored on it. A limit lets it run."""
     if found.key == "partitions":
         ((name, size),) = found.rule.items()
-        if jobs["nodes"][jobs.among("queue", (name,))].max() > size["nodes"]:
+        if jobs["nodes"][jobs.among("queue", (name,))].max(initial=0) > size["nodes"]:
             return replace(found, key="limits", rule={"of": {"queue": [name]}, "per": "all", **size})
     return found

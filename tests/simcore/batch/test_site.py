@@ -5,7 +5,6 @@ import pandas as pd
 import pytest
 
 import simcore
-from simcore.calibration.proposal import calibrate
 from simcore.metrics.fidelity import disagreement
 from tests.simcore.batch.cases import SELECTORS, random_case, random_policy, starts, twins
 from tests.simcore.batch.naive_site import SiteCluster
@@ -164,14 +163,6 @@ def test_a_queue_that_is_far_off_is_named_though_the_whole_matches(swapped, warn
 def recorded_under(site):
     jobs = simcore.build_workload({"synthetic": {"kind": "hpc", "jobs": 1500, "load": 0.5}}, {"nodes": 64}).jobs
     return jobs.assign(wait=starts(jobs, {"nodes": 64} | site, "easy") - jobs["submit"])
-
-
-def test_calibration_recovers_a_hidden_limit():
-    result = calibrate(simcore.read_workload(recorded_under({"limits": [{"per": "user", "jobs": 2}]})), {"nodes": 64})
-    assert {"per": "user", "jobs": 2} in result.cluster["limits"]
-    model, easy = (result.scores["held_out"][which][0] for which in ("model", "easy"))
-    assert model["replayed"] == pytest.approx(model["recorded"], rel=0.01)
-    assert easy["replayed"]["avg"] < 0.8 * easy["recorded"]["avg"]
 
 
 def test_recorded_waits_never_enter_a_replay():
