@@ -20,6 +20,7 @@ class Outage(NamedTuple):
     begin: float
     end: float
     waiting: int
+    stalled: float  # seconds of it in which a job was waiting
     was_drained: bool  # no job had been started whose time limit ran to its end
 
 
@@ -39,16 +40,17 @@ def find_outages(history: History, excused: np.ndarray) -> list[Outage]:
         if witnesses >= _FEWEST_WAITING and history.start[waiting].min() <= end + _SHORTEST:
             was_drained = bool(planned_until[first] <= end - _SHORTEST / 2)
             begin = max(idle_from[first], planned_until[first]) if was_drained else idle_from[first]
-            outages.append(Outage(float(begin), end, len(waiting), was_drained))
+            stalled = end - float(max(begin, jobs["submit"][waiting].min()))
+            outages.append(Outage(float(begin), end, len(waiting), stalled, was_drained))
     return _without_timetable(outages, jobs.origin or 0.0)[: limits.DOWNTIMES]
 
 
 def _without_timetable(outages: list[Outage], origin: float) -> list[Outage]:
     """Brief pauses that end at one hour, day after day, are a change of shift and not downtime."""
     hours = [round((outage.end + origin) / HOUR) % 24 for outage in outages]
-    brief = Counter(hour for hour, outage in zip(hours, outages) if outage.end - outage.begin < _BRIEF)
+    brief = Counter(hour for hour, outage in zip(hours, outages) if outage.stalled < _BRIEF)
     shifts = {hour for hour, count in brief.items() if count >= max(_FEWEST_SHIFTS, brief.total() / 6)}
-    return [outage for hour, outage in zip(hours, outages) if hour not in shifts or outage.end - outage.begin >= _BRIEF]
+    return [outage for hour, outage in zip(hours, outages) if hour not in shifts or outage.stalled >= _BRIEF]
 
 
 def outside(history: History, outages: list[Outage], chances: Chances) -> Chances:
@@ -65,7 +67,7 @@ def as_downtime(outages: list[Outage], origin: float | None) -> list[Finding]:
             [as_date(time, origin) or round(time, 3) for time in (begin, end)],
             f"Nothing ran for {format_duration(end - begin)}, while {waiting:,} jobs waited.",
         )
-        for begin, end, waiting, _ in outages
+        for begin, end, waiting, *_ in outages
     ]
 
 
