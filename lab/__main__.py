@@ -14,6 +14,7 @@ from lab.cluster import Cluster
 from lab.collecting import collect_afterwards, collect_midway
 from lab.compact import compact
 from lab.model import Scenario
+from lab.patching import apply_patch
 from lab.recording import record
 from lab.scenarios import SCENARIOS, variant
 
@@ -50,7 +51,7 @@ def main() -> int:
 
 def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(prog="python -m lab", description="Record a real Slurm on a fast clock.")
-    names = f"{', '.join(SCENARIOS)}; add :seed=N, :speed=N, :jobs=N, :rep=N or :conf=FILE for a variant"
+    names = f"{', '.join(SCENARIOS)}; add :seed=N, :speed=N, :jobs=N, :rep=N, :conf=FILE or :patch=DIR for a variant"
     parser.add_argument("scenarios", nargs="+", metavar="SCENARIO", help=names)
     parser.add_argument("--out", type=Path, required=True, metavar="DIR", help="gets a folder for each scenario")
     parser.add_argument("--compact", type=Path, metavar="DIR", help="gets a small copy of each, as the tests keep")
@@ -75,6 +76,8 @@ def _record_one(name: str, scenario: Scenario, port: int, args: argparse.Namespa
     cluster = Cluster(name, scenario, args.work, port)
     try:
         cluster.start()
+        if scenario.patch:
+            apply_patch(cluster, Path(scenario.patch), args.out / name)
         print(f"{name}: started", flush=True)
         record(cluster, args.out / name, args.jobs, collect_midway if args.collect else None)
         if args.collect:

@@ -90,3 +90,4 @@ class Scenario:
     hours: float = 5.5
     seed: int = 1
     speed: int = 30
+    patch: str = ""  # a folder from `schedfront pick --out`, applied before the first job

@@ -296,11 +296,14 @@ def variant(text: str) -> tuple[str, Scenario]:
             lines = (line.partition("#")[0].strip() for line in Path(value).read_text().splitlines())
             scenario = like(scenario, dict(line.split("=", 1) for line in lines if line))
             name += f"-{Path(value).stem}"
+        elif key == "patch":
+            scenario = like(scenario, None, patch=str(Path(value, "apply.sh").resolve(strict=True).parent))
+            name += f"-{Path(value).name}"
         elif key == "rep" and value.isdigit():
             name += f"-{value}"
         elif key in ("seed", "speed", "jobs") and value.isdigit():
             scenario = like(scenario, None, **{key: int(value)})
             name += f"-{key}{value}"
         else:
-            raise ValueError(f"{text}: {change!r} is not one of seed=N, speed=N, jobs=N, rep=N and conf=FILE")
+            raise ValueError(f"{text}: {change!r} is not one of seed=N, speed=N, jobs=N, rep=N, conf=FILE and patch=DIR")
     return name, scenario
