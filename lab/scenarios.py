@@ -305,5 +305,7 @@ def variant(text: str) -> tuple[str, Scenario]:
             scenario = like(scenario, None, **{key: int(value)})
             name += f"-{key}{value}"
         else:
-            raise ValueError(f"{text}: {change!r} is not one of seed=N, speed=N, jobs=N, rep=N, conf=FILE and patch=DIR")
+            raise ValueError(
+                f"{text}: {change!r} is not one of seed=N, speed=N, jobs=N, rep=N, conf=FILE and patch=DIR"
+            )
     return name, scenario

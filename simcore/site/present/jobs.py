@@ -26,7 +26,7 @@ def known_at(runs: pd.DataFrame, now: int) -> pd.DataFrame:
     """sacct runs after squeue, and may have seen more."""
     runs = runs[runs["submit"] <= now]
     runs = runs.assign(**{name: runs[name].where(runs[name] <= now) for name in ("eligible", "start", "end")})
-    return runs.astype({name: "str" for name in runs.select_dtypes("category")})
+    return runs.astype(dict.fromkeys(runs.select_dtypes("category"), "str"))
 
 
 def jobs_at(folder: Folder, site: Site, queue: pd.DataFrame, now: int) -> tuple[pd.DataFrame, list[Request]]:
@@ -77,7 +77,11 @@ def _as_queued(jobs: pd.DataFrame, queue: pd.DataFrame, now: int) -> pd.DataFram
         dependency=shown["dependency"].mask(is_running, ""),
         reason=shown["reason"],
         estimate=shown["start"].mask(is_running),
-        blocked=shown["reason"].map(blocked_by).astype("str").mask(is_running, "").where(jobs["blocked"] == "", jobs["blocked"]),
+        blocked=shown["reason"]
+        .map(blocked_by)
+        .astype("str")
+        .mask(is_running, "")
+        .where(jobs["blocked"] == "", jobs["blocked"]),
     )
 
 

@@ -42,7 +42,11 @@ class SitePresent:
         check_agreement(folder, queue, site.runs.drop_duplicates("job_id", keep="last"), now)
         jobs, requests = jobs_at(folder, site, queue, now)
         self._site = replace(
-            site, requests=requests, opens=now + 1, usage=usage_at(folder, site, now), outages=outages_at(folder, site, now)
+            site,
+            requests=requests,
+            opens=now + 1,
+            usage=usage_at(folder, site, now),
+            outages=outages_at(folder, site, now),
         )
         self._parameters = parameters_of(applied(policy, site.configuration).conf.settings, site.version)
         jobs = self._with_options(jobs, policy)

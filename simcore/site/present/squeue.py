@@ -83,4 +83,6 @@ def check_agreement(folder: Folder, queue: pd.DataFrame, runs: pd.DataFrame, now
             f"pending or running at {when}, such as {lacking.iloc[0]}; {_MEND}"
         )
     if len(lacking):
-        folder.note(f"{SQUEUE} lacks {some(lacking)}, unfinished in {SACCT}; it may be cut short, and they are left out")
+        folder.note(
+            f"{SQUEUE} lacks {some(lacking)}, unfinished in {SACCT}; it may be cut short, and they are left out"
+        )
