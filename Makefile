@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: install demo test faults bounds wheel lint bench studies lab
+.PHONY: install demo test slow faults bounds wheel lint bench studies lab
 
 install: .venv/installed
 
@@ -15,6 +15,9 @@ demo: install
 
 test: install
 	$(BIN)/python -m pytest --numprocesses 2 --dist loadfile
+
+slow: install
+	$(BIN)/python -m pytest -m slow --numprocesses 2 --dist loadfile
 
 faults: install
 	$(BIN)/python -m pytest -m faults
@@ -35,7 +38,7 @@ bench: install
 	$(BIN)/python -m benchmarks
 
 studies: install
-	$(BIN)/python -m benchmarks frontiers samplers holdout bbsched_study calibration recordings sites forecast
+	$(BIN)/python -m benchmarks frontiers samplers holdout bbsched_study calibration recordings sites periods pending forecast
 
 SCENARIOS ?= tree billing gpus tiers outages wide linear threads
 

@@ -79,7 +79,8 @@ def _record_one(name: str, scenario: Scenario, port: int, args: argparse.Namespa
         if scenario.patch:
             apply_patch(cluster, Path(scenario.patch), args.out / name)
         print(f"{name}: started", flush=True)
-        record(cluster, args.out / name, args.jobs, collect_midway if args.collect else None)
+        if args.jobs != 0:
+            record(cluster, args.out / name, args.jobs, collect_midway if args.collect else None)
         if args.collect:
             collect_afterwards(cluster, args.out / name)
     except (RuntimeError, TimeoutError) as error:

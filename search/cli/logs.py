@@ -172,9 +172,9 @@ def init(
         machine, notes["cluster"] = guess_cluster(workload)
     scenario = Scenario(workload, machine)
     with at("--current"):
-        read_current(current and str(current), scenario)
+        read_current(str(current) if current else None, scenario)
     requests = tuple(name for name, wanted in (("limits", limits), ("partitions", partitions)) if wanted)
-    extras = Extras(site.policy, site_path, current and _relative(current, out.parent), requests)
+    extras = Extras(site.policy, site_path, _relative(current, out.parent) if current else None, requests)
     name = (log.name or log.resolve().name).split(".")[0] or "experiment"
     text = starter_experiment(name, recipe, notes, scenario, extras)
     for caveat in scenario.workload.caveats():

@@ -76,7 +76,8 @@ class ShakenEvaluator:
 
     def _waits(self, replay: Replay, first: int) -> dict[Any, Values]:
         waits = wait(replay)[np.argsort(replay.workload["position"])][first:]
-        jobs, found = self._scenario.workload.take(slice(first, None)), {}
+        jobs = self._scenario.workload.take(slice(first, None))
+        found: dict[Any, Values] = {}
         for by in GROUPINGS:
             with suppress(InputError):  # the log does not say
                 for label, group in grouped(jobs, by, self._scenario.family.size_column).items():

@@ -7,7 +7,7 @@ import pandas as pd
 
 from simcore.inputs.dates import DAY
 
-_LIKENESS = (["user", "name", "limit"], ["user", "limit"], ["limit"], [])  # the closest first
+_LIKENESS: list[list[str]] = [["user", "name", "limit"], ["user", "limit"], ["limit"], []]  # the closest first
 _DOUBT = 5  # among n like jobs, a draw looks further afield with the chance of _DOUBT in n + _DOUBT
 _MOST_REDRAWS = 8
 _WEEK = 7 * DAY

@@ -85,7 +85,7 @@ def pending(
         starts[done] = found
         if progress:
             progress(done + 1, count)
-    table = _table(asked.join(_bounds(starts, confidence).set_axis(awaited)), present.now)
+    table = _table(asked.drop(columns="start").join(_bounds(starts, confidence).set_axis(awaited)), present.now)
     table.attrs = {
         "at": as_date(present.now, 0),
         "confidence": confidence,

@@ -16,7 +16,7 @@ _ONLY_COUNTED = ("Weight", "Features", "State")
 
 
 def entry_hazards(changes: list[Change], after: Configuration, facts: Facts) -> list[str]:
-    found = []
+    found: list[str] = []
     for one in changes:
         if one.section == "NodeName":
             found += _node(one)
@@ -66,7 +66,7 @@ def _partition(one: Change, conf: Conf, facts: Facts) -> Iterator[str]:
         window = int(parameter_values(conf.settings.get("schedulerparameters"), facts.version)["bf_window"])
         was, now = (seconds(value, 2**40) for value in (one.before, one.after))
         if now > window * 60 >= was:
-            yield f"{one.label}={one.after} is past bf_window={window}, so a large job may get no reservation and starve."
+            yield f"{one.label}={one.after} is past bf_window={window}, so large jobs may starve."
         if now < min(was, facts.longest_limit_s):
             yield f"{one.label}={one.after} strands any job in its queue that asks for longer."
     elif one.key == "PreemptMode" and one.after.upper() not in ("", "OFF"):

@@ -89,7 +89,7 @@ def _usage(old: Settings, new: Settings, facts: Facts) -> Iterator[str]:
         was, now = (seconds(settings[_HALF_LIFE], 0) or math.inf for settings in (old, new))
         change = f"{_HALF_LIFE} goes from {old[_HALF_LIFE]} to {new[_HALF_LIFE]}"
         if was == math.inf:
-            yield f"{change}, so usage that never decayed now does, which refills {budgets or 'any GrpTRESMins budget'}."
+            yield f"{change}, so usage begins to decay, which refills {budgets or 'any GrpTRESMins budget'}."
         elif budgets:
             yield f"{change}, which refills {budgets} {'faster' if now < was else 'more slowly'}."
     if _differs(_RESET, old, new):
@@ -150,6 +150,6 @@ def _plugins(old: Settings, new: Settings) -> Iterator[str]:
             bool(_words("PreemptMode", new) - {"off", "gang"}),
         )
         if has_type != has_mode:
-            yield f"slurmctld does not start with PreemptType={new['PreemptType']} and PreemptMode={new['PreemptMode']}."
+            yield f"slurmctld cannot start with PreemptType={new['PreemptType']} and PreemptMode={new['PreemptMode']}."
         elif has_type:
             yield f"Running jobs may be preempted at once, with PreemptMode={new['PreemptMode']}, and lose their work."

@@ -1,5 +1,7 @@
 """The intervals of a difference, on made-up replays whose truth is known."""
 
+from itertools import pairwise
+
 import numpy as np
 import pytest
 
@@ -28,7 +30,7 @@ def test_intervals_cover_the_truth_and_the_next_period(ratio):
     rng = np.random.default_rng(0)
     found = [period(rng, ratio) for _ in range(300)]
     assert 0.91 < np.mean([one["interval"][0] <= ratio - 1 <= one["interval"][1] for one in found]) < 0.99
-    assert np.mean([a["expected"][0] <= b["change"] <= a["expected"][1] for a, b in zip(found, found[1:])]) > 0.93
+    assert np.mean([a["expected"][0] <= b["change"] <= a["expected"][1] for a, b in pairwise(found)]) > 0.93
     better = np.mean([one["verdict"] == "better" for one in found])
     assert better < 0.05 if ratio == 1 else better > 0.9
 

@@ -1,0 +1,129 @@
+"""Patches: what they change, what they warn of, and their scripts on files as administrators keep them."""
+
+import os
+import subprocess
+
+import pytest
+
+from simcore.batch.configuration.reading import read_slurm_conf
+from simcore.batch.configuration.writing import pooled_patch
+from simcore.site.export.patch import site_patch
+from simcore.site.export.towards import towards
+from tests.simcore.site.folders import CONF, read, toy
+
+KEPT = (
+    CONF.replace("PriorityWeightAge=1000\n", "Include priority.conf\n")
+    .replace("SchedulerParameters=bf_continue,", "# agreed in May\nschedulerparameters=bf_continue,\\\n")
+    .replace("MaxTime=2:00:00", "MaxTime=2:00:00  # Nodes=n1 was too few")
+)
+INCLUDED = "PriorityWeightAge=1000 # a day\r\nPriorityWeightQOS=5000\r\nPriorityDecayHalfLife=0\r\n"
+
+
+@pytest.fixture
+def site(tmp_path):
+    (tmp_path / "sites").mkdir()
+    return read(tmp_path / "sites", toy(conf=KEPT) | {"priority.conf": INCLUDED}).site.current()
+
+
+@pytest.fixture
+def etc(tmp_path, monkeypatch):
+    """The real files, and an scontrol that only notes its calls."""
+    folder = tmp_path / "etc slurm"
+    folder.mkdir()
+    (folder / "slurm.conf").write_text(KEPT)
+    (folder / "priority.conf").write_bytes(INCLUDED.encode())
+    (tmp_path / "scontrol").write_text(f'#!/bin/sh\necho "$@" >> {tmp_path}/calls\n')
+    (tmp_path / "scontrol").chmod(0o755)
+    monkeypatch.setenv("PATH", f"{tmp_path}{os.pathsep}{os.environ['PATH']}")
+    return folder
+
+
+def contents(folder):
+    return {path.name: path.is_file() and path.read_bytes().decode() for path in folder.iterdir()}
+
+
+def sh(script, folder):
+    (folder.parent / "script.sh").write_text(script)
+    return subprocess.run(["sh", folder.parent / "script.sh", folder], capture_output=True, text=True)
+
+
+def test_only_the_values_change_each_in_its_own_file_and_the_rollback_is_exact(site, etc):
+    policy = {"PriorityWeightAge": 2000, "SchedulerParameters": "bf_continue,bf_window=1440"}
+    patch = site_patch(policy | {"PriorityFavorSmall": "YES", "PartitionName": {"batch": {"Nodes": "n1"}}}, site)
+    before = contents(etc)
+    assert sh(patch.apply, etc).stdout.endswith("applied; rollback.sh undoes it\n")
+    assert contents(etc)["priority.conf"] == INCLUDED.replace("1000", "2000")
+    assert contents(etc)["slurm.conf"] == (
+        KEPT.replace("=600", "=1440").replace("batch Nodes=n[1-2]", "batch Nodes=n1") + "PriorityFavorSmall=YES\n"
+    )
+    assert "already applied" in sh(patch.apply, etc).stderr
+    assert sh(patch.rollback, etc).returncode == 0 and contents(etc) == before
+    assert (etc.parent / "calls").read_text().count("reconfigure") == 2
+
+
+def test_a_site_that_has_moved_on_is_left_alone(site, etc):
+    patch = site_patch({"PriorityWeightAge": 2000}, site)
+    assert sh(patch.apply, etc).returncode == 0
+    (etc / "priority.conf").write_text("PriorityWeightAge=3000\n")
+    assert "changed again" in sh(patch.rollback, etc).stderr
+    before = contents(etc)
+    refused = sh(site_patch({"PriorityWeightAge": 500}, site).apply, etc)
+    assert (refused.returncode, "collect it again" in refused.stderr, contents(etc)) == (2, True, before)
+
+
+def test_files_that_slurm_cannot_read_are_put_back(site, etc):
+    (etc.parent / "scontrol").write_text("#!/bin/sh\nexit 1\n")
+    before = contents(etc)
+    assert "all is as it was" in sh(site_patch({"PriorityWeightAge": 2000}, site).apply, etc).stderr
+    assert contents(etc) == before
+
+
+@pytest.mark.parametrize(
+    ("policy", "hazard"),
+    [
+        ({"PriorityDecayHalfLife": "3:44:00"}, "refills"),
+        ({"PriorityWeightJobSize": 900210927}, "PriorityWeightQOS is swamped"),
+        ({"PriorityWeightAge": 0}, "no longer counts"),
+        ({"SchedulerParameters": "bf_continue,bf_window=600,bf_max_job_user=5,bf_max_job_assoc=9"}, "turns"),
+        ({"SchedulerParameters": "bf_window=600"}, "loses bf_continue"),
+        ({"SchedulerParameters": "bf_continue,bf_window=30"}, "starve"),
+        ({"QOS": {"normal": {"MaxJobsPU": 0}}}, "limit of 0"),
+    ],
+)
+def test_harm_is_named(site, policy, hazard):
+    (found,) = site_patch(policy, site).hazards
+    assert hazard in found
+
+
+def test_legal_extremes_are_taken_and_a_value_said_otherwise_is_no_change(site):
+    policy = {"PriorityMaxAge": "INFINITE", "SchedulerParameters": "bf_continue,bf_window=600,default_queue_depth=0"}
+    assert [one["after"] for one in site_patch(policy, site).changes] == ["0", "INFINITE"]
+    same = {"PriorityMaxAge": "168:00:00", "SchedulerParameters": "bf_window=600,bf_interval=30,bf_continue"}
+    assert site_patch(same, site).changes == []
+
+
+def test_a_limit_is_a_quoted_sacctmgr_line(site):
+    patch = site_patch({"User": {"lab/ann": {"MaxJobs": 3}}}, site)
+    assert "# sacctmgr -i modify user where name=ann account=lab cluster=toy set MaxJobs=3\n" in patch.lines
+
+
+def test_the_difference_of_two_sites_is_the_patch_between_them(site, tmp_path):
+    later = toy(conf=KEPT.replace("=600", "=900").replace("batch Nodes=n[1-2]", "batch Nodes=n1"))
+    wanted = read(tmp_path / "sites", later | {"priority.conf": INCLUDED.replace("1000", "50")}).site.current()
+    changes = site_patch(towards(site, wanted), site).changes
+    assert sorted(one["after"] for one in changes) == ["50", "900", "n1"]
+
+
+@pytest.mark.parametrize(("version", "priority"), [("22.05.8", "fcfs"), ("23.11.1", "multifactor")])
+def test_defaults_follow_the_version(version, priority):
+    conf = read_slurm_conf(f"SLURM_VERSION = {version}\nPriorityWeightAge = 10\n")
+    assert conf.policy.get("priority", "fcfs") == priority
+
+
+def test_a_pooled_patch_keeps_what_it_does_not_change():
+    text = "PriorityType=priority/multifactor\nPriorityDecayHalfLife=0\nPriorityMaxAge=INFINITE\nPriorityWeightAge=10\n"
+    conf = read_slurm_conf(text + "SchedulerParameters=default_queue_depth=0,bf_max_job_assoc=4,defer\n")
+    patch = pooled_patch(conf.policy | {"bf_window": 2880, "bf_max_job_user": 7}, conf)
+    assert [(one["before"], one["after"]) for one in patch.changes] == [("1440", "2880")]
+    assert "SchedulerParameters=default_queue_depth=0,bf_max_job_assoc=4,defer,bf_window=2880" in patch.lines
+    assert "turns bf_max_job_user=7 off" in patch.hazards[0]
