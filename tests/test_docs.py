@@ -3,6 +3,7 @@
 import re
 import shlex
 import shutil
+import subprocess
 
 import pytest
 
@@ -13,6 +14,8 @@ from search.experiment.yamlfile import Document
 from search.samplers.registry import SAMPLERS
 from search.spaces.registry import SPACES
 from simcore.model.registry import all_families, family_running, parse_cluster, parse_policy
+from tests.search.collect.made_up import Site
+from tests.simcore.site.folders import recorded, replaced
 from tests.support import RECORDINGS, ROOT, sacct_log, schedfront
 
 PAGES = {path.name: path.read_text() for path in [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]}
@@ -62,6 +65,28 @@ def test_commands(page, tmp_path):
         shutil.rmtree("runs", ignore_errors=True) if arguments[0] == "run" else None
         result = schedfront(*arguments, *["--executor", "threads", "--set", "budget=16"] * (arguments[0] == "run"))
         assert result.code == 0, (arguments, result.err)
+
+
+def test_from_collect_to_verify(tmp_path, monkeypatch):
+    """Stand-ins answer `collect` from a recording, whose backfill is said to be off until the patch is applied."""
+    site = Site(tmp_path, monkeypatch)
+    site.serve(replaced(recorded("billing-1"), "slurm.conf", "sched/backfill", "sched/builtin"))
+    etc = site.etc
+    commands = re.findall(r"^(?:schedfront|sh) .*", PAGES["advice.md"], re.MULTILINE)
+    printed = {}
+    for program, *arguments in (shlex.split(command.replace("/etc/slurm", str(etc)), True) for command in commands):
+        if program == "sh":
+            assert subprocess.run([program, *arguments]).returncode == 0
+            printed[arguments[0]] = (etc / "slurm.conf").read_text()
+            continue
+        if "later" in arguments:
+            (etc / "slurm.conf").write_text(printed["change/apply.sh"])
+        extra = {"run": ["--executor", "threads", "--set", "budget=32"], "collect": ["--since", "2025-03-01"]}
+        result = schedfront(*arguments, *extra.get(arguments[0], []))
+        assert result.code == 0, (arguments, result.err)
+        printed[arguments[0]] = result.out
+    assert "=sched/backfill" in printed["change/apply.sh"] and "=sched/builtin" in printed["change/rollback.sh"]
+    assert "still fits" in printed["verify"] and "a real gain" in printed["verify"]
 
 
 def test_every_name_is_documented():

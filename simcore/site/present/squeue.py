@@ -52,11 +52,13 @@ def _ids(row: Keys) -> list[str]:
 
 
 def moment_of(folder: Folder, queue: pd.DataFrame, runs: pd.DataFrame) -> int:
-    """Without `collected.txt`, the last time that either file has."""
+    """Without `collected.txt`, the last time that either file has, short of jobs that came between the two."""
     said = shown_settings(folder.text("collected.txt") or "", "collected.txt")
     seen = np.nanmax([0, queue["submit"].max(), queue["start"][queue["state"] != "PENDING"].max()])
     if not (now := moment(said.get("collected"), 0)):
         now = int(runs[["submit", "start", "end"]].max().max())
+        unlisted = runs["submit"][runs["end"].isna() & (runs["submit"] > max(seen, now - _GRACE))]
+        now = int(min([now, *(unlisted - 1)]))
         folder.note("collected.txt does not say when this was collected, so that is taken to be the last time recorded")
     if moment(said.get("until"), now) < now - _GRACE:
         raise InputError(f"{SACCT} stops at {said['until']}, before {SQUEUE} was collected; {_MEND}, without --until")

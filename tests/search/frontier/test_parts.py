@@ -36,18 +36,18 @@ def waits(policy):
             ),
         ),
         (
-            "wait.avg >= 0.5 * baseline in 5 of 8 periods",
+            "wait.avg >= 0.9 * baseline in 5 of 8 periods",
             lambda ours, easy: (
-                (ours.groupby("period").wait.mean() >= easy.groupby("period").wait.mean() / 2).sum() >= 5
+                (ours.groupby("period").wait.mean() >= 0.9 * easy.groupby("period").wait.mean()).sum() >= 5
             ),
         ),
         (
-            "wait.avg <= 2h in 4 of 8 periods",
-            lambda ours, easy: (ours.groupby("period").wait.mean() <= 7200).sum() >= 4,
+            "wait.avg <= 30m in 6 of 8 periods",
+            lambda ours, easy: (ours.groupby("period").wait.mean() <= 1800).sum() >= 6,
         ),
         (
-            "wait.avg <= 1.2 * easy + 30m for every user with 10 jobs",
-            lambda ours, easy: (ours.groupby("user").wait.mean() <= 1.2 * easy.groupby("user").wait.mean() + 1800)[
+            "wait.avg <= 1.2 * easy + 1m for every user with 10 jobs",
+            lambda ours, easy: (ours.groupby("user").wait.mean() <= 1.2 * easy.groupby("user").wait.mean() + 60)[
                 ours.groupby("user").size() >= 10
             ].all(),
         ),
