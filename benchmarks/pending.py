@@ -15,9 +15,14 @@ def forecasts(snapshot: Path) -> pd.DataFrame:
     with tempfile.TemporaryDirectory() as folder:
         for path in [*snapshot.parent.glob("s[acl]*.*"), *snapshot.iterdir()]:
             shutil.copyfile(path, Path(folder, path.name))
-        jobs = forecast.pending(folder, playouts=59).set_index("job_id")
+        jobs = forecast.pending(folder, playouts=59)
+    at, jobs = jobs.attrs["at"], jobs.set_index("job_id")
     runs = pd.read_csv(snapshot.parent / "sacct.psv.gz", sep="|", usecols=["JobID", "Start"], dtype=str)
-    real = runs.drop_duplicates("JobID", keep="last").set_index("JobID")["Start"]
+    real = (
+        runs[runs["Start"] >= (pd.Timestamp(at) - pd.Timedelta("1min")).isoformat()]
+        .drop_duplicates("JobID")
+        .set_index("JobID")["Start"]
+    )
     times = jobs[["start", "earliest", "latest", "slurm_start"]].assign(real=real)
     times = times.apply(pd.to_datetime, errors="coerce", format="ISO8601")
     return times.dropna(subset=["start", "real"]).assign(site=snapshot.parent.name[0])

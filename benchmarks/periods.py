@@ -8,12 +8,12 @@ import numpy as np
 import search
 from benchmarks.common import batch_log, table
 
-LOGS, SEEDS, FACTOR = ("KTH", "SDSC-BLUE", "theta_2022"), range(5), 1.1
+LOGS, SEEDS, FACTOR = ("KTH", "SDSC-BLUE", "theta_2022"), range(5, 10), 1.1
 METRICS = ["bounded_slowdown.avg", "wait.max"]
 
 
 def held_out_changes(log: str, seed: int) -> list[np.ndarray]:
-    """Against EASY, for the least slowdown and for the knee."""
+    """Against EASY, for the least slowdown and for the default pick."""
     experiment = {
         "workload": {"trace": batch_log(log)},
         "cluster": {"nodes": "from_log"},
@@ -35,7 +35,7 @@ def held_out_changes(log: str, seed: int) -> list[np.ndarray]:
 
 def main() -> None:
     found = np.array([[held_out_changes(log, seed) for seed in SEEDS] for log in LOGS])
-    for column, pick in enumerate(("The least slowdown", "The knee")):
+    for column, pick in enumerate(("The least slowdown", "The default pick")):
         changes = found[:, :, column]
         rows = [[log, *("{:+.0%} / {:+.0%}".format(*cell) for cell in own)] for log, own in zip(LOGS, changes)]
         held, gain = (changes[..., 1] <= FACTOR - 1).sum(), -np.median(changes[..., 0])

@@ -9,8 +9,9 @@ from typing import Any
 import pandas as pd
 
 from search.api.questions import advice_for
+from search.frontier.picking import KEEP
 from search.store.manifest import read_manifest
-from search.studies.advice import KEEP, Question
+from search.studies.advice import Question
 from search.studies.export import exported, with_patch
 from search.studies.results import Results
 
@@ -82,7 +83,7 @@ class Run:
 
         Args:
             where: Limits that it must meet, written as constraints are.
-            best: The metric to take the best by. Without it, the knee is taken.
+            best: The metric to take the best by. Without it, the knee is taken, or under a limit in periods the safest.
 
         Example:
             >>> import search

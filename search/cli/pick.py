@@ -39,7 +39,8 @@ def pick(
     Example: schedfront pick runs/first --where 'pred_error.avg <= 5' --best jct.avg
     """
     from search.api.questions import advice_for
-    from search.studies.advice import KEEP, Question
+    from search.frontier.picking import KEEP
+    from search.studies.advice import Question
     from search.studies.export import export_formats, with_patch
 
     if format != "yaml" and format not in export_formats():

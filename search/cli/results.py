@@ -81,14 +81,13 @@ def point_of(row: Any, results: "Results") -> dict[str, Any]:
 
 
 def print_frontier(results: "Results", as_json: bool, most: int | None = None) -> None:
-    from search.frontier.picking import notable
     from search.report.findings import answer, doubts_of_the_model
 
     rows = results.frontier.to_dict("records")
     if as_json:
         print_json([point_of(row, results) for row in rows])
         return
-    roles = {row: label for label, row in notable(results.frontier, results.objectives).items()}
+    roles = {row: label for label, row in results.notable.items()}
     stride = 1 if most is None else -(-len(rows) // most) or 1
     table = [["", *results.metrics, "search", "seed", "trial"]]
     for index, row in enumerate(rows):

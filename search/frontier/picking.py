@@ -1,11 +1,14 @@
 """The frontier of a set of evaluations, and its notable points."""
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Sequence
 
 import numpy as np
 import pandas as pd
 
+from search.frontier.constraints import Constraint
 from search.frontier.objectives import MetricInfo, Objectives, nondominated, normaliser
+
+KEEP = 0.8  # of the best gain found, which a safer or simpler policy must keep
 
 
 def frontier_of(evaluations: pd.DataFrame, objectives: Objectives) -> pd.DataFrame:
@@ -38,13 +41,26 @@ def best_by(frontier: pd.DataFrame, metric: MetricInfo, objectives: Objectives) 
     return frontier.index[np.lexsort((np.linalg.norm(_normalised(frontier, objectives), axis=1), values))[0]]
 
 
-def notable(frontier: pd.DataFrame, objectives: Objectives) -> dict[str, Hashable]:
-    """The knee and each objective's extreme, by label. A point that is several of these appears once."""
+def safest(frontier: pd.DataFrame, goal: MetricInfo, baseline: float, limits: Sequence[Constraint]) -> Hashable | None:
+    """Of the points that keep most of the best gain in `goal`, that with the most room under the absolute `limits`.
+
+    The very best lies against its limits, and later jobs often push it over. None if nothing gains.
+    """
+    gains = (frontier[goal.name] - baseline) * (1 if goal.more_is_better else -1)
+    if not (limits and gains.max() > 0):
+        return None
+    kept = frontier[gains >= KEEP * gains.max()]
+    room = [(kept[limit.metric] - limit.limit).abs() / (abs(limit.limit) or 1.0) for limit in limits]
+    return kept.index[np.min(room, axis=0).argmax()]
+
+
+def notable(frontier: pd.DataFrame, objectives: Objectives, safe: Hashable | None = None) -> dict[str, Hashable]:
+    """The default choice, which is `safe` or the knee, and each objective's extreme, by label. Each appears once."""
     if frontier.empty:
         return {}
     if len(frontier) == 1:
         return {"the only frontier point": frontier.index[0]}
-    roles: dict[Hashable, list[str]] = {knee(frontier, objectives): ["knee"]}
+    roles: dict[Hashable, list[str]] = {knee(frontier, objectives): ["knee"]} if safe is None else {safe: ["safest"]}
     for metric in objectives.metrics:
         roles.setdefault(best_by(frontier, metric, objectives), []).append(f"best {metric.name}")
     return {" and ".join(names): row for row, names in roles.items()}

@@ -1,7 +1,6 @@
 """The report's account of whether gains hold: held-out results, noise, and constraints."""
 
 from search.frontier.constraints import parse_constraint
-from search.frontier.picking import notable
 from search.report.wording import change, gain, listed
 from search.studies.intervals import CONFIDENCE, Comparison, compare, noise, rows_of
 from search.studies.results import Results
@@ -15,7 +14,7 @@ class Evidence:
         self._held_out = results.manifest["periods"].get("held_out")
         self.label = results.main_baseline
         frontier = results.frontier
-        self.picks = {label: frontier.at[row, "policy"] for label, row in notable(frontier, results.objectives).items()}
+        self.picks = {label: frontier.at[row, "policy"] for label, row in results.notable.items()}
         self.baselines = results.baselines.loc[results.baselines["status"] == "ok", "policy"].to_dict()
 
     def _compare(self, policy: str, metric: str) -> Comparison | None:
@@ -28,7 +27,7 @@ class Evidence:
         """Whether the knee's gains held."""
         if self.label is None or not self.picks:
             return []
-        knee, point = next(iter(self.picks.values())), self._results.knee
+        knee, point = next(iter(self.picks.values())), self._results.choice
         baseline = self._results.baselines.loc[self.label]
         gains = [m for m in self._results.objectives.metrics if gain(m, point[m.name], baseline[m.name]) > 0]
         if self._held_out is None:

@@ -20,8 +20,10 @@ def answer(results: Results) -> list[str]:
         return ["Change nothing."] * bool(results.advice) + [_no_frontier(results)]
     if results.advice:
         return advised(with_patch(results.advice, results.manifest))
-    point, label = results.knee, results.main_baseline
+    point, label = results.choice, results.main_baseline
     subject = "the knee of the frontier" if len(results.frontier) > 1 else "the one policy on the frontier"
+    if next(iter(results.notable)).startswith("safest"):
+        subject = "the policy that keeps most of the gain with the most room under the limits"
     if label is None:
         values = " and ".join(f"{m.name} {m.show(point[m.name])}" for m in results.objectives.metrics)
         return [f"With no baseline to compare, {subject} has {values}."]

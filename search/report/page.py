@@ -11,7 +11,6 @@ from plotly.offline import get_plotlyjs
 from search.experiment.yaml_text import dump
 from search.frontier.coverage import standings
 from search.frontier.importance import importance
-from search.frontier.picking import notable
 from search.plain import plain
 from search.report import audit, differences, findings, web
 from search.report.evidence import Evidence
@@ -38,7 +37,7 @@ def write_report(results: Results, figures: Path | None = None) -> Path:
     sections = gallery.sections()
     plots = [plot for section in sections.values() for plot in section]
     points: dict[Any, Any] = {row: _point(results, values) for row, values in gallery.frontier.to_dict("index").items()}
-    picks = notable(results.frontier, results.objectives)
+    picks = results.notable
     page = environment.get_template("report.html").render(
         name=results.experiment["name"],
         answer=findings.answer(results),

@@ -8,7 +8,7 @@ import pandas as pd
 
 from search.frontier.coverage import over_seeds
 from search.frontier.objectives import MetricInfo
-from search.frontier.picking import even_sample, notable
+from search.frontier.picking import even_sample
 from search.report.shapes import Axis, Plot, Series, axis_for
 from search.studies.intervals import rows_of
 from search.studies.results import Results
@@ -30,7 +30,7 @@ class Gallery:
         evaluations, frontier = results.evaluations, results.frontier
         cloud = evaluations[(evaluations["status"] != "failed") & ~evaluations["repeat"]]
         self._cloud = cloud.sample(MOST_DOMINATED, random_state=0) if len(cloud) > MOST_DOMINATED else cloud
-        rows = notable(frontier, results.objectives)
+        rows = results.notable
         self._picks = frontier.loc[list(rows.values())].assign(label=list(rows))
         even = even_sample(frontier, MOST_FRONTIER).index
         self.frontier = frontier.loc[np.union1d(even, self._picks.index).astype(int)]
@@ -70,7 +70,7 @@ class Gallery:
             series("infeasible", cloud[cloud["status"] == "infeasible"], "cloud", INFEASIBLE),
             series("evaluated", cloud[cloud["status"] == "ok"], "cloud", CLOUD),
             series("frontier policies" if tables else "frontier (best found)", frontier, "frontier", FRONTIER),
-            series("knee and extremes", picks, "notable", NOTABLE),
+            series("default choice and extremes", picks, "notable", NOTABLE),
             series("baselines", baselines, "baseline", INK),
         ]
         x, y = (np.concatenate([getattr(one, which) for one in drawn]) for which in "xy")

@@ -14,6 +14,7 @@ from search.execution.dispatcher import Dispatcher
 from search.experiment.plan import measures_of
 from search.frontier.constraints import Constraint, is_in_parts, parse_constraint
 from search.frontier.objectives import MetricInfo
+from search.frontier.picking import KEEP
 from search.plain import plain, policy_text
 from search.spaces.around import Around
 from search.spaces.registry import space_around
@@ -25,7 +26,6 @@ from simcore.inputs.errors import InputError
 from simcore.model.scenario import Scenario
 
 CHANGE, NOTHING, UNTESTED = "change", "change nothing", "untested"
-KEEP = 0.8  # of the best gain found
 BACKFILL_COSTS = ("backfill_tests", "backfill_depth")
 
 

@@ -1,6 +1,6 @@
 """What a stored run found."""
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from functools import cached_property
 from os import PathLike
 from pathlib import Path
@@ -11,7 +11,7 @@ import pandas as pd
 
 from search.driver.staleness import staleness
 from search.frontier import picking
-from search.frontier.constraints import parse_constraint
+from search.frontier.constraints import Periods, parse_constraint
 from search.frontier.coverage import coverage_table
 from search.frontier.objectives import MetricInfo, Objectives
 from search.spaces.around import Around
@@ -70,9 +70,23 @@ class Results:
         spaces = {search["space"] for search in self.experiment["searches"].values()}
         return all(name in BUILT_IN_SPACES and issubclass(SPACES[name], Around) for name in spaces)
 
+    @cached_property
+    def notable(self) -> dict[str, Hashable]:
+        """Rows of the frontier by label, the default choice first."""
+        return self._notable(self.frontier)
+
     @property
-    def knee(self) -> pd.Series:
-        return self.frontier.loc[picking.knee(self.frontier, self.objectives)]
+    def choice(self) -> pd.Series:
+        return self.frontier.loc[next(iter(self.notable.values()))]
+
+    def _notable(self, frontier: pd.DataFrame) -> dict[str, Hashable]:
+        if self.main_baseline is None or frontier.empty:
+            return picking.notable(frontier, self.objectives)
+        goal, baselines = self.objectives.metrics[0], self.baselines.to_dict("index")
+        constraints = (parse_constraint(text, self.experiment["baselines"]) for text in self.experiment["constraints"])
+        limits = [one.against(baselines) for one in constraints if isinstance(one.parts, Periods)]
+        safe = picking.safest(frontier, goal, baselines[self.main_baseline][goal.name], limits)
+        return picking.notable(frontier, self.objectives, safe)
 
     @cached_property
     def staleness(self) -> str | None:
@@ -107,11 +121,11 @@ class Results:
         return candidates
 
     def pick(self, where: Sequence[str], best: str | None) -> pd.Series:
-        """The knee, or the best by one metric, on the frontier of the evaluations that meet `where`."""
+        """The default choice, or the best by one metric, on the frontier of the evaluations that meet `where`."""
         candidates = self.meeting(where)
         if best is None:
             frontier = picking.frontier_of(candidates, self.objectives)
-            return frontier.loc[picking.knee(frontier, self.objectives)]
+            return frontier.loc[next(iter(self._notable(frontier).values()))]
         widened = Objectives(list(dict.fromkeys([*self.objectives.metrics, self.metric(best)])))
         frontier = picking.frontier_of(candidates, widened)
         return frontier.loc[picking.best_by(frontier, self.metric(best), self.objectives)]

@@ -12,7 +12,7 @@ from search.evaluation.protocol import Result
 from search.evaluation.validator import SPREAD, Check, FidelityCheck, Validator
 from search.execution.dispatcher import Dispatcher
 from search.experiment.plan import Plan
-from search.frontier.picking import even_sample, notable
+from search.frontier.picking import even_sample
 from search.store import tables
 from search.store.contents import Checks
 from search.studies.advice import Adviser, Question
@@ -35,7 +35,7 @@ class _Request(NamedTuple):
 
 def _requests(plan: Plan, results: Results) -> list[_Request]:
     frontier, validation = results.frontier["policy"], plan.experiment.validation
-    picks = [frontier[row] for row in notable(results.frontier, results.objectives).values()]
+    picks = [frontier[row] for row in results.notable.values()]
     baselines = results.baselines.loc[results.baselines["status"] == "ok", "policy"].tolist()
     sample = even_sample(results.frontier, MOST_POLICIES)["policy"]
     few, everyone = (list(dict.fromkeys(policies)) for policies in (picks + baselines, [*picks, *baselines, *sample]))

@@ -63,7 +63,8 @@ class Arrivals:
     """Whole stretches of the past are submitted again, so that bursts and each user's habits are kept.
 
     A stretch is a day, from the same time of day, and with three weeks of history on the same weekday. With under
-    three days of history, it is a quarter of that history, from anywhere in it.
+    three days of history, it is a quarter of that history, from anywhere in it. Nothing is drawn further ahead than
+    four times the history, which says little of that time and, if it was a busy one, would pile up jobs without end.
     """
 
     def __init__(self, jobs: pd.DataFrame, now: int) -> None:
@@ -76,7 +77,7 @@ class Arrivals:
     def draw(self, until: int, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
         """The jobs, and how much later each comes. A later `until` only adds to them."""
         rows, delays = [np.empty(0, int)], [np.empty(0, int)]
-        for begin in range(self._now, until, self._length):
+        for begin in range(self._now, min(until, self._now + 4 * self._span), self._length):
             # The stretch must lie within the history, if that is long enough.
             least = -((self._now - begin - self._length) // self._cycle)
             most = max((begin - self._now + self._span) // self._cycle, least)

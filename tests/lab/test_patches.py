@@ -53,7 +53,9 @@ def test_slurm_takes_each_patch_and_shows_no_other_change(tmp_path):
         (tmp_path / name / "apply.sh").write_text(patch.apply)
         (tmp_path / name / "rollback.sh").write_text(patch.rollback)
     variants = [f"{scenario}:patch={tmp_path / name}" for name, (scenario, _, _) in PATCHES.items()]
-    subprocess.run([sys.executable, "-m", "lab", "--jobs=0", "--out", tmp_path / "out", *variants], cwd=ROOT, check=True)
+    subprocess.run(
+        [sys.executable, "-m", "lab", "--jobs=0", "--out", tmp_path / "out", *variants], cwd=ROOT, check=True
+    )
     for name, (scenario, policy, meant) in PATCHES.items():
         lines = (tmp_path / f"out/{scenario}-{name}/patched.diff").read_text().splitlines()
         old, new = ([line[2:] for line in lines if line[0] == side] for side in "-+")

@@ -7,9 +7,9 @@ import numpy as np
 import pandas as pd
 
 from simcore.inputs.limits import UNLIMITED
-from simcore.model.present import HISTORY, HORIZON, Future
+from simcore.model.present import HISTORY, Future
 from simcore.site.engine.loop import advance
-from simcore.site.engine.records import DONE, WAITING, Setup, State
+from simcore.site.engine.records import WAITING, Setup, State
 from simcore.site.present.jobs import jobs_at
 from simcore.site.present.obstacles import with_dependencies
 from simcore.site.present.squeue import check_agreement, moment_of, read_queue
@@ -112,15 +112,15 @@ class SitePresent:
         )
 
     def _starts(self, setup: Setup, state: State, awaited: np.ndarray, until: int) -> np.ndarray:
-        """Where jobs are preempted, a start is known to be the last only once the job has ended."""
-        machine, can_preempt = fresh_machine(setup, self._options), setup.preempts.any()
+        """The first start that is seen of each job, though it may be preempted later."""
+        machine, starts = fresh_machine(setup, self._options), np.full(len(awaited), np.inf)
         for time in (*range(self.now + _STRIDE, until, _STRIDE), until):
             advance(setup, state, machine, time)
-            states = state.progress["state"][awaited]
-            if (states == DONE if can_preempt else states != WAITING).all():
-                return state.progress["start"][awaited].astype(float)
-        is_settled = states != WAITING if until >= self.now + HORIZON or not can_preempt else states == DONE
-        return np.where(is_settled, state.progress["start"][awaited], np.inf)
+            jobs = state.progress[awaited]
+            starts = np.minimum(starts, np.where(jobs["state"] == WAITING, np.inf, jobs["start"]))
+            if np.isfinite(starts).all():
+                break
+        return starts
 
 
 def _for_the_kernel(jobs: pd.DataFrame) -> pd.DataFrame:

@@ -3,11 +3,14 @@
 import json
 
 import numpy as np
+import pandas as pd
 import pytest
 
 import search
 import simcore
-from search.frontier.constraints import parse_constraint
+from search.frontier.constraints import Constraint, parse_constraint
+from search.frontier.objectives import MetricInfo
+from search.frontier.picking import safest
 from simcore import InputError
 
 CLUSTER = {"nodes": 32}
@@ -91,3 +94,9 @@ def test_mistakes_are_named(text, message, tmp_path):
 def test_a_label_is_a_label_whatever_it_looks_like():
     label = "a + 1 in 1 of 2 periods"
     assert parse_constraint(f"wait.max <= 2 * {label}", [label]).column == "wait.max"
+
+
+def test_the_safest_keeps_most_of_the_gain_and_has_the_most_room():
+    frontier = pd.DataFrame({"wait": [50, 55, 60, 61], "ratio": [1.1, 1.0, 1.05, 0.5]})
+    goal, limits = MetricInfo("wait", "s", True, False), [Constraint("ratio", "<=", 1.1)]
+    assert [safest(frontier, goal, baseline, limits) for baseline in (100, 60, 200, 50)] == [1, 0, 3, None]
