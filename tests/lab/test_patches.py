@@ -23,7 +23,7 @@ PATCHES = {
             "PriorityFavorSmall": "YES",
             "PriorityMaxAge": "INFINITE",
             "PriorityFlags": "SMALL_RELATIVE_TO_TIME",
-            "SchedulerParameters": "bf_continue,bf_window=2880,default_queue_depth=0,bf_max_job_assoc=5,max_sched_time=20",
+            "SchedulerParameters": "bf_continue,default_queue_depth=0,bf_max_job_assoc=5,max_sched_time=20",
         },
         {"PriorityWeightJobSize", "PriorityFavorSmall", "PriorityMaxAge", "PriorityFlags", "SchedulerParameters"},
     ),
