@@ -2,12 +2,15 @@
 
 import shlex
 import subprocess
+import threading
 from pathlib import Path
 
 from lab.clock import Clock, wait_until
 from lab.configuration import write_configuration
 from lab.model import Scenario
 from lab.namespaces import CLOCK_LIBRARY, UIDS
+
+_SETTING_UP_TABLES = threading.Lock()  # a slurmdbd may die if another does so on the same server at once
 
 
 class Cluster:
@@ -79,8 +82,9 @@ class Cluster:
             daemon.wait()
 
     def _start_slurmdbd(self) -> None:
-        self._slurmdbd = self._spawn("slurmdbd -D")
-        wait_until(lambda: not self.attempt("sacctmgr -n show cluster").returncode, "slurmdbd")
+        with _SETTING_UP_TABLES:
+            self._slurmdbd = self._spawn("slurmdbd -D")
+            wait_until(lambda: not self.attempt("sacctmgr -n show cluster").returncode, "slurmdbd")
 
     def _spawn(self, command: str) -> subprocess.Popen[bytes]:
         quiet = subprocess.DEVNULL
