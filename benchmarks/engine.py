@@ -19,7 +19,8 @@ from search.evaluation.protocol import Evaluator, Result
 from search.evaluation.replay import ReplayEvaluator
 from search.execution.base import Executor
 from search.execution.launch import Launch
-from search.experiment.plan import Plan, make_plan
+from search.experiment.plan import Plan
+from search.experiment.planning import make_plan
 from search.experiment.source import load_experiment
 from search.store.writer import RunWriter
 

@@ -4,6 +4,7 @@ import logging
 import re
 import threading
 from collections.abc import Callable, Iterator, Mapping
+from contextlib import closing, nullcontext
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -13,19 +14,20 @@ import numpy as np
 from search.api.stored import Run
 from search.driver.continuation import continued
 from search.driver.events import Listener, Notice, Stage, to_all
-from search.driver.loop import SearchLoop
+from search.driver.loop import SearchLoop, all_failed
 from search.driver.manifest import manifest_for
 from search.driver.progress import RunProgress
 from search.driver.run_log import RunLog
-from search.errors import RunError
+from search.evaluation.own import OwnEvaluator
 from search.evaluation.replay import ReplayEvaluator
+from search.execution.base import Needs
 from search.execution.launch import Launch
 from search.experiment.model import Experiment
-from search.experiment.plan import Plan, make_plan
+from search.experiment.plan import Plan
+from search.experiment.planning import make_plan
 from search.experiment.source import Source, load_experiment
 from search.experiment.yamlfile import Document
 from search.report.page import write_report
-from search.store import files
 from search.store.manifest import is_run, read_manifest
 from search.store.writer import RunWriter
 from search.studies.results import Results
@@ -41,7 +43,7 @@ def run(
     *,
     address: str | None = None,
     workers: int | None = None,
-    executor: str = "ray",
+    executor: str = "auto",
     wait: float | str = 45.0,
     overrides: Mapping[str, Any] | None = None,
     progress: bool = True,
@@ -51,9 +53,10 @@ def run(
     Args:
         experiment: A YAML file, a mapping, a bundled experiment's name, or a run directory to resume.
         out: The run directory; `runs/NAME` by default.
-        address: A Ray cluster. Without it Ray is started privately, unless the caller has already connected.
+        address: A Ray cluster.
         workers: How many evaluations run at once; by default, one for each core.
-        executor: "ray", or "threads" to use no Ray.
+        executor: "threads"; "ray", which starts one privately if need be; or "auto", for Ray only where there is a
+            cluster, the caller has already connected, or GPUs are asked for.
         wait: How long a cluster may have no workers before that is an error.
         overrides: Maps dotted keys, such as `workload.limit`, to new values.
         progress: Whether to show a progress bar and notes. Warnings are always shown.
@@ -109,24 +112,30 @@ def carry_out(
 
 
 def _caveats(plan: Plan) -> Iterator[Notice]:
-    yield from map(Notice, plan.whole.workload.caveats())
-    if (jobs := len(plan.scenario.workload)) < _FEW_JOBS:
-        yield Notice(f"the search sees only {jobs} of the jobs, too few for its results to mean much", is_warning=True)
+    for label, (whole, seen) in plan.logs.items():
+        of = label and f"{label}: "
+        yield from (Notice(of + caveat) for caveat in whole.workload.caveats())
+        if (jobs := len(seen.workload)) < _FEW_JOBS:
+            yield Notice(f"{of}the search sees only {jobs} of the jobs, too few for its results to mean much", True)
     if plan.current and (ignored := plan.current["not_modelled"]):
         yield Notice(f"not modelled from {plan.experiment.current}: {'; '.join(ignored)}", is_warning=True)
 
 
 def _evaluate(plan: Plan, launch: Launch, writer: RunWriter, begin: Callable[[], None], tell: Listener) -> Results:
     """`begin` is called once there are workers, so that a launch which fails stores nothing."""
-    evaluator = ReplayEvaluator(plan.scenario, plan.measures, plan.experiment.max_events)
+    evaluator = plan.evaluator()
     loop = SearchLoop(plan, evaluator, writer, tell)
     results = None if loop.has_work else Results(writer.contents())
     if results is not None and is_validated(plan, results):
         begin()
         return results
-    if launch.executor == "ray" and launch.address is None:
+    needs = Needs(own.cpus, own.gpus) if (own := plan.experiment.evaluator) else Needs()
+    if launch.uses_ray(needs) and launch.address is None and isinstance(evaluator, ReplayEvaluator):
         _compile_meanwhile(plan, evaluator)
-    with launch.start(lambda text: tell(Notice(text, is_warning=True))) as executor:
+    with (
+        launch.start(lambda text: tell(Notice(text, is_warning=True)), needs) as executor,
+        closing(evaluator) if isinstance(evaluator, OwnEvaluator) else nullcontext(),
+    ):
         begin()
         tell(Stage("searching"))
         dispatcher = loop.dispatcher(executor)
@@ -148,8 +157,4 @@ def _compile_meanwhile(plan: Plan, evaluator: ReplayEvaluator) -> None:
 
 def _require_a_success(results: Results) -> None:
     if results.evaluations["status"].eq("failed").all():
-        reason = results.evaluations["error"].mode().iloc[0]
-        raise RunError(
-            f"every evaluation failed, the commonest reason being: {reason}. Mend that, and use another --out; "
-            f"{results.directory / files.LOG} has the details"
-        )
+        raise all_failed("every evaluation", results.errors, results.directory)

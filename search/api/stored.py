@@ -140,6 +140,19 @@ class Run:
         """
         return Results.read(self.path).validation
 
+    def to_optuna(self) -> Any:
+        """Every trial in an `optuna.Study`, held in memory.
+
+        Example:
+            >>> import search
+            >>> run = search.open_run("runs/mine")
+            >>> len(run.to_optuna().trials) == len(run.evaluations())
+            True
+        """
+        from search.studies.as_optuna import study_of  # Optuna is slow to import
+
+        return study_of(Results.read(self.path))
+
     def report(self, figures: str | PathLike[str] | None = None) -> Path:
         """Write `report.html` in the run's directory, and return its path.
 

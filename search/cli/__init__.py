@@ -29,6 +29,7 @@ for _command in (
     results.coverage,
     pick.pick,
     results.report,
+    results.optuna,
     changes.compare,
     changes.verify,
     calibrate.calibrate,

@@ -141,7 +141,7 @@ def init(
     Example: schedfront init jobs.csv --gpus 64 --out experiment.yaml
     """
     from search.cli.inputs import is_file, read_cluster, read_log, read_site
-    from search.experiment.plan import read_current
+    from search.experiment.planning import read_current
     from search.experiment.site_file import SiteFile
     from search.experiment.template import Extras, starter_experiment
     from simcore.model.building import with_family_of_log

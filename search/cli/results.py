@@ -63,6 +63,20 @@ def report(
         say(str(path))
 
 
+def optuna(
+    directory: shared.RunDirectory,
+    out: Annotated[Path, Option(metavar="FILE", help="The SQLite file to write.")] = Path("study.db"),
+) -> None:
+    """Write a run as an Optuna study, which `optuna-dashboard sqlite:///FILE` opens.
+
+    Example: schedfront optuna runs/first --out study.db
+    """
+    from search.studies.as_optuna import save_study, study_of
+
+    save_study(study_of(open_results(directory)), out)
+    note(f"Wrote {out}.")
+
+
 def open_results(directory: Path) -> "Results":
     from search.studies.results import Results
 

@@ -29,8 +29,13 @@ def run(
     workers: Annotated[
         int | None, Option(metavar="N", parser=shared.whole, help="Evaluations at once; all cores by default.")
     ] = None,
-    executor: Annotated[str, Option(metavar="ray|threads", help="'threads' runs without Ray.")] = "ray",
+    executor: Annotated[
+        str, Option(metavar="ray|threads", help="By default, Ray only for a cluster or GPUs.")
+    ] = "auto",
     wait: Annotated[str, Option(metavar="DURATION", help="How long a cluster may have no workers.")] = "45s",
+    expect_nodes: Annotated[
+        int, Option(metavar="N", parser=shared.whole, help="Begin only when the cluster has this many.")
+    ] = 1,
     settings: Annotated[
         list[str] | None, Option("--set", metavar="KEY=VALUE", help="Change a key, as in budget=256. Repeatable.")
     ] = None,
@@ -57,7 +62,8 @@ def run(
         from simcore.inputs.models import parse
 
         overrides = parse_settings(settings or [])
-        launch = parse(Launch, {"executor": executor, "address": address, "workers": workers, "wait": wait})
+        where = {"executor": executor, "address": address, "workers": workers, "wait": wait, "nodes": expect_nodes}
+        launch = parse(Launch, where)
         results = carry_out(experiment, out, launch, overrides, progress=True)
     except KeyboardInterrupt:
         note(f"Stopped. What was finished is stored. To resume: {shlex.join(['schedfront', *sys.argv[1:]])}")

@@ -9,6 +9,7 @@ from search.cli.inputs import Chosen, cluster_for, read_policy
 from search.cli.output import note
 from search.frontier.constraints import is_in_parts
 from search.store.manifest import is_run
+from simcore.inputs.errors import InputError
 from simcore.model.building import family_reading, read_workload
 from simcore.model.registry import all_families, family_of
 from simcore.model.scenario import Scenario
@@ -41,7 +42,7 @@ def _is_for_a_plain_log(policy: Any) -> bool:
 
 def _as_searched(path: Path, overrides: dict[str, Any]) -> tuple[Scenario, list[str]]:
     from search.driver.staleness import staleness
-    from search.experiment.plan import make_plan
+    from search.experiment.planning import make_plan
     from search.experiment.source import load_experiment
     from search.store.contents import read_contents
     from search.studies.rebuilding import rebuilt
@@ -49,8 +50,10 @@ def _as_searched(path: Path, overrides: dict[str, Any]) -> tuple[Scenario, list[
     if not path.is_dir():
         experiment, document = load_experiment(path, overrides)
         with document.blamed():
+            if experiment.workload is None:
+                raise InputError("simulate replays an experiment of one workload; give the log itself")
             plan = make_plan(experiment)
-        return plan.scenario, list(filterfalse(is_in_parts, plan.metrics))
+        return plan.first.seen, list(filterfalse(is_in_parts, plan.metrics))
     stored = read_contents(path)
     whole, scenario = rebuilt(stored.manifest, str(path), overrides)
     if not overrides and whole.workload.fingerprint() != stored.manifest["workload"]["hash"]:

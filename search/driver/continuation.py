@@ -1,5 +1,6 @@
 """Whether a plan continues a stored run. What is compared is what they mean, not how either is written."""
 
+import re
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from typing import Any
@@ -8,15 +9,19 @@ from search.driver.events import Listener, Notice
 from search.driver.manifest import hash_of, manifest_for, proposals
 from search.driver.staleness import staleness
 from search.experiment.model import Experiment
-from search.experiment.plan import Plan, make_plan
+from search.experiment.plan import Plan
+from search.experiment.planning import make_plan
 from search.store.contents import Contents
 from simcore.inputs.errors import InputError, shown
 from simcore.inputs.models import parse
 from simcore.model.registry import family_of, parse_cluster, parse_policy
 from simcore.workload.table import Workload
 
-# Where files are kept may change; the workload's hash says whether their content has.
-_FREE_TO_CHANGE = {("name",), ("current",), ("budget",), ("seeds",), ("workload", "trace"), ("workload", "curves")}
+# Where files are kept may change; hashes of the workloads and the code say whether their content has.
+_FREE_TO_CHANGE = re.compile(
+    r"name|current|budget|seeds|workloads?(\.[\w-]+)?\.(trace|curves)|evaluator\.(?!command).*|own_metrics\..*"
+    r"|priority_rule"
+)
 # The optional columns that release 1 read. If one of these appears, the log has changed and not its reader.
 _FROM_ANY = {"wait", "user", "group", "queue"}
 _ALWAYS_READ = {"swf": _FROM_ANY, "sacct": _FROM_ANY | {"qos", "bb_gb", "power_w"}}
@@ -32,7 +37,7 @@ def newly_read(workload: Workload, stored: Mapping[str, Any]) -> list[str]:
 def continued(plan: Plan, wanted: dict[str, Any], stored: Contents, tell: Listener) -> tuple[Plan, dict[str, Any]]:
     """The plan and manifest to go on with, if `wanted` is the stored run or an extension of it."""
     old = stored.manifest
-    if columns := newly_read(plan.whole.workload, old):
+    if plan.logs and old["workload"] and (columns := newly_read(plan.first.whole.workload, old)):
         tell(Notice(f"this run began before the log's {', '.join(columns)} could be read, and goes on without"))
         plan = make_plan(plan.experiment, without=columns)
         wanted = manifest_for(plan)
@@ -49,6 +54,8 @@ def continued(plan: Plan, wanted: dict[str, Any], stored: Contents, tell: Listen
 
 def _meaning(experiment: dict[str, Any]) -> dict[str, Any]:
     """With every key that this version has, each at its default unless the experiment gives it."""
+    if "evaluator" in experiment:
+        return parse(Experiment, experiment).model_dump(mode="json")
     family = family_of(experiment["cluster"])
     baselines = {
         label: parse_policy(policy, family).model_dump(mode="json") for label, policy in experiment["baselines"].items()
@@ -59,14 +66,22 @@ def _meaning(experiment: dict[str, Any]) -> dict[str, Any]:
 
 def _differences(plan: Plan, stored: dict[str, Any], wanted: dict[str, Any]) -> Iterator[str]:
     if stored["model"]["family"] != wanted["model"]["family"]:
-        yield f"its cluster was of the {stored['model']['family']} family and is now of {wanted['model']['family']}"
+        yield f"its model was of the {stored['model']['family']} family and is now of {wanted['model']['family']}"
     old, new = _meaning(stored["experiment"]), _meaning(wanted["experiment"])
     if old["current"] and not new["current"]:
         yield f"current was {old['current']} and is now not set"
     kept_searches = {label: search for label, search in new["searches"].items() if label in old["searches"]}
     yield from _changes(old, {**new, "searches": kept_searches}, ())
-    if stored["workload"]["hash"] != wanted["workload"]["hash"]:
-        yield f"the workload's jobs or curves have changed since they were read from {old['workload']['trace']}"
+    for label, then in stored.get("workloads", {}).items():
+        if then["hash"] != wanted["workloads"][label]["hash"]:
+            yield f"the jobs or curves of {label} have changed since they were read"
+    if stored["workload"] and stored["workload"]["hash"] != wanted["workload"]["hash"]:
+        source = (old["workload"] or {}).get("trace")
+        yield f"the workload's jobs or curves have changed since they were read from {source}"
+    digests = stored.get("own_code", {}), wanted.get("own_code", {})
+    for key in digests[0] | digests[1]:
+        if digests[0].get(key) != digests[1].get(key):
+            yield f"the code of its {key} has changed"
     for label in kept_searches:
         then, now = (manifest["samplers"][label].get("own_code") for manifest in (stored, wanted))
         if then != now and then != hash_of(
@@ -95,6 +110,6 @@ def _changes(old: Any, new: Any, path: tuple[str, ...]) -> Iterator[str]:
     if isinstance(old, dict) and isinstance(new, dict):
         for key in {**old, **new}:
             yield from _changes(old.get(key), new.get(key), (*path, key))
-    elif old != new and path not in _FREE_TO_CHANGE:
+    elif old != new and not _FREE_TO_CHANGE.fullmatch(".".join(path)):
         before, after = ("not set" if value is None else shown(value) for value in (old, new))
         yield f"{'.'.join(path)} was {before} and is now {after}"

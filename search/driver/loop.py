@@ -1,9 +1,12 @@
 """The search loop: baselines, then every search and seed side by side, into the store."""
 
 import math
-from collections import defaultdict
+import time
+from collections import Counter, defaultdict
 from collections.abc import Iterable
+from contextlib import suppress
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 import pyarrow.compute
@@ -11,16 +14,27 @@ import pyarrow.compute
 from search.driver.events import Evaluated, Failed, Listener, Notice, Resumed, Tick
 from search.driver.manifest import library_versions
 from search.driver.replicate import Context, Replicate
+from search.errors import RunError
 from search.evaluation.protocol import Evaluator, Result
 from search.execution.base import Executor
 from search.execution.dispatcher import Dispatcher
 from search.experiment.plan import Plan
 from search.plain import policy_text
-from search.store.tables import Trial
+from search.store import files
+from search.store.tables import Trial, ours
 from search.store.writer import RunWriter
 from simcore.inputs.errors import InputError
 
+HOPELESS = 32  # failures of a user's own code from the start, and no success
 _SLOW_SAMPLER_SECONDS = 20.0
+_LONG_SECONDS, _BUSY = 20.0, 0.6  # a search that is this long, with its workers less busy, says why
+
+
+def all_failed(which: str, errors: Iterable[str], directory: Path) -> RunError:
+    return RunError(
+        f"{which} failed, the commonest reason being: {Counter(errors).most_common(1)[0][0]}. Mend that, and use "
+        f"another --out; {directory / files.LOG} has the details"
+    )
 
 
 class SearchLoop:
@@ -31,6 +45,8 @@ class SearchLoop:
         self._warned: set[Any] = set()
         self._evaluation_seconds: dict[str, float] = defaultdict(float)
         trials = writer.stored.trials
+        self._has_succeeded = bool(set(trials["status"].unique().to_pylist()) - {"failed"})
+        self._first_errors: dict[tuple[str, int], list[str]] = defaultdict(list)
         feasible = trials.filter(pyarrow.compute.field("status") == "ok").select(plan.objectives.names)
         tell(Resumed(len(trials), feasible.to_pandas().to_numpy(float)))
         counts = trials.group_by(["search", "seed"]).aggregate([([], "count_all")]).to_pylist()
@@ -64,6 +80,7 @@ class SearchLoop:
             self._same_policy,
         )
         self._request_baselines(dispatcher, plan.baselines)
+        began = time.monotonic()
         for search, seed in self._unfinished:
             self._replicates.append(
                 Replicate(search, seed, plan.sampler(search, seed), context, self._stored(search, seed))
@@ -72,6 +89,18 @@ class SearchLoop:
         dispatcher.drain()
         self._writer.flush()
         self._warn_of_replicates()
+        self._tell_of_idleness(dispatcher.workers, time.monotonic() - began)
+
+    def _tell_of_idleness(self, workers: int, seconds: float) -> None:
+        if seconds > _LONG_SECONDS and (busy := sum(self._evaluation_seconds.values()) / (workers * seconds)) < _BUSY:
+            width = sum(replicate.width for replicate in self._replicates)
+            if width < 4 * workers:
+                self._tell(
+                    Notice(
+                        f"the {workers:,} workers were {busy:.0%} busy. At most {width:,} evaluations were in flight, "
+                        "and none is proposed until the oldest has ended; raise parallelism to use more"
+                    )
+                )
 
     def _request_baselines(self, dispatcher: Dispatcher, labels: Iterable[str | None]) -> None:
         for label, policy in self._plan.baselines.items():
@@ -84,6 +113,7 @@ class SearchLoop:
             self._tell(Failed(f"the baseline {label}", policy, result))
             self._warn(f"the baseline {label} failed: {result.error}")
         outcome = {"status": "ok" if result.values else "failed", "error": result.error, "seconds": result.seconds}
+        outcome = {ours(name, self._metrics): value for name, value in outcome.items()}
         values = dict(zip(self._metrics, result.values or [math.nan] * len(self._metrics)))
         self._writer.add_baseline({"baseline": label, "policy": policy, **outcome, **values})
 
@@ -93,13 +123,23 @@ class SearchLoop:
         self._tell(Evaluated(trial))
         if result.values is None and not trial.repeat:
             self._tell(Failed(f"{trial.search}, seed {trial.seed}, trial {trial.trial}", trial.policy, result))
+        if self._plan.experiment.evaluator or self._plan.experiment.own_code:
+            self._give_up_if_hopeless(trial)
+
+    def _give_up_if_hopeless(self, trial: Trial) -> None:
+        """By the first trials and not the first results, since a crash is quicker than a success."""
+        self._has_succeeded |= trial.status != "failed"
+        if not self._has_succeeded and trial.trial < HOPELESS:
+            (errors := self._first_errors[trial.search, trial.seed]).append(str(trial.error))
+            if len(errors) == HOPELESS:
+                raise all_failed(f"each of the first {HOPELESS} evaluations", errors, self._writer.directory)
 
     def _same_policy(self, one: str, other: str) -> bool:
         """A typed policy is written with all its keys, so its text grows when a later version adds one."""
-        try:
-            return self._plan.scenario.policy(one).to_dict() == self._plan.scenario.policy(other).to_dict()
-        except InputError:
-            return False
+        with suppress(InputError):
+            for _, scenario in self._plan.logs.values():
+                return scenario.policy(one).to_dict() == scenario.policy(other).to_dict()
+        return False
 
     def _warn(self, text: str) -> None:
         self._tell(Notice(text, is_warning=True))
@@ -107,9 +147,8 @@ class SearchLoop:
     def _stored(self, search: str, seed: int) -> dict[int, tuple[str, Result]]:
         field = pyarrow.compute.field
         table = self._writer.stored.trials.filter((field("search") == search) & (field("seed") == seed))
-        columns = (
-            table[name].to_pylist() for name in ("trial", "policy", "status", "error", "seconds", *self._metrics)
-        )
+        own = (ours(name, self._metrics) for name in ("trial", "policy", "status", "error", "seconds"))
+        columns = (table[name].to_pylist() for name in (*own, *self._metrics))
         return {
             trial: (policy, Result(None if status == "failed" else tuple(values), error, seconds))
             for trial, policy, status, error, seconds, *values in zip(*columns)

@@ -1,9 +1,11 @@
 """What a run is: its experiment, its workload, its model and the software that made it."""
 
 import hashlib
+import os
 import platform
 from dataclasses import asdict
 from importlib.metadata import version
+from pathlib import Path
 from typing import Any
 
 from search.evaluation.periods import describe_periods
@@ -12,12 +14,21 @@ from search.experiment.plan import Plan
 from search.experiment.plugins import own_proposals
 from search.plain import plain, policy_text
 from search.samplers.base import Sampler
+from search.samplers.registry import SAMPLERS
+from search.spaces.own import OWN
 from search.store.manifest import FORMAT_VERSION
+from simcore.inputs.code import digest, resolve
 from simcore.inputs.defaults import defaults_of
 from simcore.model.family import Family
 from simcore.workload.summary import summarise
 
 _LIBRARIES = ("schedfront", "numpy", "scipy", "numba", "optuna", "pymoo", "moocore", "ray")
+_OF_AN_EVALUATOR: dict[str, Any] = {
+    "model": {"family": OWN, "revision": 1},
+    "workload": None,
+    "periods": {},
+    "defaults": {},
+}
 
 
 def library_versions() -> dict[str, str]:
@@ -25,25 +36,54 @@ def library_versions() -> dict[str, str]:
 
 
 def manifest_for(plan: Plan) -> dict[str, Any]:
-    whole, samplers = plan.whole, {}
-    for label in plan.experiment.searches:
+    samplers = {}
+    for label, search in plan.experiment.searches.items():
         sampler = plan.sampler(label, 0)
         samplers[label] = {"method": sampler.describe(), "batch_size": sampler.batch_size, "ahead": sampler.ahead}
         if policies := proposals(plan, label, sampler):
             samplers[label]["own_code"] = hash_of(policies)
+        elif search.sampler not in SAMPLERS:
+            samplers[label]["own_code"] = digest(resolve(search.sampler))
     manifest = {
         "format_version": FORMAT_VERSION,
         "experiment": plan.experiment.to_dict(),
-        "model": {"family": whole.family.name, "revision": whole.family.revision},
-        "workload": {"hash": whole.workload.fingerprint(), **summarise(whole.workload, whole.cluster.capacity)},
-        "periods": describe_periods(whole, len(plan.scenario.workload)),
+        **(_of_logs(plan) if plan.logs else _OF_AN_EVALUATOR),
         "metrics": {name: asdict(metric) for name, metric in plan.metrics.items()},
         "current": plan.current,
         "samplers": samplers,
         "versions": library_versions(),
-        "defaults": defaults_for(whole.family),
     }
-    return plain(manifest)
+    return plain(manifest | ({"own_code": digests} if (digests := _own_code(plan.experiment)) else {}))
+
+
+def _of_logs(plan: Plan) -> dict[str, Any]:
+    """The first stands for all, but that the periods count every log's jobs."""
+    family, logs = plan.first.whole.family, plan.logs.items()
+    workloads = {
+        label: {"hash": whole.workload.fingerprint(), **summarise(whole.workload, whole.cluster.capacity)}
+        for label, (whole, _) in logs
+    }
+    periods, *others = (describe_periods(whole, len(seen.workload)) for _, (whole, seen) in logs)
+    for name in periods.keys() & {"training", "held_out"}:
+        periods[name]["jobs"] += sum(other[name]["jobs"] for other in others)
+    return {
+        "model": {"family": family.name, "revision": family.revision},
+        "workload": next(iter(workloads.values())),
+        **({"workloads": workloads} if plan.experiment.workloads else {}),
+        "periods": periods,
+        "defaults": defaults_for(family),
+    }
+
+
+def _own_code(experiment: Experiment) -> dict[str, str]:
+    """A digest of each function, and of a command with the script that it names first."""
+    found = {key: digest(resolve(text)) for key, text in experiment.own_code.items()}
+    if (own := experiment.evaluator) and own.command:
+        files = (Path(own.folder, word) for word in own.command[:2])
+        # A word may be too long for a file's name, which `Path.is_file` takes for an error.
+        scripts = [path.read_bytes() for path in filter(os.path.isfile, files) if path.is_relative_to(own.folder)]
+        found["evaluator"] = digest((*own.command, *scripts))
+    return found
 
 
 def defaults_for(family: Family) -> dict[str, dict[str, Any]]:

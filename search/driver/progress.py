@@ -59,7 +59,7 @@ class RunProgress:
             case Failed(what, _, result) if result.traceback is not None and not self._has_crashed:
                 self._has_crashed = True
                 self._console.print(
-                    f"warning: {what} {result.error}. This is a bug and not a fault of the policy; "
+                    f"warning: {what}: {result.error}. "
                     f"{files.LOG} has its traceback, and those of any more. The run goes on"
                 )
 

@@ -56,6 +56,7 @@ class Replicate:
     ) -> None:
         self.search, self.seed = search, seed
         self.sampler_seconds = 0.0
+        self.width = sampler.batch_size * (sampler.ahead + 1)
         self.diverged_at: int | None = None
         self._sampler, self._context, self._stored = sampler, context, stored
         self._asked = 0

@@ -1,8 +1,15 @@
 """What the search asks of whatever runs its evaluations."""
 
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 
 from search.evaluation.protocol import Evaluator, Result
+
+
+class Needs(NamedTuple):
+    """Of each evaluation."""
+
+    cpus: float = 1
+    gpus: float = 0
 
 
 class Executor(Protocol):

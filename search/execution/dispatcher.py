@@ -27,6 +27,10 @@ class Dispatcher:
         self.requested = self.answered = 0
         self._recent_seconds: deque[float] = deque(maxlen=64)
 
+    @property
+    def workers(self) -> int:
+        return self._executor.workers
+
     def request(
         self, evaluator: Evaluator, policy: str, deliver: Callable[[Result], None], alone: bool = False
     ) -> None:

@@ -1,14 +1,16 @@
 """Choosing and starting an executor."""
 
+import math
+import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Annotated, Literal, Self
 
 from pydantic import Field, model_validator
 
-from search.execution.base import Executor
+from search.execution.base import Executor, Needs
 from search.execution.ray_executor import RayExecutor
-from search.execution.ray_session import ray_session
+from search.execution.ray_session import local_gpus, ray_session
 from search.execution.threads import ThreadExecutor
 from simcore.inputs.errors import InputError
 from simcore.inputs.models import Count, Model, Seconds
@@ -18,10 +20,11 @@ _MOST_LOCAL_WORKERS = 1024
 
 
 class Launch(Model):
-    executor: Literal["ray", "threads"] = "ray"
+    executor: Literal["auto", "ray", "threads"] = "auto"
     address: Annotated[str, Field(min_length=1)] | None = None
     workers: Count | None = None
     wait: Seconds = 45.0
+    nodes: Count = 1  # to wait for
 
     @model_validator(mode="after")
     def _agree(self) -> Self:
@@ -29,17 +32,36 @@ class Launch(Model):
             raise InputError("--address names a Ray cluster, so it cannot go with --executor threads; drop one")
         if self.address is None and (self.workers or 0) > _MOST_LOCAL_WORKERS:
             raise InputError(f"--workers may be at most {_MOST_LOCAL_WORKERS} on one machine")
+        if self.address is None and self.nodes > 1:
+            raise InputError("--expect-nodes is for a cluster; give its --address")
         return self
 
+    def uses_ray(self, needs: Needs) -> bool:
+        if self.executor == "threads" and needs.gpus:
+            raise InputError("an evaluator that asks for GPUs is given them by Ray; drop --executor threads")
+        return self.executor == "ray" or (self.executor == "auto" and bool(self.address or needs.gpus or _has_ray()))
+
     @contextmanager
-    def start(self, warn: Callable[[str], None] = print) -> Iterator[Executor]:
-        cores = usable_cores()
-        if self.executor == "threads":
-            with ThreadExecutor(self.workers or cores) as threads:
+    def start(self, warn: Callable[[str], None] = print, needs: Needs | None = None) -> Iterator[Executor]:
+        needs = needs or Needs()
+        workers = self.workers or min(max(int(usable_cores() / needs.cpus), 1), _MOST_LOCAL_WORKERS)
+        if not self.uses_ray(needs):
+            with ThreadExecutor(workers) as threads:
                 yield threads
-        else:
-            with (
-                ray_session(self.address, self.workers or cores) as ray,
-                RayExecutor(ray, self.workers, self.wait, warn) as tasks,
-            ):
-                yield tasks
+            return
+        if needs.gpus > local_gpus() and not (self.address or _has_ray()):
+            raise InputError(
+                f"the evaluator asks for gpus: {needs.gpus:g}, and this machine has {local_gpus()}; "
+                "give the --address of a cluster that has them"
+            )
+        with (
+            ray_session(self.address, math.ceil(workers * needs.cpus), local_gpus() if needs.gpus else 0) as ray,
+            RayExecutor(ray, self.workers, self.wait, warn, needs) as tasks,
+        ):
+            tasks.await_nodes(self.nodes)
+            yield tasks
+
+
+def _has_ray() -> bool:
+    """Whether the caller has already connected to one."""
+    return "ray" in sys.modules and sys.modules["ray"].is_initialized()

@@ -6,6 +6,7 @@ from typing import Any
 
 from search.errors import RunError
 from search.evaluation.protocol import Evaluator, Result
+from search.execution.base import Needs
 from search.execution.ray_worker import KEPT, code_fingerprint
 from simcore.model.registry import ENTRIES
 
@@ -37,14 +38,17 @@ def _remote_work() -> Callable[..., Any]:
 
 
 class RayExecutor:
-    def __init__(self, ray: Any, most_workers: int | None, patience: float, warn: Callable[[str], None]) -> None:
+    def __init__(
+        self, ray: Any, most_workers: int | None, patience: float, warn: Callable[[str], None], needs: Needs
+    ) -> None:
+        self._needs = needs
         self._ray, self._most_workers, self._patience, self._warn = ray, most_workers, patience, warn
         self._empty_since: float | None = None
-        self._evaluate = ray.remote(num_cpus=1, max_retries=_RETRIES)(_remote_work())
+        self._evaluate = ray.remote(num_cpus=needs.cpus, num_gpus=needs.gpus, max_retries=_RETRIES)(_remote_work())
         self._stored: dict[Evaluator, Any] = {}
         self._tickets: dict[Any, Any] = {}
         self._families = tuple(entry.module for entry in ENTRIES.values())
-        self._count_cpus()
+        self._count_places()
 
     def __enter__(self) -> "RayExecutor":
         return self
@@ -55,12 +59,12 @@ class RayExecutor:
 
     @property
     def workers(self) -> int:
-        return max(1, min(self._cpus, self._most_workers or self._cpus))
+        return max(1, min(self._places, self._most_workers or self._places))
 
     @property
     def slots(self) -> int:
         """Two for each worker, so that none waits for the driver, unless that would take CPUs not allowed."""
-        return self.workers if self.workers < self._cpus else 2 * self.workers
+        return self.workers if self.workers < self._places else 2 * self.workers
 
     def submit(self, evaluator: Evaluator, policies: list[str], ticket: Any) -> None:
         if evaluator not in self._stored:
@@ -76,7 +80,7 @@ class RayExecutor:
         if ready and len(waiting) > 8:
             ready += self._ray.wait(waiting, num_returns=len(waiting), timeout=0)[0]
         if time.monotonic() - self._counted > _CENSUS_EVERY:
-            self._count_cpus()
+            self._count_places()
         return [(self._tickets.pop(reference), self._results(reference)) for reference in ready]
 
     def _results(self, reference: Any) -> list[Result]:
@@ -89,16 +93,33 @@ class RayExecutor:
             raise RunError(f"{answer}; install the same schedfront on every node, then run again")
         return [Result(*result) for result in answer]
 
-    def _count_cpus(self) -> None:
-        self._cpus = int(self._ray.cluster_resources().get("CPU", 0))
+    def await_nodes(self, count: int) -> None:
+        deadline = time.monotonic() + self._patience
+        while (joined := len(self._nodes())) < count:
+            if time.monotonic() > deadline:
+                raise RunError(
+                    f"only {joined} of {count} nodes joined the Ray cluster in {self._patience:g} s; see what the "
+                    "others printed, or raise --wait"
+                )
+            time.sleep(0.2)
+        self._count_places()
+
+    def _nodes(self) -> list[dict[str, float]]:
+        return [node["Resources"] for node in self._ray.nodes() if node["Alive"]]
+
+    def _count_places(self) -> None:
+        asked = {name: amount for name, amount in zip(("CPU", "GPU"), self._needs) if amount}
+        room = [min(node.get(name, 0) / amount for name, amount in asked.items()) for node in self._nodes()]
+        self._places = sum(int(places + 1e-9) for places in room)
+        wanted = "CPUs" if self._needs == Needs() else " and ".join(f"{n:g} {name}s" for name, n in asked.items())
         self._counted = time.monotonic()
-        if self._cpus:
+        if self._places:
             self._empty_since = None
         elif self._empty_since is None:
             self._empty_since = self._counted
-            self._warn(f"the Ray cluster has no workers; waiting {self._patience:g} s for a node with CPUs to join")
+            self._warn(f"the Ray cluster has no workers; waiting {self._patience:g} s for a node with {wanted} to join")
         elif self._counted - self._empty_since > self._patience:  # Ray itself would wait for ever
             raise RunError(
-                f"the Ray cluster has had no workers for {self._patience:g} s; start a node with CPUs and run again, "
-                "or raise --wait if nodes are slow to come up"
+                f"the Ray cluster has had no workers for {self._patience:g} s; start a node with {wanted} and run "
+                "again, or raise --wait if nodes are slow to come up"
             )

@@ -6,6 +6,7 @@ learn its own, and reports usage. Everything here that looks odd is there to pre
 
 import ipaddress
 import os
+import re
 import secrets
 import signal
 import socket
@@ -16,6 +17,7 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
 
+from search.execution.ray_worker import REAL_HOME
 from simcore.inputs.errors import InputError, shown
 from simcore.kernel.cache import cache_root
 
@@ -30,7 +32,7 @@ _LONGEST_TEMP_PATH = 25  # Ray's sockets live below it, and a socket's whole pat
 
 
 @contextmanager
-def ray_session(address: str | None, workers: int) -> Iterator[Any]:
+def ray_session(address: str | None, cpus: int, gpus: int = 0) -> Iterator[Any]:
     """The `ray` module, connected: to the caller's own Ray if there is one, to `address`, or to a private one."""
     with ExitStack() as stack:
         stack.enter_context(_environment(_QUIET | (_IMPATIENT if address else {})))
@@ -38,13 +40,20 @@ def ray_session(address: str | None, workers: int) -> Iterator[Any]:
 
         if not ray.is_initialized():
             if address is None:
-                _start_embedded(ray, workers, stack)
+                _start_embedded(ray, cpus, gpus, stack)
             else:
                 _connect(ray, address, stack)
         yield ray
 
 
-def _start_embedded(ray: Any, workers: int, stack: ExitStack) -> None:
+def local_gpus() -> int:
+    """NVIDIA's. Ray's own search for accelerators may ask a cloud's metadata address."""
+    if (visible := os.environ.get("CUDA_VISIBLE_DEVICES")) is not None:
+        return sum(name.strip() not in ("", "-1") for name in visible.split(","))
+    return len(list(Path("/dev").glob("nvidia[0-9]*")))
+
+
+def _start_embedded(ray: Any, cpus: int, gpus: int, stack: ExitStack) -> None:
     short = None if len(tempfile.gettempdir()) <= _LONGEST_TEMP_PATH else "/tmp"
     home = stack.enter_context(tempfile.TemporaryDirectory(prefix="sf", dir=short, ignore_cleanup_errors=True))
     # With this file in its home Ray asks no metadata address which cloud it is in. Its token goes there too.
@@ -59,6 +68,7 @@ def _start_embedded(ray: Any, workers: int, stack: ExitStack) -> None:
     private = {
         "SCHEDFRONT_CACHE": str(cache_root()),
         "PYTHONUSERBASE": os.environ.get("PYTHONUSERBASE", str(Path.home() / ".local")),
+        REAL_HOME: str(Path.home()),
         "HOME": home,
         "RAY_worker_niceness": "0",
     }
@@ -67,8 +77,8 @@ def _start_embedded(ray: Any, workers: int, stack: ExitStack) -> None:
         _init(
             ray,
             address="local",
-            num_cpus=workers,
-            num_gpus=0,
+            num_cpus=cpus,
+            num_gpus=gpus,
             include_dashboard=False,
             _node_ip_address="127.0.0.1",
             _temp_dir=home,
@@ -87,6 +97,10 @@ def _connect(ray: Any, address: str, stack: ExitStack) -> None:
         problem = "the cluster wants its token; copy ~/.ray/auth_token from its head node, or set RAY_AUTH_TOKEN"
         raise InputError(f"--address {address}: {problem}") from None
     except (ConnectionError, RuntimeError, ValueError, ray.exceptions.RayError) as error:
+        if len(versions := re.findall(r"Ray: (\S+)\s+Python: (\S+)", str(error))) == 2:
+            theirs, ours = (f"Ray {ray_version} on Python {python}" for ray_version, python in versions)
+            problem = f"the cluster has {theirs}, and this program has {ours}; install the same on both"
+            raise InputError(f"--address {address}: {problem}") from None
         reason = str(error).strip().splitlines()[0][:200]
         raise InputError(
             f"--address {address}: cannot join a Ray cluster there ({reason}); run on one of its nodes, and {mend}"

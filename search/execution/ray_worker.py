@@ -2,6 +2,7 @@
 
 import hashlib
 import inspect
+import os
 from functools import cache, lru_cache
 from importlib import import_module
 from pathlib import Path
@@ -9,6 +10,7 @@ from typing import Any
 
 from search.evaluation.protocol import Evaluator
 
+REAL_HOME = "SCHEDFRONT_HOME"  # set by whatever gives Ray a HOME of its own
 KEPT = 4  # evaluators, each of which may hold a workload
 
 
@@ -35,4 +37,6 @@ def fetch(reference: Any) -> Evaluator:
     """An evaluator from the object store, unpacked once by each worker."""
     import ray
 
+    if home := os.environ.get(REAL_HOME):  # a user's own code may look there
+        os.environ["HOME"] = home
     return ray.get(reference)

@@ -1,11 +1,12 @@
 """The keys of an experiment file."""
 
 from collections import Counter
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import AfterValidator, BeforeValidator, Field
+from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
-from simcore.inputs.errors import InputError, shown
+from search.experiment.own_keys import Code, EvaluatorSpec, Parameters, as_evaluator, each_referenced
+from simcore.inputs.errors import InputError, KeyedError, shown
 from simcore.inputs.limits import UNLIMITED
 from simcore.inputs.models import Count, Model, Number, Seed
 from simcore.metrics.classes import JobClass
@@ -14,7 +15,12 @@ from simcore.workload.spec import WorkloadSpec
 
 MAX_BUDGET = 10_000_000
 MAX_OBJECTIVES = 6
-MAX_SEEDS = MAX_SEARCHES = MAX_BASELINES = 1_000
+MAX_SEEDS = MAX_SEARCHES = MAX_BASELINES = MAX_PARAMETERS = MAX_STARTS = 1_000
+MAX_WORKLOADS = 100
+MAX_PARALLELISM = 16_384
+
+_REQUIRED = "this key is required; add it"
+_OF_REPLAYS = ("workload", "workloads", "cluster", "classes", "current", "validation", "priority_rule", "own_metrics")
 
 
 def _distinct(items: Any) -> Any:
@@ -34,12 +40,13 @@ def labelled(baselines: Any) -> Any:
 
 
 Label = Annotated[str, Field(min_length=1, max_length=200)]
+Word = Annotated[str, Field(pattern=r"^[\w-]{1,60}$")]
 Metrics = Annotated[tuple[str, ...], AfterValidator(_distinct)]
 
 
 class Search(Model):
     space: str | None = None
-    sampler: str = "auto"
+    sampler: Code = "auto"
     params: dict[str, Any] = Field(default_factory=dict)
 
 
@@ -50,8 +57,8 @@ class Validation(Model):
 
 class Experiment(Model):
     name: Label | None = None
-    workload: WorkloadSpec
-    cluster: dict[str, Any]
+    workload: WorkloadSpec | None = None
+    cluster: dict[str, Any] | None = None
     objectives: Annotated[Metrics, Field(min_length=1, max_length=MAX_OBJECTIVES)]
     constraints: tuple[str, ...] = ()
     metrics: Metrics = ()
@@ -65,3 +72,42 @@ class Experiment(Model):
     )
     validation: Validation = Field(default_factory=Validation)
     max_events: Annotated[Count, Field(le=UNLIMITED)] = 2_000_000_000
+    workloads: Annotated[dict[Word, WorkloadSpec], Field(min_length=1, max_length=MAX_WORKLOADS)] | None = None
+    across: Literal["worst", "mean"] | None = None
+    evaluator: Annotated[EvaluatorSpec, BeforeValidator(as_evaluator)] | None = None
+    priority_rule: Code | None = None
+    own_metrics: Annotated[dict[Word, str], BeforeValidator(each_referenced)] | None = None
+    parameters: Annotated[Parameters, Field(min_length=1, max_length=MAX_PARAMETERS)] | None = None
+    maximize: Metrics | None = None
+    start: Annotated[tuple[dict[str, Any], ...], Field(max_length=MAX_STARTS)] | None = None
+    parallelism: Annotated[Count, Field(le=MAX_PARALLELISM)] | None = None
+
+    @model_validator(mode="after")
+    def _agree(self) -> Self:
+        if self.evaluator:
+            for key in _OF_REPLAYS:
+                if getattr(self, key) != type(self).model_fields[key].get_default(call_default_factory=True):
+                    raise KeyedError((key,), "is for a replay of a log, and has no effect with an evaluator; remove it")
+        elif self.workload and self.workloads:
+            raise KeyedError(("workloads",), "stands in place of workload; keep one of them")
+        elif not (self.workload or self.workloads) or self.cluster is None:
+            raise KeyedError(("cluster" if self.workload or self.workloads else "workload",), _REQUIRED)
+        if bool(self.parameters) != bool(self.evaluator or self.priority_rule):
+            idle = "are for an evaluator or a priority_rule; to narrow a built-in space, use a search's params"
+            raise KeyedError(("parameters",), idle if self.parameters else _REQUIRED)
+        if bool(self.across) != bool(self.workloads):
+            problem = "needs workloads; remove it" if self.across else "say how the workloads count: worst or mean"
+            raise KeyedError(("across",), problem)
+        return self
+
+    @property
+    def logs(self) -> dict[str, WorkloadSpec]:
+        """By label, which a lone workload lacks."""
+        return self.workloads or ({"": self.workload} if self.workload else {})
+
+    @property
+    def own_code(self) -> dict[str, str]:
+        """The reference of each of the user's functions that decides a result, by its key."""
+        named = {"evaluator": self.evaluator and self.evaluator.function, "priority_rule": self.priority_rule}
+        named |= {f"own_metrics.{name}": text for name, text in (self.own_metrics or {}).items()}
+        return {key: text for key, text in named.items() if text}

@@ -50,8 +50,8 @@ def register(name: str, plugin: type[Space] | type[Sampler]) -> None:
 def own_proposals(space_name: str, sampler_name: str, sampler: Sampler) -> list[dict[str, Any]]:
     """A sample of what a search's own space or sampler proposes, by which a change to it is noticed."""
     policies: list[dict[str, Any]] = []
-    if space_name not in BUILT_IN_SPACES:
+    if space_name in SPACES.keys() - BUILT_IN_SPACES:
         policies += map(sampler.space.decode, np.random.default_rng(0).random((64, sampler.space.dimensions)))
-    if sampler_name not in BUILT_IN_SAMPLERS:
+    if sampler_name in SAMPLERS.keys() - BUILT_IN_SAMPLERS:
         policies += sampler.ask()
     return json.loads(policy_text(policies))

@@ -1,21 +1,22 @@
 """From a file or a mapping, with `--set` changes, to an experiment."""
 
-import copy
 from collections.abc import Mapping
+from itertools import product
 from os import PathLike
 from pathlib import Path
 from typing import Any, TypeAlias
 
 from search.experiment.bundled import bundled_experiments
 from search.experiment.model import Experiment
+from search.experiment.own_keys import as_evaluator
 from search.experiment.site_file import as_site
 from search.experiment.yamlfile import Document
+from simcore.inputs.code import anchored
 from simcore.inputs.errors import InputError, at, shown, unknown
 from simcore.inputs.models import parse
 from simcore.model.building import with_family_of_log
 
 Source: TypeAlias = str | PathLike[str] | Mapping[str, Any]
-_PATH_KEYS = (("workload", "trace"), ("workload", "curves"), ("current",), ("cluster",))
 
 
 def load_experiment(
@@ -27,7 +28,7 @@ def load_experiment(
     a mapping `label`.
     """
     if isinstance(source, Mapping):
-        document, data, name = Document("", label), copy.deepcopy(dict(source)), "experiment"
+        document, data, name = Document("", label), _copied(source), "experiment"
     else:
         path = Path(source)
         if not path.is_file() and not path.suffix and len(path.parts) == 1:
@@ -49,10 +50,25 @@ def load_experiment(
         document.forget(tuple(key.split(".")))
     _anchor_paths(data, Path.cwd())
     _load_cluster(data, document)
-    if isinstance(data.get("workload"), dict):
-        data["cluster"] = with_family_of_log(data.get("cluster"), data["workload"].get("trace"))
+    for workload in _workloads(data)[:1]:
+        data["cluster"] = with_family_of_log(data.get("cluster"), workload.get("trace"))
     with document.blamed():
         return parse(Experiment, {"name": name, **{k: v for k, v in data.items() if v is not None}}), document
+
+
+def _copied(value: Any) -> Any:
+    """A user's functions and objects stay themselves."""
+    if isinstance(value, Mapping):
+        return {key: _copied(item) for key, item in value.items()}
+    return list(map(_copied, value)) if isinstance(value, list) else value
+
+
+def _mappings(node: Any) -> list[dict[str, Any]]:
+    return [item for item in node.values() if isinstance(item, dict)] if isinstance(node, dict) else []
+
+
+def _workloads(data: dict[str, Any]) -> list[dict[str, Any]]:
+    return _mappings({"": data.get("workload")}) + _mappings(data.get("workloads"))
 
 
 def _load_cluster(data: dict[str, Any], document: Document) -> None:
@@ -61,9 +77,9 @@ def _load_cluster(data: dict[str, Any], document: Document) -> None:
         with document.blamed(), at("cluster"):
             site = as_site(Document.read(Path(data["cluster"])).data)
         data["cluster"] = site.cluster
-        if isinstance(data.get("workload"), dict):
+        for workload in _workloads(data):
             with document.blamed(), at("workload", "unit"):
-                data["workload"] = site.reading_with(data["workload"])
+                workload |= site.reading_with(workload)
         with document.blamed(), at("baselines"):
             data["baselines"] = site.named_in(data.get("baselines"))
 
@@ -93,13 +109,25 @@ def _override(data: dict[str, Any], key: str, value: Any) -> None:
     if value is None:
         node.pop(last, None)
         return
-    node[last] = value
+    node[last] = _copied(value)
     if key == "workload.trace":
         node.pop("synthetic", None)
 
 
 def _anchor_paths(data: dict[str, Any], base: Path) -> None:
-    for *parents, last in _PATH_KEYS:
-        node = data.get(parents[0]) if parents else data
-        if isinstance(node, dict) and isinstance(node.get(last), str | PathLike) and node[last] != "linear":
-            node[last] = str((base / Path(node[last]).expanduser()).resolve())
+    if "evaluator" in data:
+        data["evaluator"] = as_evaluator(data["evaluator"])
+    evaluators = _mappings({"": data.get("evaluator")})
+    paths = [(data, "current"), (data, "cluster"), *product(_workloads(data), ("trace", "curves"))]
+    for evaluator in evaluators:
+        evaluator.setdefault("folder", ".")
+    for node, key in (*paths, *product(evaluators, ["folder"])):
+        if isinstance(node.get(key), str | PathLike) and node[key] != "linear":
+            node[key] = str((base / Path(node[key]).expanduser()).resolve())
+    rules = _mappings({label: policy.get("rule") for label, policy in enumerate(_mappings(data.get("baselines")))})
+    code = [(data, "priority_rule"), *product(evaluators + rules, ["function"])]
+    code += product(_mappings(data.get("searches")), ["sampler"])
+    code += [(metrics, name) for metrics in _mappings({"": data.get("own_metrics")}) for name in metrics]
+    for node, key in code:
+        if key in node:
+            node[key] = anchored(node[key], base)

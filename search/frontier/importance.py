@@ -11,10 +11,10 @@ _FEWEST_ROWS = 30
 _BINS = 8
 
 
-def _settings(value: Any, name: str = "") -> Iterator[tuple[str, Any]]:
+def settings_of(value: Any, name: str = "") -> Iterator[tuple[str, Any]]:
     if isinstance(value, dict):
         for key, item in value.items():
-            yield from _settings(item, f"{name}.{key}" if name else key)
+            yield from settings_of(item, f"{name}.{key}" if name else key)
     elif isinstance(value, list):
         yield f"{name}: how many", len(value)
         if value:
@@ -30,7 +30,7 @@ def importance(evaluations: pd.DataFrame, objectives: list[str]) -> pd.DataFrame
     """
     rows = evaluations[(evaluations["status"] != "failed") & ~evaluations["repeat"]]
     rows = rows.sample(_MOST_ROWS, random_state=0) if len(rows) > _MOST_ROWS else rows
-    settings = pd.DataFrame([dict(_settings(json.loads(policy))) for policy in rows["policy"]], index=rows.index)
+    settings = pd.DataFrame([dict(settings_of(json.loads(policy))) for policy in rows["policy"]], index=rows.index)
     shares = {}
     for name, column in settings.items():
         column = column.dropna()

@@ -32,6 +32,8 @@ class MetricInfo:
             return format_duration(value)
         if self.unit == "fraction":
             return f"{value:.1%}"
+        if not (self.unit or self.log_scale):  # a user's own, of any magnitude
+            return f"{value:,.9g}" if abs(value) >= 1e4 else f"{value:.5g}"
         number = f"{value:,.0f}" if abs(value) >= 999.5 else f"{value:.3g}" if abs(value) >= 1e-6 else "0"
         return number + {"": "", "%": "%"}.get(self.unit, f" {self.unit}")
 
@@ -49,8 +51,9 @@ class Objectives:
         return np.broadcast_to(values * self._sign, (len(values), self.width)).copy()
 
     def costs(self, values: np.ndarray) -> np.ndarray:
-        """`signed`, after `log1p` on the metrics whose scale is logarithmic."""
-        return self.signed(np.where(self._log, np.log1p(np.maximum(values, 0)), values))
+        """`signed`, after `log1p` on the metrics whose scale is logarithmic. Below 0, that is mirrored."""
+        sign = np.where(values < -1e-9, -1.0, values > 0)  # a rounding error is no negative value
+        return self.signed(np.where(self._log, sign * np.log1p(np.abs(values)), values))
 
 
 def nondominated(costs: np.ndarray) -> np.ndarray:

@@ -25,7 +25,7 @@ class Evidence:
 
     def sentences(self) -> list[str]:
         """Whether the knee's gains held."""
-        if self.label is None or not self.picks:
+        if self.label is None or not self.picks or not self._results.has_log:
             return []
         knee, point = next(iter(self.picks.values())), self._results.choice
         baseline = self._results.baselines.loc[self.label]

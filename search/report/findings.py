@@ -115,7 +115,7 @@ def coverage_caveats(results: Results) -> list[str]:
 def tally(results: Results) -> str:
     evaluations = results.evaluations
     statuses = evaluations["status"].value_counts()
-    crashed = evaluations["error"].dropna().str.startswith(CRASHED).sum()
+    crashed = results.errors.str.startswith(CRASHED).sum()
     counts = {
         "infeasible": statuses.get("infeasible", 0),
         "failed": statuses.get("failed", 0) - crashed,

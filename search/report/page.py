@@ -17,6 +17,7 @@ from search.report.evidence import Evidence
 from search.report.plots import Gallery
 from search.report.wording import change
 from search.store import files
+from search.store.tables import ours
 from search.studies.export import with_patch
 from search.studies.results import Results
 from simcore.inputs.durations import format_duration
@@ -107,7 +108,7 @@ def _point(results: Results, row: dict[str, Any]) -> dict[str, Any]:
 def _baselines(results: Results) -> list[list[str]]:
     rows = [["baseline", *results.metrics]]
     for label, row in results.baselines.iterrows():
-        name = f"{label} (failed: {row['error']})" if row["status"] == "failed" else str(label)
+        name = f"{label} (failed: {row[ours('error', results.metrics)]})" if row["status"] == "failed" else str(label)
         rows.append([name, *(metric.show(row[metric.name]) for metric in results.metrics.values())])
     return rows
 

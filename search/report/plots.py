@@ -53,7 +53,8 @@ class Gallery:
             sections["coverage"] = [self._against_budget(indicator) for indicator in ("coverage", "hypervolume")]
         if len(self._metrics) > 1:
             sections["held_out"] = self._held_out(*pairs[0])
-        sections["sizes"] = self._by_size()
+        if self._results.has_log:
+            sections["sizes"] = self._by_size()
         return sections
 
     def _scatter(self, name: str, across: MetricInfo, up: MetricInfo, tables: Any = None) -> Plot:

@@ -7,9 +7,16 @@ from search.frontier.objectives import MetricInfo
 
 def change(metric: MetricInfo, value: float, baseline: float) -> str:
     """`value` against `baseline`, as in "12% lower"; empty where a ratio would mean nothing."""
-    if np.isclose(value, baseline, rtol=5e-4, atol=1e-9):
+    is_own = not (metric.unit or metric.log_scale)  # so its origin and its magnitude may be anything
+    if value == baseline if is_own else np.isclose(value, baseline, rtol=5e-4, atol=1e-9):
         return "no change"
-    if abs(baseline) < 1e-9 or not np.isfinite([value, baseline]).all():
+    if (
+        is_own
+        and np.isfinite([value, baseline]).all()
+        and (min(value, baseline) <= 0 or abs(value / baseline - 1) < 1e-3)
+    ):
+        return f"{abs(value - baseline):.3g} {'higher' if value > baseline else 'lower'}"
+    if (abs(baseline) < 1e-9 and not is_own) or not np.isfinite([value, baseline]).all():
         return ""
     ratio, direction = value / baseline, "higher" if value > baseline else "lower"
     if metric.unit == "fraction":

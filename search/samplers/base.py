@@ -1,7 +1,7 @@
 """The one interface that every sampler has."""
 
 from abc import ABC, abstractmethod
-from typing import Any, ClassVar
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -28,8 +28,8 @@ class Sampler(ABC):
         >>> search.register("centre", Centre)
     """
 
-    batch_size: ClassVar[int] = 16
-    ahead: ClassVar[int] = 1
+    batch_size: int = 16
+    ahead: int = 1
 
     def __init__(self, space: Space, objectives: int, seed: int) -> None:
         self.space, self.objectives, self.seed = space, objectives, seed
@@ -49,3 +49,22 @@ class Sampler(ABC):
     def describe(self) -> str:
         """The method and its settings, for the manifest."""
         return type(self).__name__
+
+
+class FromStarts(Sampler):
+    """A sampler that tries the experiment's starting points first."""
+
+    def __init__(self, space: Space, objectives: int, seed: int) -> None:
+        super().__init__(space, objectives, seed)
+        self._starts = list(space.starts)
+
+    def _led_by_starts(self, points: np.ndarray) -> np.ndarray:
+        for row in range(min(len(points), len(self._starts))):
+            points[row] = self._starts.pop(0)
+        return points
+
+
+class Problem(NamedTuple):
+    space: Space
+    objectives: int  # a sampler is told of two at least
+    has_constraints: bool

@@ -4,11 +4,11 @@ from typing import Any
 
 import numpy as np
 
-from search.samplers.base import Sampler
+from search.samplers.base import FromStarts
 from search.spaces.base import Space
 
 
-class Random(Sampler):
+class Random(FromStarts):
     batch_size = 64
     ahead = 31
 
@@ -17,13 +17,14 @@ class Random(Sampler):
         self._rng = np.random.default_rng(seed)
 
     def ask(self) -> list[dict[str, Any]]:
-        return [self.space.decode(point) for point in self._rng.random((self.batch_size, self.space.dimensions))]
+        points = self._rng.random((self.batch_size, self.space.dimensions))
+        return list(map(self.space.decode, self._led_by_starts(points)))
 
     def describe(self) -> str:
         return "uniform random points"
 
 
-class Sobol(Sampler):
+class Sobol(FromStarts):
     batch_size = 64
     ahead = 31
 
@@ -34,7 +35,7 @@ class Sobol(Sampler):
         self._sequence = qmc.Sobol(space.dimensions, rng=seed)
 
     def ask(self) -> list[dict[str, Any]]:
-        return [self.space.decode(point) for point in self._sequence.random(self.batch_size)]
+        return list(map(self.space.decode, self._led_by_starts(self._sequence.random(self.batch_size))))
 
     def describe(self) -> str:
         return "a scrambled Sobol sequence"

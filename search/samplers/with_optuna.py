@@ -1,44 +1,81 @@
-"""Optuna's samplers."""
+"""Optuna's samplers: two by name, and any as an object."""
 
+import copy
 from abc import abstractmethod
 from collections import deque
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
 import optuna
+from optuna.distributions import CategoricalDistribution, FloatDistribution, IntDistribution
 from optuna.trial import TrialState
 
-from search.samplers.base import Sampler
-from search.spaces.base import Space
+from search.samplers.base import FromStarts, Problem
+from search.spaces.base import Choice, Parameter, Space
 
 POPULATION = 32
 
 
-class _Optuna(Sampler):
+@contextmanager
+def quietly() -> Iterator[None]:
+    verbosity = optuna.logging.get_verbosity()
+    optuna.logging.set_verbosity(optuna.logging.WARNING)
+    try:
+        yield
+    finally:
+        optuna.logging.set_verbosity(verbosity)
+
+
+def distribution_of(parameter: Parameter) -> Any:
+    if isinstance(parameter, Choice):
+        return CategoricalDistribution(list(dict.fromkeys(map(as_category, parameter.options))))
+    if parameter.integer:
+        return IntDistribution(int(parameter.low), int(parameter.high), log=parameter.log)
+    return FloatDistribution(parameter.low, parameter.high, log=parameter.log)
+
+
+def as_category(value: Any) -> Any:
+    return value if isinstance(value, str | int | float | None) else repr(value)
+
+
+class _Optuna(FromStarts):
     def __init__(self, space: Space, objectives: int, seed: int) -> None:
         super().__init__(space, objectives, seed)
-        verbosity = optuna.logging.get_verbosity()
-        optuna.logging.set_verbosity(optuna.logging.WARNING)
-        self._study = optuna.create_study(directions=["minimize"] * objectives, sampler=self._sampler())
-        optuna.logging.set_verbosity(verbosity)
-        self._cube = {f"x{axis}": optuna.distributions.FloatDistribution(0, 1) for axis in range(space.dimensions)}
+        with quietly():
+            self._study = optuna.create_study(directions=["minimize"] * objectives, sampler=self._sampler())
+        self._distributions = self._axes()
         self._untold: deque[list[Any]] = deque()
+        for point in space.starts:
+            self._study.enqueue_trial(self._params(point))
 
     @abstractmethod
     def _sampler(self) -> Any: ...
 
+    def _axes(self) -> dict[str, Any]:
+        return {f"x{axis}": FloatDistribution(0, 1) for axis in range(self.space.dimensions)}
+
+    def _params(self, point: tuple[float, ...]) -> dict[str, Any]:
+        return dict(zip(self._distributions, point))
+
+    def _policy(self, params: dict[str, Any]) -> dict[str, Any]:
+        return self.space.decode([params[axis] for axis in self._distributions])
+
     def ask(self) -> list[dict[str, Any]]:
-        self._untold.append([self._study.ask(self._cube) for _ in range(self.batch_size)])
-        points = (trial.params for trial in self._untold[-1])
-        return [self.space.decode([point[axis] for axis in self._cube]) for point in points]
+        self._untold.append([self._study.ask(self._distributions) for _ in range(self.batch_size)])
+        return [self._policy(trial.params) for trial in self._untold[-1]]
 
     def tell(self, costs: np.ndarray, violations: np.ndarray) -> None:
         for trial, cost, violation in zip(self._untold.popleft(), costs.tolist(), violations.tolist()):
             if violation == np.inf:
                 self._study.tell(trial, state=TrialState.FAIL)
             else:
-                trial.set_constraint("violation", violation)
-                self._study.tell(trial, cost, state=TrialState.COMPLETE)
+                self._constrain(trial, violation)
+                self._study.tell(trial, cost[: self.objectives], state=TrialState.COMPLETE)
+
+    def _constrain(self, trial: Any, violation: float) -> None:
+        trial.set_constraint("violation", violation)
 
 
 class Tpe(_Optuna):
@@ -57,3 +94,55 @@ class Nsga2(_Optuna):
 
     def describe(self) -> str:
         return f"Optuna NSGAIISampler, population {POPULATION}"
+
+
+class GivenOptuna(_Optuna):
+    """A copy of a user's sampler, which sees the parameters by their own names and kinds."""
+
+    batch_size = 4
+
+    def __init__(self, given: Any, problem: Problem, seed: int) -> None:
+        self._given, self._has_constraints = given, problem.has_constraints
+        super().__init__(problem.space, problem.objectives, seed)
+        self._study.stop = lambda: None  # which a grid calls when it has run out, and only `optimize` may hear
+
+    def _sampler(self) -> Any:
+        sampler = copy.deepcopy(self._given)
+        _reseed(sampler, np.random.default_rng(self.seed))
+        return sampler
+
+    def _axes(self) -> dict[str, Any]:
+        return {name: distribution_of(self.space.ranges[name]) for name in self.space.free}
+
+    def _params(self, point: tuple[float, ...]) -> dict[str, Any]:
+        space = self.space
+        values = {name: space.ranges[name].at(share, space.is_fine) for name, share in zip(space.free, point)}
+        return {name: as_category(space.starts[point].get(name, value)) for name, value in values.items()}
+
+    def _policy(self, params: dict[str, Any]) -> dict[str, Any]:
+        values = {}
+        for name, value in params.items():
+            parameter = self.space.ranges[name]
+            if isinstance(parameter, Choice):
+                values[name] = parameter.options[list(map(as_category, parameter.options)).index(value)]
+            else:  # a built-in space has only the values that it rounds to
+                values[name] = value if self.space.is_fine else parameter.at(parameter.share_of(value))
+        return self.space.policy_at(values)
+
+    def _constrain(self, trial: Any, violation: float) -> None:
+        if self._has_constraints:
+            super()._constrain(trial, violation)
+
+    def describe(self) -> str:
+        return f"Optuna {type(self._given).__name__}, as given"
+
+
+def _reseed(thing: Any, rng: np.random.Generator, depth: int = 4) -> None:
+    """Optuna has no way to seed a sampler once it is made, and a run's seeds must differ and repeat."""
+    for name, part in getattr(thing, "__dict__", {}).items() if depth else ():
+        if isinstance(part, optuna.samplers._lazy_random_state.LazyRandomState):
+            part.rng.seed(int(rng.integers(2**32)))
+        elif name == "_seed":
+            thing._seed = int(rng.integers(2**31))
+        else:
+            _reseed(part, rng, depth - 1)

@@ -43,10 +43,27 @@ class Range:
         if self.log and self.low <= 0:
             raise InputError(f"a range on a log scale must be above 0; got {self.low} and {self.high}")
 
-    def at(self, share: float) -> float:
+    def at(self, share: float, finely: bool = False) -> float:
+        """Rounded to five figures, or to a millionth of the range if that is asked for or five would leave few values."""
         low, high = (self.low, self.high + 1) if self.integer else (self.low, self.high)
         value = low * (high / low) ** share if self.log else low + share * (high - low)
-        return min(max(math.floor(value) if self.integer else rounded(value), self.low), self.high)
+        if self.integer:
+            value = math.floor(value)
+        elif low < high and (finely or high - low < 1e-3 * abs(value)):
+            value = round(value, 6 - math.floor(math.log10(min(high - low, value if self.log else math.inf))))
+        else:
+            value = rounded(value)
+        return min(max(value, self.low), self.high)
+
+    def share_of(self, value: Any) -> float:
+        """The reverse of `at`."""
+        if isinstance(value, bool) or not isinstance(value, int | float) or not self.low <= value <= self.high:
+            raise InputError(f"must be a number from {self.low} to {self.high}; got {shown(value)}")
+        if self.integer and value % 1:
+            raise InputError(f"takes whole numbers; got {shown(value)}")
+        scale = math.log if self.log else float
+        low, high, value = map(scale, (self.low, self.high + self.integer, value + self.integer / 2))
+        return (value - low) / (high - low) if low < high else 0.0
 
     def narrowed(self, wanted: Any) -> "Range":
         ends = list(wanted) if isinstance(wanted, list | tuple) else [wanted, wanted]
@@ -83,8 +100,13 @@ class Choice:
         if not (isinstance(self.options, list | tuple) and self.options):
             raise InputError(f"a choice needs a list of values; got {shown(self.options)}")
 
-    def at(self, share: float) -> Any:
+    def at(self, share: float, finely: bool = False) -> Any:
         return self.options[min(int(share * len(self.options)), len(self.options) - 1)]
+
+    def share_of(self, value: Any) -> float:
+        if value not in self.options:
+            raise InputError(unknown("value", value, dict.fromkeys(map(str, self.options))))
+        return (self.options.index(value) + 0.5) / len(self.options)
 
     def narrowed(self, wanted: Any) -> "Choice":
         options = tuple(wanted) if isinstance(wanted, list | tuple) else (wanted,)
@@ -111,6 +133,8 @@ class Space(ABC):
     """Subclasses name their `family`, declare `parameters`, and build a `policy` from their values."""
 
     family: ClassVar[str]
+    is_fine = False  # whether values keep more figures than are easy to read
+    starts: Mapping[tuple[float, ...], Mapping[str, Any]] = {}  # points to try first, and their exact values
     may_be_refused = False  # whether it is no mistake that some of its policies cannot run
 
     def __init__(
@@ -176,8 +200,22 @@ class Space(ABC):
         shares = [float(share) for share in point]
         if len(shares) != self.dimensions or not all(0 <= share <= 1 for share in shares):
             raise InputError(f"a point of this space is {self.dimensions} numbers from 0 to 1; got {shown(shares)}")
-        values = {name: self.ranges[name].at(share) for name, share in zip(self.free, shares)}
-        return self.policy(self._pinned | values)
+        values = {name: self.ranges[name].at(share, self.is_fine) for name, share in zip(self.free, shares)}
+        return self.policy_at({**values, **self.starts.get(tuple(shares), {})} if self.starts else values)
+
+    def policy_at(self, values: Mapping[str, Any]) -> dict[str, Any]:
+        """With these values of the free parameters."""
+        return self.policy({**self._pinned, **values})
+
+    def start_at(self, values: Mapping[str, Any]) -> None:
+        """A parameter that is left out is put in the middle of its range."""
+        shares = {}
+        for name, value in values.items():
+            with at(name):
+                if name not in self.ranges:
+                    raise InputError(unknown("parameter", name, self.ranges))
+                shares[name] = self.ranges[name].share_of(value)
+        self.starts = {**self.starts, tuple(shares.get(name, 0.5) for name in self.free) or (0.5,): values}
 
     def landmarks(self) -> list[dict[str, float]]:
         """Places in the cube, by parameter, that `auto` tries first. Parameters left out are put in the middle."""

@@ -36,7 +36,7 @@ class Ladder(Range):
     def _chances(self) -> list[int]:
         return sorted(self.steps + [self.own] * (len(self.steps) // 2 - 1) * (self.own in self.steps))
 
-    def at(self, share: float) -> int:
+    def at(self, share: float, finely: bool = False) -> int:
         return self._chances[min(int(share * len(self._chances)), len(self._chances) - 1)]
 
     def nearest(self, value: float) -> int:

@@ -50,15 +50,19 @@ def space_around(scenario: Scenario, current: Mapping[str, Any] | None) -> Aroun
 def make_space(
     name: str, scenario: Scenario, params: Mapping[str, Any], current: Mapping[str, Any] | None = None
 ) -> Space:
-    """The named space, once its corners and a few points inside have given policies that can run."""
     fitting = spaces_of(scenario.family.name)
     if name not in fitting:
         problem = f"{name} does not suit this cluster; choose from {', '.join(fitting)}"
         raise KeyedError(("space",), problem if name in SPACES else unknown("space", name, fitting))
     space = SPACES[name](scenario.workload, scenario.cluster, params, current)
-    inside = np.random.default_rng(0).random((16, space.dimensions))
     # A limit or a partition may be too small for some job, which fails that trial alone.
     with suppress(*[InputError] * space.may_be_refused), at("params" if params else "space"):
-        for point in (np.zeros(space.dimensions), np.ones(space.dimensions), *inside, *inside.round()):
-            scenario.policy(policy_text(space.decode(point)))
+        check_space(space, scenario)
     return space
+
+
+def check_space(space: Space, scenario: Scenario) -> None:
+    """Its corners and a few points inside must give policies that can run."""
+    inside = np.random.default_rng(0).random((16, space.dimensions))
+    for point in (np.zeros(space.dimensions), np.ones(space.dimensions), *inside, *inside.round()):
+        scenario.policy(policy_text(space.decode(point)))

@@ -1,6 +1,6 @@
 """The tables of a run directory. Each has its own columns, and then one for each metric."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -23,6 +23,11 @@ class Trial(NamedTuple):
     values: Sequence[float]  # of the metrics
 
 
+def ours(column: str, metrics: Collection[str]) -> str:
+    """A user's metric may be called `seconds` or `error`. It keeps its name, and our column gives way."""
+    return ours(f"trial_{column}", metrics) if column in metrics else column
+
+
 class Layout:
     """`first` are the columns that every run has. A run from before one of `added` has nulls there."""
 
@@ -30,7 +35,10 @@ class Layout:
         self.first, self.added = dict(first), dict(added or {})
 
     def schema(self, metrics: Sequence[str]) -> pa.Schema:
-        return pa.schema(self.first | self.added | dict.fromkeys(metrics, pa.float64()))
+        return pa.schema(
+            {ours(name, metrics): kind for name, kind in (self.first | self.added).items()}
+            | dict.fromkeys(metrics, pa.float64())
+        )
 
     def of_columns(self, columns: Mapping[str, Any], metrics: Sequence[str]) -> pa.Table:
         nulls = pa.nulls(len(columns[next(iter(self.first))]))

@@ -121,8 +121,9 @@ class RunWriter:
     def flush(self) -> None:
         part = self._part
         if part.waiting:
-            columns = dict(zip(Trial._fields, map(list, zip(*part.waiting))))
-            columns |= dict(zip(self._metrics, map(list, zip(*columns.pop("values")))))
+            *own, values = map(list, zip(*part.waiting))
+            columns = {tables.ours(name, self._metrics): column for name, column in zip(Trial._fields, own)}
+            columns |= dict(zip(self._metrics, map(list, zip(*values))))
             table = pa.concat_tables([part.written, tables.TRIALS.of_columns(columns, self._metrics)]).combine_chunks()
             files.write_table(self.directory / files.EVALUATIONS / f"part-{part.number:06d}.parquet", table)
             if len(table) < _PART_ROWS:

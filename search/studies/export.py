@@ -15,6 +15,8 @@ def export_formats() -> list[str]:
 
 
 def _configuration(manifest: Mapping[str, Any], format: str) -> Configuration:
+    if manifest["workload"] is None:
+        raise InputError(f"an evaluator's values cannot be exported as {format}; take them as YAML")
     family = family_named(manifest["model"]["family"])
     if family.configuration is None or family.configuration.format != format:
         raise InputError(f"a policy of the {family.name} family cannot be exported as {format}; take it as YAML")

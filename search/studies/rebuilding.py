@@ -4,8 +4,9 @@ from collections.abc import Mapping
 from typing import Any
 
 from search.driver.continuation import newly_read
-from search.experiment.plan import scenarios
+from search.experiment.planning import logs_of
 from search.experiment.source import load_experiment
+from simcore.inputs.errors import InputError
 from simcore.model.scenario import Scenario
 
 
@@ -13,6 +14,8 @@ def rebuilt(manifest: Mapping[str, Any], label: str, overrides: Mapping[str, Any
     """The whole log, and what the search saw. No space or sampler is needed, as those may have been a user's own."""
     experiment, document = load_experiment(manifest["experiment"], overrides, label)
     with document.blamed():
-        whole, seen = scenarios(experiment)
-        columns = newly_read(whole.workload, manifest)
-        return scenarios(experiment, without=columns) if columns else (whole, seen)
+        if experiment.workloads:
+            raise InputError("this needs a run of one workload; give the log itself")
+        log = logs_of(experiment)[""]
+        columns = newly_read(log.whole.workload, manifest)
+        return logs_of(experiment, without=columns)[""] if columns else log

@@ -17,6 +17,7 @@ from search.frontier.objectives import MetricInfo, Objectives
 from search.spaces.around import Around
 from search.spaces.registry import BUILT_IN_SPACES, SPACES
 from search.store.contents import Checks, Contents, read_contents
+from search.store.tables import ours
 from search.studies.reference import read_reference
 from simcore.inputs.errors import InputError, shown
 from simcore.metrics.fidelity import AUDIT_ADVICE, disagreement
@@ -55,6 +56,16 @@ class Results:
         self.held_out: dict[str, dict[str, float]] = rows.set_index("policy")[list(self.metrics)].to_dict("index")
 
     @property
+    def errors(self) -> pd.Series:
+        """Of the evaluations that failed."""
+        return self.evaluations[ours("error", self.metrics)].dropna()
+
+    @property
+    def has_log(self) -> bool:
+        """Whether it replayed one, and had no evaluator of its own."""
+        return self.manifest["workload"] is not None
+
+    @property
     def planned(self) -> int:
         """How many evaluations the finished run has."""
         return self.experiment["budget"] * len(self.experiment["seeds"]) * len(self.experiment["searches"])
@@ -68,7 +79,8 @@ class Results:
     def is_advisory(self) -> bool:
         """Whether the run searched around a site's own settings, and so ends in advice."""
         spaces = {search["space"] for search in self.experiment["searches"].values()}
-        return all(name in BUILT_IN_SPACES and issubclass(SPACES[name], Around) for name in spaces)
+        is_around = all(name in BUILT_IN_SPACES and issubclass(SPACES[name], Around) for name in spaces)
+        return is_around and "workloads" not in self.experiment
 
     @cached_property
     def notable(self) -> dict[str, Hashable]:

@@ -11,7 +11,7 @@ from search.driver.events import Failed, Listener, Notice, Stage
 from search.evaluation.protocol import Result
 from search.evaluation.validator import SPREAD, Check, FidelityCheck, Validator
 from search.execution.dispatcher import Dispatcher
-from search.experiment.plan import Plan
+from search.experiment.plan import Log, Plan
 from search.frontier.picking import even_sample
 from search.store import tables
 from search.store.contents import Checks
@@ -34,12 +34,14 @@ class _Request(NamedTuple):
 
 
 def _requests(plan: Plan, results: Results) -> list[_Request]:
+    if not plan.logs:
+        return []
     frontier, validation = results.frontier["policy"], plan.experiment.validation
     picks = [frontier[row] for row in results.notable.values()]
     baselines = results.baselines.loc[results.baselines["status"] == "ok", "policy"].tolist()
     sample = even_sample(results.frontier, MOST_POLICIES)["policy"]
     few, everyone = (list(dict.fromkeys(policies)) for policies in (picks + baselines, [*picks, *baselines, *sample]))
-    wanted = [_Request(policy, Check("size")) for policy in few]
+    wanted = [_Request(policy, Check("size")) for policy in few if not plan.experiment.workloads]
     jittered = dict.fromkeys(picks[:1] + baselines[:1])
     wanted += [_Request(policy, Check("jitter", seed)) for policy in jittered for seed in range(JITTERS)]
     if validation.holdout is not None:
@@ -64,7 +66,7 @@ def validate(plan: Plan, results: Results, dispatcher: Dispatcher, tell: Listene
             tell(Failed(f"the {request.check.kind if request else 'fidelity'} check", policy, result))
 
     for check in dict.fromkeys(request.check for request in wanted):
-        validator = Validator(plan.whole, len(plan.scenario.workload), check, plan.measures, max_events)
+        validator = plan.on_every_log(partial(_validator, plan, check), leading=1)
         for request in (request for request in wanted if request.check == check):
             dispatcher.request(
                 validator,
@@ -72,10 +74,10 @@ def validate(plan: Plan, results: Results, dispatcher: Dispatcher, tell: Listene
                 partial(deliver, request, request.policy),
                 alone=check.kind not in ("holdout", "load"),
             )
-    if results.main_baseline is not None and "wait" in plan.whole.workload:
+    if results.main_baseline is not None and plan.logs and "wait" in plan.first.whole.workload:
         policy = results.baselines.at[results.main_baseline, "policy"]
         dispatcher.request(
-            FidelityCheck(plan.whole, [], max_events), policy, partial(deliver, None, policy), alone=True
+            FidelityCheck(plan.first.whole, [], max_events), policy, partial(deliver, None, policy), alone=True
         )
     dispatcher.drain()
     rows = [row for request in wanted for row in _rows(request, answers[request], ["settling_s", *metrics])]
@@ -84,20 +86,24 @@ def validate(plan: Plan, results: Results, dispatcher: Dispatcher, tell: Listene
     return Checks(table, _fidelity(answers.get(None)), results.audit or _audit(plan, tell), advice)
 
 
+def _validator(plan: Plan, check: Check, log: Log) -> Validator:
+    return Validator(log.whole, len(log.seen.workload), check, plan.measures, plan.experiment.max_events)
+
+
 def _advice(plan: Plan, results: Results, dispatcher: Dispatcher, tell: Listener) -> dict[str, Any] | None:
     tell(Stage("simplifying"))
     try:
-        return Adviser(results, plan.whole, plan.scenario, dispatcher, tell).advice(Question())
+        return Adviser(results, *plan.first, dispatcher, tell).advice(Question())
     except InputError as error:
         tell(Notice(f"there is no advice: {error}", is_warning=True))
         return None
 
 
 def _audit(plan: Plan, tell: Listener) -> dict[str, Any] | None:
-    if (audit := plan.whole.family.audit) is None:
+    if not plan.logs or (audit := plan.first.whole.family.audit) is None:
         return None
     try:
-        return audit(plan.whole.workload, lambda done, total: None)
+        return audit(plan.first.whole.workload, lambda done, total: None)
     except InputError as error:
         tell(Notice(f"there is no audit: {error}"))
         return None

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from simcore.batch.engine.own_rule import compiled_rule
 from simcore.batch.engine.priority import make_priority
 from simcore.batch.engine.state import Setup
 from simcore.batch.passes import make_rule
@@ -78,6 +79,8 @@ class BatchSimulator:
     def check(self, policy: Any) -> None:
         if isinstance(policy, Constrained) and policy.maximize == "bb" and self._cluster.bb_gb is None:
             raise KeyedError(("maximize",), "the cluster has no burst buffer; add bb_gb to it")
+        if policy.rule:
+            compiled_rule(policy.rule, self.workload.take(slice(1)))
 
     def signature(self, policy: Any) -> Hashable:
         return policy
@@ -111,6 +114,8 @@ class BatchSimulator:
             raise InputError("the running jobs do not fit the cluster together; check its size")
         if memory.clocks["events"][0] > max_events:
             raise WorkLimitError(max_events)
+        if len(failed := np.flatnonzero(np.isnan(priority.inputs[:, :1]))):
+            raise InputError(f"the priority rule raised an error or gave NaN for job {workload['job_id'][failed[0]]}")
         extra = {"predicted_start": predicted}
         if len(machine.ssd_sizes):
             extra["ssd_allocated"] = memory.holdings[0, :, SSD : SSD + len(machine.ssd_sizes)] @ machine.ssd_sizes

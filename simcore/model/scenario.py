@@ -5,20 +5,28 @@ from typing import Any
 
 import numpy as np
 
+from simcore.inputs.code import pack, unpack
 from simcore.inputs.errors import InputError, at, unknown
 from simcore.inputs.limits import UNLIMITED
 from simcore.inputs.models import parse
 from simcore.metrics.classes import JobClass, split_members
 from simcore.metrics.measures import Metric, Replay, Scope, parse_metric
+from simcore.model.own_code import OwnCode
 from simcore.model.registry import ENTRIES, Entry, family_of, parse_cluster, parse_policy, register, with_family
-from simcore.model.settings import Cluster, ClusterLike, Policy, PolicyLike
+from simcore.model.settings import ClusterLike, Policy, PolicyLike
 from simcore.workload.table import Workload, as_workload
 
 
 class Scenario:
     """A workload on a cluster, checked once, with the classes of jobs that metrics may name."""
 
-    def __init__(self, workload: Workload, cluster: ClusterLike, classes: Mapping[str, Any] | None = None) -> None:
+    def __init__(
+        self,
+        workload: Workload,
+        cluster: ClusterLike,
+        classes: Mapping[str, Any] | None = None,
+        own: OwnCode | None = None,
+    ) -> None:
         workload = as_workload(workload)
         cluster = with_family(cluster, workload.site and workload.site.family)
         with at("cluster"):
@@ -26,6 +34,8 @@ class Scenario:
             self.cluster = parse_cluster(cluster).sized(workload.capacity)
             self.simulator = self.family.simulator(workload, self.cluster)
         self.workload = self.simulator.workload
+        self._own = own or OwnCode()
+        self._own_quantities = self._own.quantities()
         self.classes, self._members = dict(classes or {}), {}
         for name, job_class in self.classes.items():
             with at("classes", name):
@@ -33,11 +43,12 @@ class Scenario:
 
     def __reduce__(self) -> tuple[Any, ...]:
         """A worker builds its own tables, and may not have heard of the family."""
-        return _rebuild, (ENTRIES[self.family.name], self.workload, self.cluster, self.classes)
+        code = pack([*self._own.metrics.values(), *self._own.rules])
+        return _rebuild, (ENTRIES[self.family.name], code, self.workload, self.cluster, self.classes, self._own)
 
     def with_jobs(self, workload: Workload) -> "Scenario":
         """The same cluster and classes, for another workload."""
-        return Scenario(workload, self.cluster, self.classes)
+        return Scenario(workload, self.cluster, self.classes, self._own)
 
     def policy(self, policy: PolicyLike) -> Policy:
         parsed = parse_policy(policy, self.family)
@@ -46,7 +57,7 @@ class Scenario:
 
     def metric(self, name: str) -> Metric:
         """The metric called `name`, if it can be measured here."""
-        metric = parse_metric(name, self.family.quantities)
+        metric = parse_metric(name, {**self.family.quantities, **self._own_quantities})
         for column in metric.quantity.columns:
             if column not in self.workload:
                 raise InputError(f"{name} needs a {column} column, which the workload lacks")
@@ -77,6 +88,7 @@ class Scenario:
         return metric.value(replay, Scope(among)) if among.any() else float("nan")
 
 
-def _rebuild(entry: Entry, workload: Workload, cluster: Cluster, classes: Mapping[str, Any]) -> Scenario:
+def _rebuild(entry: Entry, code: bytes, *arguments: Any) -> Scenario:
     register(entry)
-    return Scenario(workload, cluster, classes)
+    unpack(code)
+    return Scenario(*arguments)

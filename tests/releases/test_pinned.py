@@ -129,11 +129,11 @@ def test_runs_resume_after_keys_columns_and_a_metric_are_added(tmp_path):
     """The files that are edited are none that a kernel imports, so that nothing is compiled again."""
     run = later_version(
         tmp_path,
-        ("search/experiment/model.py", "    budget:", "    parallelism: Count = 24\n    budget:"),
+        ("search/experiment/model.py", "    budget:", "    patience: Count = 24\n    budget:"),
         ("search/experiment/model.py", "    sampler:", "    restarts: int = 0\n    sampler:"),
         ("search/store/tables.py", "_NUMBER}\n)", '_NUMBER}, {"node": _TEXT}\n)'),
         ("search/store/tables.py", "**_RESULT})", '**_RESULT}, {"node": _TEXT})'),
-        ("search/experiment/plan.py", "    return metrics, constraints", ADDED_METRIC),
+        ("search/experiment/planning.py", "    return metrics, constraints", ADDED_METRIC),
         (
             "simcore/model/building.py",
             "    return workload\n",
@@ -166,7 +166,7 @@ for name in RESUMABLE:
     assert_extends(name, directory)
     assert search.open_run(directory).evaluations()["node"].isna().all()
 fresh = pinned.run("placement", FOLDER, "fresh", 4)
-assert fresh.manifest["experiment"]["parallelism"] == 24 and "end.max" in fresh.evaluations()
+assert fresh.manifest["experiment"]["patience"] == 24 and "end.max" in fresh.evaluations()
 """
 
 

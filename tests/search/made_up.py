@@ -3,7 +3,7 @@
 import numpy as np
 
 from search.driver.manifest import manifest_for
-from search.experiment.plan import make_plan
+from search.experiment.planning import make_plan
 from search.experiment.source import load_experiment
 from search.plain import policy_text
 from search.store.tables import Trial

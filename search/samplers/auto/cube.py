@@ -20,6 +20,7 @@ class Cube:
         self._is_choice = np.isin(np.arange(space.dimensions), list(self._choices))
 
     def scatter(self, rng: np.random.Generator) -> Iterator[np.ndarray]:
+        yield from map(np.array, self._space.starts)
         for landmark in self._space.landmarks():
             yield np.array([landmark.get(name, 0.5) for name in self._space.free] or [0.5])
         yield from sobol_points(self._space.dimensions, rng)

@@ -19,12 +19,11 @@ from search.samplers.auto.cube import Cube
 from search.samplers.auto.neighbourhood import Neighbourhood
 from search.samplers.auto.queues import Queues
 from search.samplers.auto.surrogate import SETTINGS, Surrogate, best_setting
-from search.samplers.base import Sampler
+from search.samplers.base import FromStarts
 from search.spaces.base import Space
 from search.spaces.gpu import WfqGeneral
 
 OPENING = 32  # evaluations spread over the space before any is varied
-CANDIDATES = 128  # variants that the surrogate judges for each batch
 MEMORY = 200  # evaluations that it is fitted to
 MOST_PARENTS = 400
 DRAWS = 8
@@ -39,12 +38,15 @@ class _Tried(NamedTuple):
 
 
 def _neighbourhood_of(space: Space) -> Neighbourhood:
-    return Queues(space) if isinstance(space, WfqGeneral) and space.has_free_queues else Cube(space)
+    if isinstance(space, WfqGeneral) and space.has_free_queues and not space.starts:
+        return Queues(space)
+    return Cube(space)
 
 
-class Auto(Sampler):
+class Auto(FromStarts):
     batch_size = 8
     ahead = 2
+    _candidates = 128  # variants that the surrogate judges for each batch
 
     def __init__(self, space: Space, objectives: int, seed: int) -> None:
         super().__init__(space, objectives, seed)
@@ -65,7 +67,7 @@ class Auto(Sampler):
     def ask(self) -> list[dict[str, Any]]:
         self._batches += 1
         proposals: Iterator[Any] = iter(())
-        if self._batches * self.batch_size > OPENING and len(self._tried) >= 4:
+        if self._batches * self.batch_size > OPENING + len(self.space.starts) and len(self._tried) >= 4:
             with self._blas.limit(limits=1):  # more threads would take cores from workers, and change the rounding
                 proposals = iter(self._promising())
         genomes, policies = [], []
@@ -146,7 +148,7 @@ class Auto(Sampler):
             gaps = np.sqrt(np.minimum(_isolation(points[front]), 0.2)) + 1e-9
             chance[front] += 0.6 * gaps / gaps.sum()
             np.add.at(chance, front[points[front].argmin(axis=0)], 0.1 / self.objectives)
-        return self._rng.choice(len(points), CANDIDATES, p=np.round(chance, 9) / np.round(chance, 9).sum())
+        return self._rng.choice(len(points), self._candidates, p=np.round(chance, 9) / np.round(chance, 9).sum())
 
     def _niche_leaders(self, points: np.ndarray, behind: np.ndarray) -> list[int]:
         """The frontier of each kind of policy, where it is close behind. These keep other basins alive."""

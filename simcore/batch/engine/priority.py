@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from simcore.batch.engine.own_rule import call_rule, compiled_rule
 from simcore.batch.engine.state import STARVED, Setup, State
 from simcore.batch.rules.accrual import NO_ACCRUAL, Accrual, begin_accrual, make_accrual
 from simcore.batch.rules.checks import has_tiers, tier_of
@@ -13,7 +14,7 @@ from simcore.batch.settings.policies import CALC_PERIOD, BatchPolicy, Multifacto
 from simcore.kernel.jit import Record, step
 from simcore.workload.table import Workload
 
-FIXED, WFP, SCORE, MULTIFACTOR = 0, 1, 2, 3
+FIXED, WFP, SCORE, MULTIFACTOR, OWN = 0, 1, 2, 3, 4
 OVERDUE = -1e300
 BY_ARRIVAL = np.empty(0, np.int64)
 
@@ -27,6 +28,8 @@ class Priority(NamedTuple):
     period: float = 0.0  # keys are those of the job's arrival or of the last multiple of this; 0 for those of now
     seniority: np.ndarray = BY_ARRIVAL  # by job: the least wins a tie
     accrual: Accrual = NO_ACCRUAL
+    rule: int = 0  # the address of a user's own
+    inputs: np.ndarray = np.empty((0, 0))  # its arguments by job; the first is made NaN where it gave no number
 
 
 def _size(factors: Multifactor, workload: Workload, cluster: BatchCluster) -> np.ndarray:
@@ -55,6 +58,9 @@ def _steady_factors(factors: Multifactor, workload: Workload, cluster: BatchClus
 def make_priority(policy: BatchPolicy, workload: Workload, cluster: BatchCluster) -> Priority:
     request, nodes = workload["requested_time"], workload["nodes"]
     period = CALC_PERIOD if isinstance(policy, Slurm) else 0.0
+    if policy.rule:
+        address, inputs = compiled_rule(policy.rule, workload)
+        return Priority(kind=OWN, base=np.empty(0), period=period, rule=address, inputs=inputs)
     if score := policy.score:
         base = -score.nodes * np.log(nodes) - score.requested_time * np.log(request)
         return Priority(
@@ -141,6 +147,14 @@ def _multifactor(setup: Setup, state: State, job: int, wait: float) -> float:
 
 
 @step
+def _own_key(priority: Priority, job: int, wait: float) -> float:
+    value = call_rule(priority.rule, wait, priority.inputs[job])
+    if np.isnan(value):
+        priority.inputs[job, 0], value = np.nan, 0.0
+    return min(max(-value, OVERDUE), -OVERDUE)
+
+
+@step
 def reorder(setup: Setup, state: State, end: int) -> None:
     """Bring keys that change with time up to date, as far as position `end`, and sort by them."""
     priority, clock = setup.priority, state.clock
@@ -160,6 +174,8 @@ def reorder(setup: Setup, state: State, end: int) -> None:
             entry.key = max(-ratio * ratio * ratio * entry.nodes, OVERDUE)
         elif priority.kind == MULTIFACTOR:
             entry.key = -_multifactor(setup, state, entry.job, wait)
+        elif priority.kind == OWN:
+            entry.key = _own_key(priority, entry.job, wait)
         elif wait > priority.horizon:
             entry.key = OVERDUE
         else:

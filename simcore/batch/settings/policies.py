@@ -3,9 +3,10 @@
 from collections.abc import Mapping
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import AfterValidator, Field, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from simcore.inputs import limits
+from simcore.inputs.code import reference
 from simcore.inputs.errors import InputError, KeyedError
 from simcore.inputs.models import Count, Fraction, Integer, Model, Number, Positive, Seconds, Seed
 from simcore.model.settings import Policy
@@ -52,10 +53,21 @@ class Multifactor(Model):
     usage_reset: Literal["none", "daily", "weekly", "monthly", "quarterly", "yearly"] = "none"
 
 
+class OwnRule(Model):
+    """A user's function of a job's features and of these `values`. The highest goes first."""
+
+    function: Annotated[str, BeforeValidator(lambda function: reference(function))]
+    values: dict[str, float] = Field(default_factory=dict)
+
+    def __hash__(self) -> int:
+        return hash((self.function, *sorted(self.values.items())))
+
+
 class BatchPolicy(Policy):
-    priority: Literal["fcfs", "sjf", "saf", "wfp", "score", "multifactor"] = "fcfs"
+    priority: Literal["fcfs", "sjf", "saf", "wfp", "score", "multifactor", "rule"] = "fcfs"
     score: Score | None = None
     multifactor: Multifactor | None = None
+    rule: OwnRule | None = None
     power_knowledge: Literal["exact", "learned"] = "exact"
     margin: Annotated[Positive, Field(le=100)] = 1.0
     alpha: Annotated[Number, Field(gt=0, lt=1)] = 0.05
@@ -64,7 +76,7 @@ class BatchPolicy(Policy):
     @classmethod
     def _settings_apply(cls, data: Any) -> Any:
         if isinstance(data, Mapping):
-            for name in ("score", "multifactor"):
+            for name in ("score", "multifactor", "rule"):
                 if data.get(name) is not None and data.get("priority") != name:
                     raise KeyedError((name,), f"has no effect without priority: {name}; add that")
                 if data.get(name) is None and data.get("priority") == name:

@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from search.execution.launch import Launch
-from search.experiment.plan import make_plan
+from search.experiment.planning import make_plan
 from search.experiment.source import load_experiment
 from search.frontier.constraints import parse_constraint
 from simcore import InputError

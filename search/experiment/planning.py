@@ -1,0 +1,162 @@
+"""Checking an experiment against its workloads. Every mistake in it is found here, before any work starts."""
+
+from collections.abc import Collection, Mapping
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from search.evaluation.gauge import check_parts
+from search.evaluation.periods import training_jobs
+from search.experiment.model import Experiment, Search
+from search.experiment.own_planning import check_names, own_plan, parameters_of
+from search.experiment.plan import Log, Plan, by_workload
+from search.frontier.constraints import Constraint, parse_constraint
+from search.frontier.objectives import MetricInfo
+from search.samplers.registry import check_sampler
+from search.spaces.base import Space
+from search.spaces.own import RULE, RuleSpace
+from search.spaces.registry import check_space, default_space, make_space
+from simcore.inputs.code import function_at, reference
+from simcore.inputs.errors import InputError, KeyedError, at, unknown
+from simcore.model.building import build_workload
+from simcore.model.own_code import OwnCode
+from simcore.model.registry import cluster_settings, family_of, parse_cluster
+from simcore.model.scenario import Scenario
+
+
+def make_plan(experiment: Experiment, without: Collection[str] = ()) -> Plan:
+    plan = own_plan(experiment) if experiment.evaluator else _replay_plan(experiment, without)
+    for label, space in plan.spaces.items():
+        for index, values in enumerate(experiment.start or ()):
+            with at("start", index):
+                space.start_at(values)
+        with at("searches", label, "sampler"):
+            check_sampler(experiment.searches[label].sampler, partial(plan.sampler, label, 0))
+    return plan
+
+
+def logs_of(experiment: Experiment, without: Collection[str] = ()) -> dict[str, Log]:
+    """`without` some columns."""
+    if experiment.evaluator:
+        raise InputError("this experiment has an evaluator of its own, and no log to replay")
+    with at("cluster"):
+        cluster = parse_cluster(experiment.cluster or {})
+    own, logs = _own_code(experiment), {}
+    for label, spec in experiment.logs.items():
+        with at(*(("workloads", label) if label else ("workload",))):
+            workload = build_workload(spec, cluster).without_columns(without)
+        whole = Scenario(workload, cluster, experiment.classes, own)
+        seen = training_jobs(len(whole.workload), experiment.validation.holdout)
+        logs[label] = Log(
+            whole, whole.with_jobs(whole.workload.take(slice(seen))) if seen < len(whole.workload) else whole
+        )
+    return logs
+
+
+def _own_code(experiment: Experiment) -> OwnCode:
+    metrics, family = experiment.own_metrics or {}, family_of(experiment.cluster or {})
+    for key, text in experiment.own_code.items():
+        with at(*key.split(".")):
+            function_at(text)
+    for name in metrics:
+        if name in (*family.quantities, "check", "level", "block", "settling_s") or not name.isidentifier():
+            raise KeyedError(("own_metrics", name), "is taken, or is not one word; choose another name")
+    check_names("own_metrics", metrics)
+    for index, name in enumerate(experiment.maximize or ()):
+        if name not in metrics:
+            problem = f"{unknown('metric of your own', name, metrics)}; a built-in metric knows its direction"
+            raise KeyedError(("maximize", index), problem)
+    policies = [policy for policy in (experiment.baselines or {}).values() if isinstance(policy, Mapping)]
+    rules = [policy[RULE].get("function") for policy in policies if isinstance(policy.get(RULE), Mapping)]
+    named = tuple(str(reference(rule)) for rule in (experiment.priority_rule, *rules) if rule)
+    return OwnCode(metrics, experiment.maximize or (), named)
+
+
+def _replay_plan(experiment: Experiment, without: Collection[str]) -> Plan:
+    logs = logs_of(experiment, without)
+    if experiment.validation.loads and any(log.whole.workload.span == 0 for log in logs.values()):
+        raise KeyedError(("validation", "loads"), "every job arrives at once, so the load cannot be changed")
+    scenario, *others = (log.seen for log in logs.values())
+    with at("current"):
+        current = read_current(experiment.current, scenario)
+        running = scenario.policy(current["policy"]).to_dict() if current else None
+    baselines = _baselines(experiment, scenario, running)
+    metrics, constraints = _metrics(experiment, scenario, baselines)
+    for other in others:
+        _metrics(experiment, other, baselines)
+    for column, name in by_workload(experiment).items():
+        if column in metrics:
+            raise KeyedError(("workloads",), f"{column} is a metric of a class; give that workload another name")
+        metrics[column] = replace(metrics[name], name=column)
+    searches, spaces = {}, {}
+    for label, search in experiment.searches.items():
+        usual = RULE if experiment.priority_rule else running and running["policy"]
+        with at("searches", label):
+            searches[label] = search.model_copy(
+                update={"space": search.space or usual or default_space(scenario.family.name)}
+            )
+        spaces[label] = _space(experiment, label, searches[label], scenario, running)
+    cluster = experiment.cluster if others else cluster_settings(scenario.cluster)  # each log may give its own size
+    resolved = experiment.model_copy(update={"cluster": cluster, "baselines": baselines, "searches": searches})
+    return Plan(resolved, logs, metrics, constraints, spaces, current)
+
+
+def _space(
+    experiment: Experiment, label: str, search: Search, scenario: Scenario, running: dict[str, Any] | None
+) -> Space:
+    with at("searches", label):
+        if search.space != RULE or not experiment.priority_rule:
+            return make_space(str(search.space), scenario, search.params, running)
+        space = RuleSpace(experiment.priority_rule, parameters_of(experiment), search.params)
+    with at("priority_rule"):
+        if scenario.family.name != space.family:
+            raise InputError(f"is for a {space.family} cluster, such as {{nodes: 64}}")
+        check_space(space, scenario)
+    return space
+
+
+def read_current(path: str | None, scenario: Scenario) -> dict[str, Any] | None:
+    family = scenario.family
+    if family.read_folder:
+        if path is not None:
+            raise InputError("a site's folder brings its own; remove this key, and list changes under baselines")
+        return scenario.workload.site.current()
+    if path is None:
+        return None
+    if family.configuration is None:
+        raise InputError(f"a {family.name} cluster has no configuration file to read; list its policy under baselines")
+    return family.configuration.read(Path(path))
+
+
+def _baselines(experiment: Experiment, scenario: Scenario, running: dict[str, Any] | None) -> dict[str, Any]:
+    """The policy that the site runs comes first, so that gains are told against it."""
+    known, baselines = {**scenario.family.baselines}, {"current": running} if running else {}
+    known |= baselines
+    for label, policy in (known if experiment.baselines is None else experiment.baselines).items():
+        with at("baselines", label):
+            baselines[label] = scenario.policy(
+                known.get(policy, policy) if isinstance(policy, str) else policy
+            ).to_dict()
+    return baselines
+
+
+def _metrics(
+    experiment: Experiment, scenario: Scenario, baselines: dict[str, Any]
+) -> tuple[dict[str, MetricInfo], list[Constraint]]:
+    metrics, constraints = {}, []
+    for key in ("objectives", "metrics"):
+        for index, name in enumerate(getattr(experiment, key)):
+            with at(key, index):
+                metrics[name] = MetricInfo.of(scenario.metric(name))
+    for index, text in enumerate(experiment.constraints):
+        with at("constraints", index):
+            constraint = parse_constraint(text, baselines)
+            metrics[constraint.metric] = MetricInfo.of(scenario.metric(constraint.metric))
+            constraint.check_unit(metrics[constraint.metric].unit)
+            check_parts(scenario, constraint)
+            ratio = MetricInfo(constraint.column, "", log_scale=True, more_is_better=False)
+            own = replace(metrics[constraint.metric], name=constraint.column)
+            metrics[constraint.column] = ratio if constraint.parts and constraint.baseline else own
+            constraints.append(constraint)
+    return metrics, constraints
