@@ -1,4 +1,4 @@
-# Ray's cluster launcher over SSH. Fill in the three lines marked FILL IN; docs/cluster.md has the commands.
+# Ray's cluster launcher over SSH. Fill in the four lines marked FILL IN; docs/cluster.md has the commands.
 cluster_name: schedfront
 
 provider:
@@ -8,7 +8,8 @@ provider:
 
 auth:
   ssh_user: your-user                   # FILL IN
-  # ssh_private_key: ~/.ssh/id_ed25519
+  # The head is given a copy of this key, to reach the workers. Make one for the cluster, with no passphrase.
+  ssh_private_key: ~/.ssh/schedfront    # FILL IN
 
 auth_mode: token
 

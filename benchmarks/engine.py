@@ -70,7 +70,7 @@ def timed(executor: Executor, plan: Plan, task: Evaluator) -> tuple[float, pd.Da
 
 
 def efficiency(executor: Executor) -> None:
-    real = ReplayEvaluator(plan_for("random", 1, limit=3000).scenario, WFQ_OBJECTIVES, 2**62)
+    real = ReplayEvaluator(plan_for("random", 1, limit=3000).first.seen, WFQ_OBJECTIVES, 2**62)
     real.compile("wfq")
     timed(executor, plan_for("random", 64), real)  # start the workers
     rows: list[list[Any]] = []
@@ -99,7 +99,7 @@ def ceiling(executor: Executor) -> None:
 
 
 def main() -> None:
-    with Launch(workers=2).start() as executor:
+    with Launch(executor="ray", workers=2).start() as executor:
         efficiency(executor)
         ceiling(executor)
 

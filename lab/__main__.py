@@ -17,6 +17,7 @@ from lab.model import Scenario
 from lab.patching import apply_patch
 from lab.recording import record
 from lab.scenarios import SCENARIOS, variant
+from lab.scripting import run_as_two_users
 
 FIRST_PORT = 20000
 PORTS_EACH = 100
@@ -57,6 +58,7 @@ def _parser() -> argparse.ArgumentParser:
     parser.add_argument("--compact", type=Path, metavar="DIR", help="gets a small copy of each, as the tests keep")
     parser.add_argument("--jobs", type=int, metavar="N", help="submit only the first so many")
     parser.add_argument("--collect", action="store_true", help="also check `schedfront collect` on each cluster")
+    parser.add_argument("--script", type=Path, metavar="FILE", help="first have two users run this at once, with sh")
     parser.add_argument("--work", type=Path, help=argparse.SUPPRESS)  # given only inside the namespaces
     return parser
 
@@ -79,6 +81,8 @@ def _record_one(name: str, scenario: Scenario, port: int, args: argparse.Namespa
         if scenario.patch:
             apply_patch(cluster, Path(scenario.patch), args.out / name)
         print(f"{name}: started", flush=True)
+        if args.script:
+            run_as_two_users(cluster, args.script.resolve(), args.out / name)
         if args.jobs != 0:
             record(cluster, args.out / name, args.jobs, collect_midway if args.collect else None)
         if args.collect:

@@ -16,7 +16,8 @@ env/bin/pip install --quiet "$1"
 
 awk 'BEGIN { print "submit,size,max_gpus"; for (k = 0; k < 200; k++) print 60 * k "," 30 + (k * k * 37) % 900 "," 1 + k % 4 }' >jobs.csv
 env/bin/schedfront init jobs.csv --gpus 8
-env/bin/schedfront run experiment.yaml --out run --set budget=32
+env/bin/schedfront run experiment.yaml --out run --executor ray --set budget=32
 env/bin/schedfront run quickstart --out quickstart --executor threads --set budget=8
 test -s run/report.html
 test -s quickstart/report.html
+env/bin/schedfront-on-slurm --help >/dev/null

@@ -10,32 +10,23 @@ import re
 import secrets
 import signal
 import socket
-import tempfile
 import threading
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
 
-from search.execution.ray_worker import REAL_HOME
+from search.execution.ray_home import LOOPBACK_ONLY, QUIET, private_home
 from simcore.inputs.errors import InputError, shown
-from simcore.kernel.cache import cache_root
 
-_QUIET = {
-    "RAY_USAGE_STATS_ENABLED": "0",
-    "RAY_USAGE_STATS_REPORT_URL": "disabled://",
-    "RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0",  # under `uv run`, Ray would upload the directory and build an environment
-}
 _IMPATIENT = {"RAY_py_gcs_connect_timeout_s": "10"}  # with an address at which no Ray answers
-_LOOPBACK_ONLY = {"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0"}  # despite its name, it works on Linux
-_LONGEST_TEMP_PATH = 25  # Ray's sockets live below it, and a socket's whole path may have about 105 bytes
 
 
 @contextmanager
 def ray_session(address: str | None, cpus: int, gpus: int = 0) -> Iterator[Any]:
     """The `ray` module, connected: to the caller's own Ray if there is one, to `address`, or to a private one."""
     with ExitStack() as stack:
-        stack.enter_context(_environment(_QUIET | (_IMPATIENT if address else {})))
+        stack.enter_context(_environment(QUIET | (_IMPATIENT if address else {})))
         import ray
 
         if not ray.is_initialized():
@@ -54,10 +45,7 @@ def local_gpus() -> int:
 
 
 def _start_embedded(ray: Any, cpus: int, gpus: int, stack: ExitStack) -> None:
-    short = None if len(tempfile.gettempdir()) <= _LONGEST_TEMP_PATH else "/tmp"
-    home = stack.enter_context(tempfile.TemporaryDirectory(prefix="sf", dir=short, ignore_cleanup_errors=True))
-    # With this file in its home Ray asks no metadata address which cloud it is in. Its token goes there too.
-    Path(home, "ray_bootstrap_config.yaml").write_text("{}\n")
+    home, private = stack.enter_context(private_home())
     Path(home, ".ray").mkdir(mode=0o700)
     Path(home, ".ray", "auth_token").touch(mode=0o600)
     Path(home, ".ray", "auth_token").write_text(secrets.token_hex(32))
@@ -65,13 +53,6 @@ def _start_embedded(ray: Any, cpus: int, gpus: int, stack: ExitStack) -> None:
     tokens.reset_cache()
     stack.callback(tokens.reset_cache)
     stack.enter_context(_loopback_only(ray))
-    private = {
-        "SCHEDFRONT_CACHE": str(cache_root()),
-        "PYTHONUSERBASE": os.environ.get("PYTHONUSERBASE", str(Path.home() / ".local")),
-        REAL_HOME: str(Path.home()),
-        "HOME": home,
-        "RAY_worker_niceness": "0",
-    }
     stack.callback(ray.shutdown)
     with _environment(private):
         _init(
@@ -131,7 +112,7 @@ def _init(ray: Any, **options: Any) -> None:
 @contextmanager
 def _loopback_only(ray: Any) -> Iterator[None]:
     # Ray read the variable when it was imported; the processes that it starts will read it again.
-    with _constant(ray, "ENABLE_RAY_CLUSTER", False), _environment(_LOOPBACK_ONLY):
+    with _constant(ray, "ENABLE_RAY_CLUSTER", False), _environment(LOOPBACK_ONLY):
         yield
 
 

@@ -107,7 +107,7 @@ class Around(Space):
     def landmarks(self) -> list[dict[str, float]]:
         """The site's own settings, and then each alone at its ends, so that the smallest changes are tried first."""
         ladders = {name: one for name in self.free if isinstance(one := self.ranges[name], Ladder)}
-        own = dict.fromkeys(self.free, 0.0) | {name: one.share(one.own) for name, one in ladders.items()}
+        own = dict.fromkeys(self.free, 0.0) | {name: one.share_of(one.own) for name, one in ladders.items()}
         moves = [
             {name: end}
             for name in self.free

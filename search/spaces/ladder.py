@@ -42,7 +42,7 @@ class Ladder(Range):
     def nearest(self, value: float) -> int:
         return min(self.steps, key=lambda step: abs(math.log1p(step) - math.log1p(value)))
 
-    def share(self, value: float) -> float:
+    def share_of(self, value: float) -> float:
         """Where `at` gives the step nearest to `value`."""
         step = self.nearest(value)
         return (self._chances.index(step) + self._chances.count(step) / 2) / len(self._chances)

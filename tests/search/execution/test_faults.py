@@ -1,12 +1,12 @@
 """Things die, and the run still ends as an undisturbed one does. `make faults` runs the slow cases."""
 
-import os
+import platform
 import shutil
 import signal
 import subprocess
 import sys
 import time
-from pathlib import Path
+from importlib.metadata import version
 
 import numpy as np
 import pandas as pd
@@ -33,6 +33,7 @@ SETTINGS = {
     "budget": 400,
 }
 THREADS = ("--executor", "threads", "--workers", 1)
+RAY = ("--executor", "ray")
 slow = pytest.mark.faults
 
 
@@ -61,7 +62,7 @@ def assert_ends_undisturbed(driver, job, undisturbed):
 
 @pytest.mark.parametrize("workers", [pytest.param(1, marks=slow), 2])
 def test_a_killed_worker(network, job, undisturbed, workers):
-    driver = network.driver(*job, "--workers", workers)
+    driver = network.driver(*job, *RAY, "--workers", workers)
     wait_until(lambda: stored(job[1]))
     wait_until(lambda: evaluating(driver))[0].kill()
     assert_ends_undisturbed(driver, job, undisturbed)
@@ -90,7 +91,7 @@ def test_a_head_and_two_nodes_left_alone(network, job, undisturbed):
 def test_a_killed_driver_resumes(network, job, undisturbed, moment):
     """The first moments fall during start-up and the last during validation. Even ones are on Ray."""
     rng = np.random.default_rng(moment)
-    driver = network.driver(*job, *(THREADS if moment % 2 else ()))
+    driver = network.driver(*job, *(THREADS if moment % 2 else RAY))
     if moment < 2:
         time.sleep(rng.uniform(1.5, 4))
     else:
@@ -108,7 +109,7 @@ def test_a_killed_driver_resumes(network, job, undisturbed, moment):
 
 
 @pytest.mark.parametrize(
-    ("stop", "options"), [(signal.SIGINT, THREADS), (signal.SIGTERM, ())], ids=["SIGINT", "SIGTERM"]
+    ("stop", "options"), [(signal.SIGINT, THREADS), (signal.SIGTERM, RAY)], ids=["SIGINT", "SIGTERM"]
 )
 def test_a_run_in_progress_can_be_read_and_stopped_but_not_shared(network, job, undisturbed, stop, options):
     options = (*options, "--set", "budget=100000")
@@ -173,6 +174,7 @@ def test_a_cluster_that_cannot_do_the_work_says_why(network, job, tmp_path):
 
     network.node(0, cpus=0)
     assert "has had no workers for 1 s" in refusal("--wait", "1")
+    assert "only 1 of 2 nodes joined" in refusal("--wait", "1", "--expect-nodes", 2)
     assert "wants its token" in refusal(RAY_AUTH_TOKEN="wrong")
     for package in ("search", "simcore"):
         shutil.copytree(ROOT / package, tmp_path / "other" / package, ignore=shutil.ignore_patterns("__pycache__"))
@@ -186,16 +188,9 @@ def test_a_cluster_that_cannot_do_the_work_says_why(network, job, tmp_path):
 
 
 @slow
-def test_the_slurm_script_with_stand_ins_for_slurm(network, job, undisturbed, tmp_path):
-    shims = {"scontrol": 'echo "$3" | tr , "\\n"', "srun": 'while [ "${1#--}" != "$1" ]; do shift; done; exec "$@"'}
-    for name, body in shims.items():
-        (tmp_path / name).write_text(f"#!/bin/sh\n{body}\n")
-        (tmp_path / name).chmod(0o755)
-    path = os.pathsep.join([str(tmp_path), str(Path(sys.executable).parent), os.environ["PATH"]])
-    allocation = {"SLURM_JOB_NODELIST": ",".join(HOSTS[:2]), "SLURM_JOB_ID": "7", "SLURM_CPUS_ON_NODE": "1"}
-    script = network.start(ROOT / "scripts/run-on-slurm.sh", job[0], "--out", job[1], PATH=path, **allocation)
-    wait_until(lambda: len(evaluating(script)) == 2 or script.poll() is not None)
-    family = script.children(recursive=True)
-    assert_ends_undisturbed(script, job, undisturbed)
-    wait_until(lambda: not alive(family), 30)
-    assert list(network.home.glob(".ray-home-*")) == []
+def test_a_cluster_of_another_version_is_told_with_both(network, job, tmp_path):
+    (tmp_path / "sitecustomize.py").write_text("import ray; ray.__version__ = '2.0.1'")
+    network.node(0, cpus=0, PYTHONPATH=str(tmp_path))
+    code, output = finished(network.driver(*job, "--address", ADDRESS), 90)
+    assert code == 2
+    assert f"has Ray 2.0.1 on Python {platform.python_version()}, and this program has Ray {version('ray')}" in output
