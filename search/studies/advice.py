@@ -19,9 +19,9 @@ from search.plain import plain, policy_text
 from search.spaces.around import Around
 from search.spaces.registry import space_around
 from search.studies.export import patch_for
-from search.studies.paired import LONG_LOG, Replayer, Replays, differences, usual_shakes, values_of, who_pays
+from search.studies.paired import LONG_LOG, Replayer, Replays, differences, usual_shakes, values_of, who_pays, widened
 from search.studies.results import Results
-from search.studies.simplifying import Simplifier
+from search.studies.simplifying import Candidate, Simplifier
 from simcore.inputs.errors import InputError
 from simcore.model.scenario import Scenario
 
@@ -70,7 +70,7 @@ class Adviser:
         small, best = found
         candidate = {"policy": json.loads(small.policy), "metrics": small.values}
         advice["candidate"] = candidate | small.source | {"kept": small.gain / best.gain, "of_keys": len(best.changes)}
-        advice |= self._tested(small.policy, constraints)
+        advice |= self._tested(small, own, constraints)
         if not advice["test"]["is_held_out"]:
             advice |= {"verdict": UNTESTED, **candidate}
         elif advice["test"]["differences"][goal.name]["verdict"] == "better":
@@ -102,8 +102,9 @@ class Adviser:
         evaluator = ShakenEvaluator(scenario, measures, experiment["max_events"], **scoring)
         return Replayer(evaluator, shakes, self._dispatcher, self._tell)
 
-    def _tested(self, policy: str, constraints: dict[str, Constraint]) -> dict[str, Any]:
+    def _tested(self, candidate: Candidate, own: dict[str, float], constraints: dict[str, Constraint]) -> dict[str, Any]:
         """The whole log is replayed, so that the held-out jobs meet the real backlog."""
+        policy = candidate.policy
         jobs, metrics = len(self._whole.workload), dict(self._results.metrics)
         first = len(self._seen.workload) % jobs
         for name in ("wait.avg", "wait.max", *BACKFILL_COSTS):
@@ -116,6 +117,7 @@ class Adviser:
         replayer.ask([self._own, policy])
         before, after = replayer.needed(self._own, "the site's own settings"), replayer.needed(policy, "the change")
         found = differences(before, after, list(metrics.values()), jobs - first)
+        found |= {name: widened(found[name], own[name], candidate.values[name]) for name in own}
         test = {
             "is_held_out": first > 0,
             "jobs": jobs - first,

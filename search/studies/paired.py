@@ -105,6 +105,18 @@ def _difference(old: np.ndarray, new: np.ndarray, metric: MetricInfo, jobs: int)
     return found | {"interval": interval, "expected": about(2 * by_jobs + by_chance), "verdict": verdict}
 
 
+def widened(found: dict[str, Any], before: float, after: float) -> dict[str, Any]:
+    """With an `expected` range that also holds if the next period is like an earlier one, which had these values.
+
+    A few hours of jobs do not show how much a gain varies with the load.
+    """
+    if not (found["expected"] and min(before, after) > 0):
+        return found
+    low, high = np.log1p(found["expected"])
+    earlier, half = np.log(after / before), (high - low) / 2
+    return found | {"expected": np.expm1([min(low, earlier - half), max(high, earlier + half)]).tolist()}
+
+
 def who_pays(before: Replays, after: Replays) -> list[dict[str, Any]]:
     """Each group's mean wait. `noise` is the standard error of the difference over the shakes, in seconds."""
     rows = []

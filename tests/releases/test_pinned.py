@@ -39,7 +39,7 @@ def copy_of(name, tmp_path):
 
 def assert_same(found, path, order):
     expected = pd.read_parquet(path)
-    found = found.assign(policy=found["policy"].str.replace(',"lease":600.0', ""))  # the key that a test below adds
+    found = found.assign(policy=found["policy"].str.replace(',"patience":600.0', ""))  # the key that a test below adds
     found, expected = (table[expected.columns].sort_values(order).reset_index(drop=True) for table in (found, expected))
     pd.testing.assert_frame_equal(found, expected, rtol=1e-12, check_dtype=False)
 
@@ -59,7 +59,7 @@ def assert_extends(name, directory):
     new = outcomes(run).query("trial >= @pinned.STORED")
     assert_same(new, FOLDER / f"{name}-extended-trials.parquet", ["search", "seed", "trial"])
     assert_same(run.validation(), FOLDER / f"{name}-extended-validation.parquet", ["policy", "check", "level", "block"])
-    assert json.loads(json.dumps(pinned.answers(run)).replace(', "lease": 600.0', "")) == EXPECTED[name]["extended"]
+    assert json.loads(json.dumps(pinned.answers(run)).replace(', "patience": 600.0', "")) == EXPECTED[name]["extended"]
 
 
 @pytest.mark.parametrize("name", RUNS)
@@ -153,9 +153,9 @@ ADDED_KEYS = """\
 import simcore.gpu
 from pydantic.fields import FieldInfo
 for model in (Wfq, Fifo, GpuCluster):
-    model.model_fields["lease"] = FieldInfo(annotation=float, default=600.0)
+    model.model_fields["patience"] = FieldInfo(annotation=float, default=600.0)
     model.model_rebuild(force=True)
-assert Wfq().to_dict()["lease"] == 600
+assert Wfq().to_dict()["patience"] == 600
 FAMILY = """
 RESUME_ALL = """
 for name, plugin in pinned.PLUGINS.items():

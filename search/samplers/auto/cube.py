@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from search.plain import policy_text
-from search.samplers.auto.neighbourhood import sobol_points, step_size
+from search.samplers.auto.neighbourhood import sobol_points, step_at
 from search.spaces.base import Choice, Space
 
 
@@ -33,8 +33,19 @@ class Cube:
             genome = np.where(rng.random(size) < 0.5, genome, mate)
         changed = rng.random(size) < (0.7 if move > 0.7 else 0.15) * ~self._is_choice
         changed[int(rng.random() * size)] = True
-        moved = np.where(self._is_choice, rng.random(size), genome + step_size(rng) * rng.standard_normal(size))
+        moved = np.where(self._is_choice, rng.random(size), genome + step_at(rng.random()) * rng.standard_normal(size))
         return np.where(changed, moved, genome).clip(0, 1)
+
+    def vary_each(self, genomes: list[np.ndarray], mates: list[np.ndarray], rng: np.random.Generator) -> list[np.ndarray]:
+        points, others = np.array(genomes), np.array(mates)
+        move, share, step = rng.random((3, len(points), 1))
+        swapped, chance, anew = rng.random((3, *points.shape))
+        points = np.where((move < 0.15) & ~self._is_choice, points + (1.5 * share - 0.5) * (others - points), points)
+        points = np.where((move >= 0.15) & (move < 0.25) & (swapped < 0.5), others, points)
+        changed = chance < np.where(move > 0.7, 0.7, 0.15) * ~self._is_choice
+        changed[np.arange(len(points)), rng.integers(points.shape[1], size=len(points))] = True
+        moved = np.where(self._is_choice, anew, points + step_at(step) * rng.standard_normal(points.shape))
+        return list(np.where(changed, moved, points).clip(0, 1))
 
     def features(self, genomes: list[np.ndarray]) -> np.ndarray:
         points = np.array(genomes)

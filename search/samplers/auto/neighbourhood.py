@@ -15,6 +15,9 @@ class Neighbourhood(Protocol):
     def vary(self, genome: Any, mate: Any, rng: np.random.Generator) -> Any:
         """A neighbour of `genome`, which may borrow from `mate`."""
 
+    def vary_each(self, genomes: list[Any], mates: list[Any], rng: np.random.Generator) -> list[Any]:
+        """The same for many at once. It may draw other random numbers than `vary` would."""
+
     def features(self, genomes: list[Any]) -> np.ndarray:
         """A row for each genome. Rows that are close should perform alike."""
 
@@ -35,6 +38,6 @@ def sobol_points(dimensions: int, rng: np.random.Generator) -> Iterator[np.ndarr
         yield from sequence.random(64)
 
 
-def step_size(rng: np.random.Generator) -> float:
+def step_at(share: Any) -> Any:
     """Log-uniform from 0.02 to 0.4, so that fine and bold moves are both always on offer."""
-    return 0.02 * 20 ** rng.random()
+    return 0.02 * 20 ** share

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from search.samplers.auto.neighbourhood import sobol_points, step_size
+from search.samplers.auto.neighbourhood import sobol_points, step_at
 from search.spaces.gpu import HEURISTIC_QUEUES, WfqSpace, variation_thresholds
 from simcore.model.scenario import Scenario
 
@@ -53,7 +53,7 @@ class Queues:
     def vary(self, genome: Layout, mate: Layout, rng: np.random.Generator) -> Layout:
         borders, efficiency, step = list(genome.borders), genome.min_efficiency, genome.relax_step
         for _ in range(1 + int(3 * rng.random() ** 2)):
-            move, size, (one, other) = rng.random(), step_size(rng), rng.standard_normal(2).tolist()
+            move, size, (one, other) = rng.random(), step_at(rng.random()), rng.standard_normal(2).tolist()
             which = int(rng.random() * len(borders))
             if move < 0.18:
                 efficiency, step = _bounded(efficiency + size * one), _bounded(step + 1.5 * size * other)
@@ -73,6 +73,9 @@ class Queues:
                 borders = [(place + 0.2 * size * other, drop + 4 * size * one) for place, drop in borders]
             borders = sorted((place, _bounded(drop, -_STEEPEST, _STEEPEST)) for place, drop in borders if 0 < place < 1)
         return Layout(tuple(borders[-(HEURISTIC_QUEUES - 1) :]), efficiency, step)
+
+    def vary_each(self, genomes: list[Layout], mates: list[Layout], rng: np.random.Generator) -> list[Layout]:
+        return [self.vary(genome, mate, rng) for genome, mate in zip(genomes, mates)]
 
     @staticmethod
     def _split(borders: list[tuple[float, float]], rng: np.random.Generator) -> list[tuple[float, float]]:

@@ -16,6 +16,7 @@ from threadpoolctl import ThreadpoolController
 
 from search.frontier.objectives import nondominated, normaliser
 from search.samplers.auto.cube import Cube
+from search.samplers.auto.leads import lead_over
 from search.samplers.auto.neighbourhood import Neighbourhood
 from search.samplers.auto.queues import Queues
 from search.samplers.auto.surrogate import SETTINGS, Surrogate, best_setting
@@ -24,7 +25,6 @@ from search.spaces.base import Space
 from search.spaces.gpu import WfqGeneral
 
 OPENING = 32  # evaluations spread over the space before any is varied
-MEMORY = 200  # evaluations that it is fitted to
 MOST_PARENTS = 400
 DRAWS = 8
 
@@ -47,6 +47,8 @@ class Auto(FromStarts):
     batch_size = 8
     ahead = 2
     _candidates = 128  # variants that the surrogate judges for each batch
+    _memory = 200  # evaluations that it is fitted to
+    _distances = staticmethod(cdist)
 
     def __init__(self, space: Space, objectives: int, seed: int) -> None:
         super().__init__(space, objectives, seed)
@@ -127,14 +129,14 @@ class Auto(FromStarts):
             extremes = front[points[front].argmin(axis=0)]
             front = np.union1d(front[crowded[-MOST_PARENTS:]], extremes)
         behind = (
-            violations + 0.05 * (violations > 0) + (np.maximum(-_lead(points, points[front]), 0) if len(front) else 0)
+            violations + 0.05 * (violations > 0) + (np.maximum(-lead_over(points, points[front]), 0) if len(front) else 0)
         )
         if (
-            len(points) > len(front) + 2 * MEMORY
+            len(points) > len(front) + 2 * self._memory
         ):  # forget the worst, so that a batch costs the same however long the run
             kept = np.union1d(
                 front,
-                np.argsort(behind + self._rng.exponential(0.02, len(behind)), kind="stable")[: len(front) + MEMORY],
+                np.argsort(behind + self._rng.exponential(0.02, len(behind)), kind="stable")[: len(front) + self._memory],
             )
             self._tried = [self._tried[index] for index in kept]
             return points[kept], np.searchsorted(kept, front), behind[kept]
@@ -170,14 +172,17 @@ class Auto(FromStarts):
         """Targets are the costs, and last the violation."""
         usefulness = behind + self._rng.exponential(0.03, len(behind))
         usefulness[parents] -= 0.03
-        rows = np.argsort(usefulness, kind="stable")[:MEMORY]
+        rows = np.argsort(usefulness, kind="stable")[:self._memory]
         features = np.array([self._tried[row].features for row in rows])
         costs = points[rows]
         violations = np.array([self._tried[row].violation for row in rows])
         targets = np.column_stack([costs, np.where(violations > 0, 0.1 + np.log1p(violations), -0.1)])
-        if self._batches % 16 == 0 or self._batches < 10:
-            self._setting = best_setting(features, targets)
-        return Surrogate(features, targets, self._setting)
+        if self._is_time_to_tune():
+            self._setting = best_setting(features, targets, self._distances)
+        return Surrogate(features, targets, self._setting, self._distances)
+
+    def _is_time_to_tune(self) -> bool:
+        return self._batches % 16 == 0 or self._batches < 10
 
     def _rank(
         self, mean: np.ndarray, deviation: np.ndarray, front: np.ndarray, pending: np.ndarray, any_feasible: bool
@@ -187,7 +192,7 @@ class Auto(FromStarts):
         if not any_feasible:
             return np.argsort(np.round(mean[:, -1] - deviation[:, -1], 7), kind="stable").tolist()
         costs, feasible = draws[..., :-1].reshape(-1, self.objectives), (draws[..., -1] < 0).ravel()
-        lead = _lead(costs, np.concatenate([front, pending[pending[:, -1] < 0, :-1]])) - ~feasible
+        lead = lead_over(costs, np.concatenate([front, pending[pending[:, -1] < 0, :-1]])) - ~feasible
         trust = feasible.reshape(DRAWS, -1).mean(axis=0) ** 3  # breaking a constraint always looks like a gain
         order: list[int] = []
         for _ in range(2 * self.batch_size):
@@ -195,16 +200,8 @@ class Auto(FromStarts):
             score = np.round(np.maximum(by_draw, 0).mean(axis=0) * trust + 0.01 * by_draw.max(axis=0), 8)
             score[order] = -np.inf
             order.append(int(score.argmax()))
-            lead = np.minimum(lead, _lead(costs, (mean - 0.5 * deviation)[order[-1:], :-1]))
+            lead = np.minimum(lead, lead_over(costs, (mean - 0.5 * deviation)[order[-1:], :-1]))
         return order
-
-
-def _lead(points: np.ndarray, front: np.ndarray) -> np.ndarray:
-    """By how much each point would have to worsen in every objective for the front to match it."""
-    excess = front[:, 0, None] - points[:, 0]
-    for objective in range(1, points.shape[1]):
-        np.maximum(excess, front[:, objective, None] - points[:, objective], out=excess)
-    return excess.min(axis=0)
 
 
 def _isolation(front: np.ndarray) -> np.ndarray:

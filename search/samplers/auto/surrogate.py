@@ -1,5 +1,7 @@
 """A Gaussian process that guesses how a policy will do from the nearest ones tried."""
 
+from collections.abc import Callable
+
 import numpy as np
 from scipy.linalg import lapack
 from scipy.spatial.distance import cdist
@@ -7,12 +9,22 @@ from scipy.spatial.distance import cdist
 # Length scales, as multiples of the median distance, and noise, as a share of the variance.
 SETTINGS = [(length, noise) for length in (0.5, 1.5, 4.0) for noise in (1e-4, 1e-2)]
 
+Distances = Callable[[np.ndarray, np.ndarray], np.ndarray]
+
+
+def by_products(these: np.ndarray, those: np.ndarray) -> np.ndarray:
+    """As `cdist`, but several times as fast and exact to fewer figures."""
+    squared = these @ (-2 * those.T)
+    squared += (these**2).sum(axis=1)[:, None]
+    squared += (those**2).sum(axis=1)
+    return np.sqrt(np.abs(squared, out=squared), out=squared)
+
 
 class Surrogate:
     """A Matern 3/2 process for each column of `targets`, all with the same kernel."""
 
-    def __init__(self, features: np.ndarray, targets: np.ndarray, setting: tuple[float, float]) -> None:
-        distances = cdist(features, features)
+    def __init__(self, features: np.ndarray, targets: np.ndarray, setting: tuple[float, float], measure: Distances = cdist) -> None:
+        self._measure, distances = measure, measure(features, features)
         self._features, self._length = features, setting[0] * (np.median(distances[:: 1 + len(features) // 16]) or 1.0)
         self._mean = targets.mean(axis=0)
         factor = lapack.dpotrf(self._kernel(distances) + setting[1] * np.eye(len(features)), lower=True)[0]
@@ -30,12 +42,15 @@ class Surrogate:
         scaled = distances * (3**0.5 / self._length)
         return (1 + scaled) * np.exp(-scaled)
 
+    def mean(self, features: np.ndarray) -> np.ndarray:
+        return self._mean + self._kernel(self._measure(features, self._features)) @ self._weights
+
     def predict(self, features: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The mean and standard deviation of each target."""
-        similarity = self._kernel(cdist(features, self._features))
+        similarity = self._kernel(self._measure(features, self._features))
         unexplained = np.maximum(1 - ((similarity @ self._whiten.T) ** 2).sum(axis=1), 0) + self._noise
         return self._mean + similarity @ self._weights, np.sqrt(unexplained)[:, None] * self._scale
 
 
-def best_setting(features: np.ndarray, targets: np.ndarray) -> tuple[float, float]:
-    return min(SETTINGS, key=lambda setting: round(Surrogate(features, targets, setting).error, 6))
+def best_setting(features: np.ndarray, targets: np.ndarray, measure: Distances) -> tuple[float, float]:
+    return min(SETTINGS, key=lambda setting: round(Surrogate(features, targets, setting, measure).error, 6))

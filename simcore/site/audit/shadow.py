@@ -106,8 +106,9 @@ class Shadow:
         # No file has the second at which priorities were last worked out, but the jobs' ages give it.
         aging = shown[(shown["age"] > 0) & (shown["age"] < parameters.weights["age"])]
         ticks = aging["since"] + aging["age"] * parameters.max_age / max(parameters.weights["age"], 1)
-        run = self._begin(round(ticks.median()) if len(ticks) else self._booted, False)
-        advance(*run, time)
+        tick = round(ticks.median()) if len(ticks) else self._booted
+        run = self._begin(tick, False)
+        advance(*run, max(time, tick))  # sprio may have answered a moment after the snapshot was named
         clock = run.state.clock[0]
         queue = run.state.queue[clock["first"] : clock["last"]]
         model = pd.DataFrame(

@@ -7,7 +7,7 @@ import pytest
 
 from search.evaluation.protocol import Result
 from search.frontier.objectives import MetricInfo
-from search.studies.paired import differences, worst_hit
+from search.studies.paired import differences, widened, worst_hit
 
 WAIT = MetricInfo("wait.avg", "s", log_scale=True, more_is_better=False)
 
@@ -47,3 +47,9 @@ def test_the_worst_hit_is_the_largest_rise_beyond_chance():
         for name, after, noise in (("lucky", 50, 1), ("hit", 200, 10), ("noisy", 900, 500), ("grazed", 130, 1))
     ]
     assert [row["group"] for row in worst_hit(rows)] == ["hit"]
+
+
+def test_the_range_to_expect_also_lies_around_an_earlier_periods_change():
+    later = {"expected": [-0.9, -0.6]}  # a factor of two either side of -80%
+    assert widened(later, 100, 40)["expected"] == pytest.approx([-0.9, -0.2])
+    assert widened(later, 100, 20)["expected"] == pytest.approx([-0.9, -0.6])
