@@ -1,5 +1,6 @@
 """Samplers that learn nothing, and so can run far ahead of their results."""
 
+from itertools import chain, count, islice
 from typing import Any
 
 import numpy as np
@@ -32,10 +33,12 @@ class Sobol(FromStarts):
         from scipy.stats import qmc  # slow to import
 
         super().__init__(space, objectives, seed)
-        self._sequence = qmc.Sobol(space.dimensions, rng=seed)
+        sequence = qmc.Sobol(space.dimensions, rng=seed)
+        self._points = chain.from_iterable(sequence.random(64) for _ in count())
 
     def ask(self) -> list[dict[str, Any]]:
-        return list(map(self.space.decode, self._led_by_starts(self._sequence.random(self.batch_size))))
+        points = np.array(list(islice(self._points, self.batch_size)))
+        return list(map(self.space.decode, self._led_by_starts(points)))
 
     def describe(self) -> str:
         return "a scrambled Sobol sequence"

@@ -5,6 +5,7 @@ from abc import abstractmethod
 from collections import deque
 from collections.abc import Iterator
 from contextlib import contextmanager
+from threading import Lock
 from typing import Any
 
 import numpy as np
@@ -107,8 +108,14 @@ class GivenOptuna(_Optuna):
         self._study.stop = lambda: None  # which a grid calls when it has run out, and only `optimize` may hear
 
     def _sampler(self) -> Any:
-        sampler = copy.deepcopy(self._given)
-        _reseed(sampler, np.random.default_rng(self.seed))
+        """Optuna has no way to seed a sampler once it is made, and a run's seeds must differ and repeat."""
+        locks = {id(part): Lock() for _, _, part in _parts(self._given) if isinstance(part, type(Lock()))}
+        sampler, rng = copy.deepcopy(self._given, locks), np.random.default_rng(self.seed)
+        for owner, name, part in _parts(sampler):
+            if isinstance(part, optuna.samplers._lazy_random_state.LazyRandomState):
+                part.rng.seed(int(rng.integers(2**32)))
+            elif name == "_seed":
+                owner._seed = int(rng.integers(2**31))
         return sampler
 
     def _axes(self) -> dict[str, Any]:
@@ -137,12 +144,8 @@ class GivenOptuna(_Optuna):
         return f"Optuna {type(self._given).__name__}, as given"
 
 
-def _reseed(thing: Any, rng: np.random.Generator, depth: int = 4) -> None:
-    """Optuna has no way to seed a sampler once it is made, and a run's seeds must differ and repeat."""
-    for name, part in getattr(thing, "__dict__", {}).items() if depth else ():
-        if isinstance(part, optuna.samplers._lazy_random_state.LazyRandomState):
-            part.rng.seed(int(rng.integers(2**32)))
-        elif name == "_seed":
-            thing._seed = int(rng.integers(2**31))
-        else:
-            _reseed(part, rng, depth - 1)
+def _parts(thing: Any, depth: int = 4) -> Iterator[tuple[Any, str, Any]]:
+    """Each attribute's owner, name and value, those of attributes included."""
+    for name, part in list(getattr(thing, "__dict__", {}).items()) if depth else ():
+        yield thing, name, part
+        yield from _parts(part, depth - 1)

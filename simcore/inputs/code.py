@@ -6,6 +6,8 @@ as a lambda, is `name#digest`, and is known only to the process that was given i
 
 import hashlib
 import inspect
+import io
+import marshal
 import pickle
 import re
 import sys
@@ -138,7 +140,7 @@ def pack(texts: Iterable[str]) -> bytes:
         try:
             if is_own:
                 cloudpickle.register_pickle_by_value(module)
-            packed[text] = cloudpickle.dumps(thing)
+            packed[text] = _pickled(thing)
         except Exception as error:
             if not _IMPORTABLE.fullmatch(text):
                 raise InputError(
@@ -148,6 +150,18 @@ def pack(texts: Iterable[str]) -> bytes:
             with suppress(ValueError):
                 cloudpickle.unregister_pickle_by_value(module)
     return pickle.dumps(packed)
+
+
+def _pickled(thing: Any) -> bytes:
+    """cloudpickle alone would drop the name of each function's file, and with it the lines of a traceback."""
+    import cloudpickle
+
+    class Pickler(cloudpickle.Pickler):
+        def reducer_override(self, part: Any) -> Any:
+            return (marshal.loads, (marshal.dumps(part),)) if inspect.iscode(part) else super().reducer_override(part)
+
+    Pickler(buffer := io.BytesIO()).dump(thing)
+    return buffer.getvalue()
 
 
 def unpack(packed: bytes) -> None:

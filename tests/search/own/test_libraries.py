@@ -34,7 +34,7 @@ def run(out, **changes):
             ["near", "far"],
             {
                 "tpe": optuna.samplers.TPESampler(),
-                "nsga3": optuna.samplers.NSGAIIISampler(population_size=8),
+                "genetic": optuna.samplers.NSGAIISampler(population_size=8),
                 "nsga2": NSGA2(pop_size=10),
                 "moead": MOEAD(get_reference_directions("uniform", 2, n_partitions=7), n_neighbors=4),
             },

@@ -43,7 +43,7 @@ def test_a_rule_that_restates_a_built_in_one_gives_its_schedule(seed):
     [
         (lambda runtime: -runtime, "unknown feature or parameter"),
         (lambda wait: json.dumps(wait), "cannot be compiled"),
-        (lambda nodes: math.sqrt(4 - nodes), "no number"),
+        (lambda nodes: math.sqrt(4 - nodes), "gave NaN"),
     ],
 )
 def test_a_rule_that_cannot_work_says_why(function, message):
