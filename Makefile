@@ -13,8 +13,9 @@ install: .venv/installed
 demo: install
 	$(BIN)/schedfront run experiments/quickstart.yaml --out runs/quickstart
 
+# Each test process keeps to one core, or their threads would wait on each other.
 test: install
-	$(BIN)/python -m pytest --numprocesses 2 --dist loadfile
+	OMP_NUM_THREADS=1 $(BIN)/python -m pytest --numprocesses 2 --dist loadfile
 
 slow: install
 	$(BIN)/python -m pytest -m slow --numprocesses 2 --dist loadfile

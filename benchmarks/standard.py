@@ -43,7 +43,9 @@ SAMPLERS: dict[str, tuple[Any, int | None]] = {
 
 def searched(problem: Any, given: Any, parallelism: int | None, seed: int) -> np.ndarray:
     """The values found, with the sampler asked and told as the driver does it."""
-    space = OwnSpace({f"x{axis}": Range(*map(float, ends)) for axis, ends in enumerate(zip(problem.xl, problem.xu))}, {})
+    space = OwnSpace(
+        {f"x{axis}": Range(*map(float, ends)) for axis, ends in enumerate(zip(problem.xl, problem.xu))}, {}
+    )
     sampler = make_sampler(reference(given), Problem(space, problem.n_obj, False), seed, parallelism)
     batches: list[np.ndarray] = []
     while sum(map(len, batches)) < BUDGET:

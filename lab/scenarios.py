@@ -265,7 +265,13 @@ SCENARIOS = {
         hours=7,
         seed=19,
     ),
-    "trio": like(SHARED, None, nodes=(Nodes("n", 3, "CPUs=2 RealMemory=8000"),), partitions=("batch Nodes=ALL Default=YES",), speed=1),
+    "trio": like(
+        SHARED,
+        None,
+        nodes=(Nodes("n", 3, "CPUs=2 RealMemory=8000"),),
+        partitions=("batch Nodes=ALL Default=YES",),
+        speed=1,
+    ),
     "capability": like(
         WHOLE,
         weights(1000, 2000, 50000) | {"PriorityWeightQOS": 2000},

@@ -66,7 +66,12 @@ def _cluster(others: int) -> Iterator[str]:
 
 def _srun(nodes: int) -> list[str]:
     """One task on each of so many other nodes, with all the job's CPUs there."""
-    where = [f"--nodes={nodes}", f"--ntasks={nodes}", "--ntasks-per-node=1", f"--exclude={os.environ['SLURMD_NODENAME']}"]
+    where = [
+        f"--nodes={nodes}",
+        f"--ntasks={nodes}",
+        "--ntasks-per-node=1",
+        f"--exclude={os.environ['SLURMD_NODENAME']}",
+    ]
     return ["srun", *where, "--overlap", "--whole", "--cpu-bind=none", "--export=ALL"]
 
 

@@ -27,5 +27,9 @@ def private_home() -> Iterator[tuple[str, dict[str, str]]]:
         # With this file in its home Ray asks no metadata address which cloud it is in.
         Path(home, "ray_bootstrap_config.yaml").write_text("{}\n")
         # What would otherwise move with HOME.
-        kept = {"SCHEDFRONT_CACHE": str(cache_root()), "PYTHONUSERBASE": site.getuserbase(), REAL_HOME: str(Path.home())}
+        kept = {
+            "SCHEDFRONT_CACHE": str(cache_root()),
+            "PYTHONUSERBASE": site.getuserbase(),
+            REAL_HOME: str(Path.home()),
+        }
         yield home, QUIET | kept | {"HOME": home, "RAY_worker_niceness": "0"}

@@ -8,7 +8,8 @@ import pandas as pd
 from search.frontier.constraints import Constraint
 from search.frontier.objectives import MetricInfo, Objectives, nondominated, normaliser
 
-KEEP = 0.8  # of the best gain found, which a safer or simpler policy must keep
+KEEP = 0.8  # of the best gain found, which a simpler policy must keep
+_KEPT_BY_THE_SAFEST = 0.5
 
 
 def frontier_of(evaluations: pd.DataFrame, objectives: Objectives) -> pd.DataFrame:
@@ -42,14 +43,14 @@ def best_by(frontier: pd.DataFrame, metric: MetricInfo, objectives: Objectives) 
 
 
 def safest(frontier: pd.DataFrame, goal: MetricInfo, baseline: float, limits: Sequence[Constraint]) -> Hashable | None:
-    """Of the points that keep most of the best gain in `goal`, that with the most room under the absolute `limits`.
+    """Of the points that keep half the best gain in `goal`, that with the most room under the absolute `limits`.
 
     The very best lies against its limits, and later jobs often push it over. None if nothing gains.
     """
     gains = (frontier[goal.name] - baseline) * (1 if goal.more_is_better else -1)
     if not (limits and gains.max() > 0):
         return None
-    kept = frontier[gains >= KEEP * gains.max()]
+    kept = frontier[gains >= _KEPT_BY_THE_SAFEST * gains.max()]
     room = [(kept[limit.metric] - limit.limit).abs() / (abs(limit.limit) or 1.0) for limit in limits]
     return kept.index[np.min(room, axis=0).argmax()]
 

@@ -102,7 +102,9 @@ class Adviser:
         evaluator = ShakenEvaluator(scenario, measures, experiment["max_events"], **scoring)
         return Replayer(evaluator, shakes, self._dispatcher, self._tell)
 
-    def _tested(self, candidate: Candidate, own: dict[str, float], constraints: dict[str, Constraint]) -> dict[str, Any]:
+    def _tested(
+        self, candidate: Candidate, own: dict[str, float], constraints: dict[str, Constraint]
+    ) -> dict[str, Any]:
         """The whole log is replayed, so that the held-out jobs meet the real backlog."""
         policy = candidate.policy
         jobs, metrics = len(self._whole.workload), dict(self._results.metrics)

@@ -125,8 +125,8 @@ def later_version(tmp_path, *edits):
     return run
 
 
+@pytest.mark.slow
 def test_runs_resume_after_keys_columns_and_a_metric_are_added(tmp_path):
-    """The files that are edited are none that a kernel imports, so that nothing is compiled again."""
     run = later_version(
         tmp_path,
         ("search/experiment/model.py", "    budget:", "    patience: Count = 24\n    budget:"),

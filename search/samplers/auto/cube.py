@@ -36,7 +36,9 @@ class Cube:
         moved = np.where(self._is_choice, rng.random(size), genome + step_at(rng.random()) * rng.standard_normal(size))
         return np.where(changed, moved, genome).clip(0, 1)
 
-    def vary_each(self, genomes: list[np.ndarray], mates: list[np.ndarray], rng: np.random.Generator) -> list[np.ndarray]:
+    def vary_each(
+        self, genomes: list[np.ndarray], mates: list[np.ndarray], rng: np.random.Generator
+    ) -> list[np.ndarray]:
         points, others = np.array(genomes), np.array(mates)
         move, share, step = rng.random((3, len(points), 1))
         swapped, chance, anew = rng.random((3, *points.shape))

@@ -40,4 +40,4 @@ def sobol_points(dimensions: int, rng: np.random.Generator) -> Iterator[np.ndarr
 
 def step_at(share: Any) -> Any:
     """Log-uniform from 0.02 to 0.4, so that fine and bold moves are both always on offer."""
-    return 0.02 * 20 ** share
+    return 0.02 * 20**share

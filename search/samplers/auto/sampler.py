@@ -129,14 +129,18 @@ class Auto(FromStarts):
             extremes = front[points[front].argmin(axis=0)]
             front = np.union1d(front[crowded[-MOST_PARENTS:]], extremes)
         behind = (
-            violations + 0.05 * (violations > 0) + (np.maximum(-lead_over(points, points[front]), 0) if len(front) else 0)
+            violations
+            + 0.05 * (violations > 0)
+            + (np.maximum(-lead_over(points, points[front]), 0) if len(front) else 0)
         )
         if (
             len(points) > len(front) + 2 * self._memory
         ):  # forget the worst, so that a batch costs the same however long the run
             kept = np.union1d(
                 front,
-                np.argsort(behind + self._rng.exponential(0.02, len(behind)), kind="stable")[: len(front) + self._memory],
+                np.argsort(behind + self._rng.exponential(0.02, len(behind)), kind="stable")[
+                    : len(front) + self._memory
+                ],
             )
             self._tried = [self._tried[index] for index in kept]
             return points[kept], np.searchsorted(kept, front), behind[kept]
@@ -172,7 +176,7 @@ class Auto(FromStarts):
         """Targets are the costs, and last the violation."""
         usefulness = behind + self._rng.exponential(0.03, len(behind))
         usefulness[parents] -= 0.03
-        rows = np.argsort(usefulness, kind="stable")[:self._memory]
+        rows = np.argsort(usefulness, kind="stable")[: self._memory]
         features = np.array([self._tried[row].features for row in rows])
         costs = points[rows]
         violations = np.array([self._tried[row].violation for row in rows])

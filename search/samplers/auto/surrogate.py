@@ -23,7 +23,9 @@ def by_products(these: np.ndarray, those: np.ndarray) -> np.ndarray:
 class Surrogate:
     """A Matern 3/2 process for each column of `targets`, all with the same kernel."""
 
-    def __init__(self, features: np.ndarray, targets: np.ndarray, setting: tuple[float, float], measure: Distances = cdist) -> None:
+    def __init__(
+        self, features: np.ndarray, targets: np.ndarray, setting: tuple[float, float], measure: Distances = cdist
+    ) -> None:
         self._measure, distances = measure, measure(features, features)
         self._features, self._length = features, setting[0] * (np.median(distances[:: 1 + len(features) // 16]) or 1.0)
         self._mean = targets.mean(axis=0)

@@ -61,8 +61,14 @@ class Wide(Auto):
         mean, deviation = surrogate.predict(self._neighbourhood.features(genomes))
         for _ in range(_STEPS - 1):
             best = self._rank(mean, deviation, noise, expected, self.batch_size // 2)
-            again = self._neighbourhood.vary_each([genomes[index] for index in np.resize(best, len(mates))], [mates[index % len(mates)] for index in np.resize(best, len(mates))], self._rng)
-            mean, deviation = map(np.concatenate, zip((mean, deviation), surrogate.predict(self._neighbourhood.features(again))))
+            again = self._neighbourhood.vary_each(
+                [genomes[index] for index in np.resize(best, len(mates))],
+                [mates[index % len(mates)] for index in np.resize(best, len(mates))],
+                self._rng,
+            )
+            mean, deviation = map(
+                np.concatenate, zip((mean, deviation), surrogate.predict(self._neighbourhood.features(again)))
+            )
             genomes += again
         unjudged = range(max(round(_UNJUDGED * self.batch_size), 1))
         order = self._rank(mean, deviation, noise, expected, self.batch_size * 5 // 4)
@@ -82,10 +88,15 @@ class Wide(Auto):
         costs, feasible = draws[..., :-1], draws[..., -1] < 0
         lead = lead_over(costs.reshape(-1, self.objectives), front).reshape(feasible.shape) - ~feasible
         trust = feasible.mean(axis=0) ** 3 / len(noise)
-        columns, hopes = np.ascontiguousarray(np.moveaxis(costs, 2, 0)), (mean - K("H", 0.5) * deviation)[:, :-1, None, None]
+        columns, hopes = (
+            np.ascontiguousarray(np.moveaxis(costs, 2, 0)),
+            (mean - K("H", 0.5) * deviation)[:, :-1, None, None],
+        )
         order = []
         for _ in range(min(count, len(mean))):
-            order.append(best := int((np.maximum(lead, 0).sum(axis=0) * trust + 0.01 * lead.max(axis=0)).round(8).argmax()))
+            order.append(
+                best := int((np.maximum(lead, 0).sum(axis=0) * trust + 0.01 * lead.max(axis=0)).round(8).argmax())
+            )
             np.minimum(lead, (hopes[best] - columns).max(axis=0), out=lead)
             lead[:, best] = -np.inf
         return order

@@ -68,6 +68,7 @@ def _as_queued(jobs: pd.DataFrame, queue: pd.DataFrame, now: int) -> pd.DataFram
     eligible = jobs["eligible"].mask(jobs["end"].notna())
     eligible = eligible.groupby([jobs["number"], jobs["submit"]]).transform("min").fillna(now)
     begins = shown["start"].where(shown["reason"] == "BeginTime")
+    blocked = shown["reason"].map(blocked_by).astype("str").mask(is_running, "")
     return jobs.assign(
         is_queued=True,
         start=shown["start"].fillna(jobs["start"]).fillna(now).clip(jobs["submit"], now).where(is_running),
@@ -77,11 +78,7 @@ def _as_queued(jobs: pd.DataFrame, queue: pd.DataFrame, now: int) -> pd.DataFram
         dependency=shown["dependency"].mask(is_running, ""),
         reason=shown["reason"],
         estimate=shown["start"].mask(is_running),
-        blocked=shown["reason"]
-        .map(blocked_by)
-        .astype("str")
-        .mask(is_running, "")
-        .where(jobs["blocked"] == "", jobs["blocked"]),
+        blocked=blocked.where(blocked != "", jobs["blocked"]),
     )
 
 

@@ -45,7 +45,9 @@ def test_the_trace_would_show_an_outside_address(tmp_path):
 
 def test_a_run_reaches_only_loopback_and_leaves_home_alone(tmp_path):
     (tmp_path / "home").mkdir()
-    command = traced(tmp_path / "log", *COMMAND, "run", write_experiment(tmp_path), "--executor=ray", "--out", tmp_path / "run")
+    command = traced(
+        tmp_path / "log", *COMMAND, "run", write_experiment(tmp_path), "--executor=ray", "--out", tmp_path / "run"
+    )
     subprocess.run(command, env=clean_environment(tmp_path / "home"), check=True, timeout=300)
     reached = destinations(tmp_path / "log")
     assert reached
@@ -60,7 +62,9 @@ def marked(mark):
 
 def test_a_run_leaves_no_process_behind_and_equals_one_on_threads(tmp_path):
     mark, family = uuid.uuid4().hex, set()
-    command = isolated(*COMMAND, "run", write_experiment(tmp_path), "--executor=ray", "--out", tmp_path / "run", "--workers", 2)
+    command = isolated(
+        *COMMAND, "run", write_experiment(tmp_path), "--executor=ray", "--out", tmp_path / "run", "--workers", 2
+    )
     driver = psutil.Popen(command, env=clean_environment(tmp_path, **{MARK: mark}))
     while driver.poll() is None:
         family |= set(driver.children(recursive=True))
@@ -73,6 +77,7 @@ def test_a_run_leaves_no_process_behind_and_equals_one_on_threads(tmp_path):
     )
 
 
+@pytest.mark.slow
 def test_a_script_that_imported_ray_first_can_run_twice_and_stays_on_loopback(tmp_path):
     script = "import ray, search, sys\nfor out in sys.argv[2:]: search.run(sys.argv[1], out, executor='ray', workers=1)"
     arguments = write_experiment(tmp_path, budget=4), tmp_path / "first", tmp_path / "second"

@@ -60,7 +60,8 @@ def assert_ends_undisturbed(driver, job, undisturbed):
     pd.testing.assert_frame_equal(outcomes(search.open_run(job[1])), undisturbed)
 
 
-@pytest.mark.parametrize("workers", [pytest.param(1, marks=slow), 2])
+@slow
+@pytest.mark.parametrize("workers", [1, 2])
 def test_a_killed_worker(network, job, undisturbed, workers):
     driver = network.driver(*job, *RAY, "--workers", workers)
     wait_until(lambda: stored(job[1]))
@@ -87,7 +88,7 @@ def test_a_head_and_two_nodes_left_alone(network, job, undisturbed):
     assert_ends_undisturbed(network.driver(*job, "--address", "auto"), job, undisturbed)
 
 
-@pytest.mark.parametrize("moment", [pytest.param(k, marks=[slow] * (k not in (2, 9))) for k in range(20)])
+@pytest.mark.parametrize("moment", [pytest.param(k, marks=[slow] * (k != 9)) for k in range(20)])
 def test_a_killed_driver_resumes(network, job, undisturbed, moment):
     """The first moments fall during start-up and the last during validation. Even ones are on Ray."""
     rng = np.random.default_rng(moment)
@@ -109,7 +110,9 @@ def test_a_killed_driver_resumes(network, job, undisturbed, moment):
 
 
 @pytest.mark.parametrize(
-    ("stop", "options"), [(signal.SIGINT, THREADS), (signal.SIGTERM, RAY)], ids=["SIGINT", "SIGTERM"]
+    ("stop", "options"),
+    [(signal.SIGINT, THREADS), pytest.param(signal.SIGTERM, RAY, marks=slow)],
+    ids=["SIGINT", "SIGTERM"],
 )
 def test_a_run_in_progress_can_be_read_and_stopped_but_not_shared(network, job, undisturbed, stop, options):
     options = (*options, "--set", "budget=100000")
@@ -166,6 +169,7 @@ def test_a_wrong_address(network, job, address, message):
     assert (code, message in output, "Traceback" in output, job[1].exists()) == (2, True, False, False), output
 
 
+@slow
 def test_a_cluster_that_cannot_do_the_work_says_why(network, job, tmp_path):
     def refusal(*options, **environment):
         code, output = finished(network.driver(*job, "--address", ADDRESS, *options, **environment), 90)

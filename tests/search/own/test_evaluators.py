@@ -106,6 +106,7 @@ def test_changed_code_is_refused_and_opening_imports_none(tmp_path):
     assert [schedfront(word, tmp_path / "run").code for word in ("frontier", "coverage", "pick", "report")] == [0] * 4
 
 
+@pytest.mark.slow
 def test_on_ray_a_scripts_function_has_its_home_and_a_gpu(tmp_path):
     script = """if True:
         import os, search

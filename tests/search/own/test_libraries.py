@@ -18,7 +18,12 @@ from search.spaces.own import OwnSpace
 from tests.search.own.models import bowl
 from tests.support import outcomes, run_on_threads, schedfront
 
-PARAMETERS = {"x": Range(0, 1), "y": Range(-1, 1), "n": Range(1, 99, log=True, integer=True), "kind": Choice("a b".split())}
+PARAMETERS = {
+    "x": Range(0, 1),
+    "y": Range(-1, 1),
+    "n": Range(1, 99, log=True, integer=True),
+    "kind": Choice(["a", "b"]),
+}
 BOWL = {"evaluator": bowl, "parameters": PARAMETERS, "objectives": ["near", "far"], "budget": 40}
 START = {"x": 0.123456789, "y": 0.0, "n": 7, "kind": "b"}
 
@@ -74,7 +79,9 @@ def test_a_study_has_the_runs_frontier_and_opens_in_optunas_plots(tmp_path):
     assert schedfront("optuna", found.path, "--out", tmp_path / "study.db").code == 0
     assert schedfront("optuna", found.path, "--out", tmp_path / "study.db").code == 2
     for study in (found.to_optuna(), optuna.load_study(study_name=None, storage=f"sqlite:///{tmp_path}/study.db")):
-        assert {tuple(trial.values) for trial in study.best_trials} == set(found.frontier()[["near", "far"]].itertuples(False))
+        assert {tuple(trial.values) for trial in study.best_trials} == set(
+            found.frontier()[["near", "far"]].itertuples(False)
+        )
         assert study.trials[3].params == json.loads(found.evaluations()["policy"][3])
         assert optuna.visualization.plot_pareto_front(study).data
 

@@ -35,7 +35,9 @@ def wfp(wait, nodes, requested_time, power):
 @pytest.mark.parametrize("seed", range(3))
 def test_a_rule_that_restates_a_built_in_one_gives_its_schedule(seed):
     assert starts(by_rule(shortest), seed) == starts({"priority": "sjf"}, seed) != starts({}, seed)
-    assert starts(by_rule(wfp, power=3), seed) == starts({"priority": "wfp"}, seed) != starts(by_rule(wfp, power=1), seed)
+    assert (
+        starts(by_rule(wfp, power=3), seed) == starts({"priority": "wfp"}, seed) != starts(by_rule(wfp, power=1), seed)
+    )
 
 
 @pytest.mark.parametrize(
@@ -67,7 +69,9 @@ def test_several_workloads(tmp_path, across):
     policies, names = list(map(json.loads, trials["policy"])), SETTINGS["objectives"]
     a, b = (simcore.evaluate(simcore.build_workload(log, CLUSTER), CLUSTER, policies, names) for log in LOGS.values())
     for name, worst in zip(names, (np.maximum, np.minimum)):
-        np.testing.assert_allclose(trials[name], worst(a[name], b[name]) if across == "worst" else (a[name] + b[name]) / 2)
+        np.testing.assert_allclose(
+            trials[name], worst(a[name], b[name]) if across == "worst" else (a[name] + b[name]) / 2
+        )
         np.testing.assert_allclose(trials[f"{name}@b"], b[name])
     with pytest.raises(InputError, match=r"workloads\.b"):
         search.run(SETTINGS | {"workloads": LOGS | {"b": LOGS["a"]}, "across": across}, tmp_path)

@@ -91,6 +91,7 @@ def test_hostile_names_stay_text(visit, tmp_path):
     assert (tmp_path / "figures/coverage.png").read_bytes().startswith(b"\x89PNG")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("objectives", [2, 4])
 def test_100000_evaluations_stay_under_15_mb(visit, tmp_path, objectives):
     made_up_run(tmp_path, budget=20_000, seeds=5, objectives=objectives)

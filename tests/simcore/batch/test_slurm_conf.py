@@ -108,7 +108,7 @@ def test_an_export_names_rarer_settings_only_where_the_site_or_the_policy_does()
     site = read_slurm_conf(TUNED)
     same = write_slurm_conf(site.policy, site)
     assert "default_queue_depth=0,Sched_Interval=20,defer,batch_sched_delay=3,bf_node_space_size=1\n" in same
-    assert "PriorityCalcPeriod=0-00:02:00\nPriorityUsageResetPeriod=WEEKLY\n" in same
+    assert "PriorityCalcPeriod=2\nPriorityUsageResetPeriod=Weekly\n" in same
     plain = {"policy": "slurm", "priority": "multifactor"}
     assert not any(word in write_slurm_conf(plain, None) for word in ("sched_", "space", "reserve", "Period"))
     for policy in (plain, plain | {"sched_interval": 5, "bf_node_space_size": 9}):
@@ -139,6 +139,7 @@ def test_from_an_sacct_log_to_slurm_conf(tmp_path, monkeypatch):
     assert json.loads(replay.out)[0]["fidelity"][0]["jobs"] == 400
     assert schedfront("init", "jobs.sacct").code == 0
     settings = ("--set", "cluster=site.yaml", "--set", "current=slurm.conf", "--set", "budget=24")
+    settings += ("--set", "searches.default.space=slurm", "--set", "constraints=[]")
     run = schedfront("run", "experiment.yaml", "--out", "run", "--executor", "threads", *settings)
     assert "Against current" in run.out, run.err
     assert "PriorityWeightTRES" in run.err
@@ -160,4 +161,4 @@ def test_a_site_model_carries_its_unit_and_policy_to_other_commands(tmp_path, mo
     )
     assert "13 larger than the cluster" in schedfront("init", "jobs", "--cluster", "site.yaml").err
     run = schedfront("run", "experiment.yaml", "--executor", "threads", "--set", "budget=4")
-    assert ("13 larger than the cluster" in run.err, "Against site" in run.out) == (True, True)
+    assert ("13 larger than the cluster" in run.err, "baseline site" in run.out) == (True, True)

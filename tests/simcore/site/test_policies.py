@@ -164,7 +164,9 @@ def test_the_lines_that_carry_out_a_policy(site):
         QOS={"few": {"MaxTRESPU": {"cpu": 4}}},
         User={"lab/ann": {"MaxJobs": None, "GrpTRES": None}},
     )
-    assert write_policy_lines(changes, site.site.current()).splitlines() == [
+    lines, _, hazards = write_policy_lines(changes, site.site.current()).partition("# Hazard: ")
+    assert hazards.startswith("priority/basic turns off every weight")
+    assert lines.splitlines() == [
         "PriorityFavorSmall=YES  # changed from its default",
         "# Remove PriorityType",
         "DefMemPerNode=500  # changed from its default",
