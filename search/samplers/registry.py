@@ -47,7 +47,7 @@ def make_sampler(name: str, problem: Problem, seed: int, parallelism: int | None
 
 
 def _batch_size(sampler: type[Sampler], parallelism: int) -> int:
-    """Its usual one, or for a wide `auto` a quarter of the width; or a little less, if that divides the width better."""
+    """Its usual one, or for a wide `auto` a quarter of the width; a little less, if that divides the width better."""
     most = min(sampler.batch_size or max(parallelism // 4, 8), parallelism)
     return min(range(most, most // 2, -1), key=lambda size: parallelism % size)
 

@@ -44,7 +44,7 @@ class Range:
             raise InputError(f"a range on a log scale must be above 0; got {self.low} and {self.high}")
 
     def at(self, share: float, finely: bool = False) -> float:
-        """Rounded to five figures, or to a millionth of the range if that is asked for or five would leave few values."""
+        """Rounded to five figures, or to a millionth of the range on request or if five would leave few values."""
         low, high = (self.low, self.high + 1) if self.integer else (self.low, self.high)
         value = low * (high / low) ** share if self.log else low + share * (high - low)
         if self.integer:

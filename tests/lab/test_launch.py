@@ -27,14 +27,19 @@ def model(values):
     return {"x": values["x"], "node": int(os.environ["SLURMD_NODENAME"][1:]), "home": is_at_home, "began": began}
 """
 EXPERIMENT = """
-{evaluator: "model.py:model", parameters: {x: {low: 0, high: 1}}, objectives: [x], metrics: [node, home, began], budget: 160}
+evaluator: "model.py:model"
+parameters: {x: {low: 0, high: 1}}
+objectives: [x]
+metrics: [node, home, began]
+budget: 160
 """
 SCRIPT = """
 unset LD_PRELOAD
 export HOME={top}/$1
 export TMPDIR=$HOME/{long} PATH=$HOME/.local/bin:$PATH
 cd
-sbatch --wait --nodes=3 --mem=1000 --time=20 --output=job.log schedfront-on-slurm experiment.yaml --out run || {{ cat job.log; exit 1; }}
+sbatch --wait --nodes=3 --mem=1000 --time=20 --output=job.log schedfront-on-slurm experiment.yaml --out run ||
+    {{ cat job.log; exit 1; }}
 """
 
 

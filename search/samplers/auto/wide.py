@@ -4,7 +4,6 @@ Few rounds of results come back, so each must go further: the variants that the 
 before any is tried. A batch is large, so the surrogate remembers more, and is fitted once for all of it.
 """
 
-import os
 from collections import deque
 from itertools import islice
 from typing import Any
@@ -17,16 +16,15 @@ from search.samplers.auto.sampler import Auto
 from search.samplers.auto.surrogate import Surrogate, by_products
 from search.spaces.base import Space
 
-K = lambda n, d: type(d)(os.environ.get(n, d))
-_VARIANTS = K("V", 3)  # for each place in a batch, in each step
-_STEPS = K("ST", 2)
-_UNJUDGED = K("U", 0.12)  # the share of a batch that the surrogate does not choose, in case it is wrong
-_DRAWS = K("D", 4)
+_VARIANTS = 3  # for each place in a batch, in each step
+_STEPS = 2
+_UNJUDGED = 0.12  # the share of a batch that the surrogate does not choose, in case it is wrong
+_DRAWS = 4
 
 
 class Wide(Auto):
     batch_size = 0  # set from the width
-    _memory = K("M", 300)
+    _memory = 300
     _distances = staticmethod(by_products)
 
     def __init__(self, space: Space, objectives: int, seed: int) -> None:
@@ -60,7 +58,7 @@ class Wide(Auto):
         genomes += islice(self._scatter, 2)
         mean, deviation = surrogate.predict(self._neighbourhood.features(genomes))
         for _ in range(_STEPS - 1):
-            best = self._rank(mean, deviation, noise, expected, self.batch_size // 2)
+            best = _greedy(mean, deviation, noise, expected, self.batch_size // 2)
             again = self._neighbourhood.vary_each(
                 [genomes[index] for index in np.resize(best, len(mates))],
                 [mates[index % len(mates)] for index in np.resize(best, len(mates))],
@@ -71,32 +69,30 @@ class Wide(Auto):
             )
             genomes += again
         unjudged = range(max(round(_UNJUDGED * self.batch_size), 1))
-        order = self._rank(mean, deviation, noise, expected, self.batch_size * 5 // 4)
+        order = _greedy(mean, deviation, noise, expected, self.batch_size * 5 // 4)
         return [genomes[index] for index in dict.fromkeys((*unjudged, *order, *range(len(genomes))))]
 
     def _expected_front(self, surrogate: Surrogate, front: np.ndarray) -> np.ndarray:
         """If all that is in flight does as predicted."""
-        if self._untold_features and len(front) and K("PEND", 1):
+        if self._untold_features and len(front):
             pending = surrogate.mean(np.concatenate(self._untold_features))
             front = np.concatenate([front, pending[pending[:, -1] < 0, :-1]])
         return front[nondominated(front)]
 
-    def _rank(self, mean, deviation, noise, front, count):
-        if not len(front):
-            return np.argsort(np.round(mean[:, -1] - deviation[:, -1], 7), kind="stable")[:count].tolist()
-        draws = mean + deviation * noise
-        costs, feasible = draws[..., :-1], draws[..., -1] < 0
-        lead = lead_over(costs.reshape(-1, self.objectives), front).reshape(feasible.shape) - ~feasible
-        trust = feasible.mean(axis=0) ** 3 / len(noise)
-        columns, hopes = (
-            np.ascontiguousarray(np.moveaxis(costs, 2, 0)),
-            (mean - K("H", 0.5) * deviation)[:, :-1, None, None],
-        )
-        order = []
-        for _ in range(min(count, len(mean))):
-            order.append(
-                best := int((np.maximum(lead, 0).sum(axis=0) * trust + 0.01 * lead.max(axis=0)).round(8).argmax())
-            )
-            np.minimum(lead, (hopes[best] - columns).max(axis=0), out=lead)
-            lead[:, best] = -np.inf
-        return order
+
+def _greedy(mean: np.ndarray, deviation: np.ndarray, noise: np.ndarray, front: np.ndarray, count: int) -> list[int]:
+    """`count` candidates by expected lead over the frontier, assuming that earlier choices do as hoped."""
+    if not len(front):
+        return np.argsort(np.round(mean[:, -1] - deviation[:, -1], 7), kind="stable")[:count].tolist()
+    draws = mean + deviation * noise
+    costs, feasible = draws[..., :-1], draws[..., -1] < 0
+    lead = lead_over(costs.reshape(-1, costs.shape[-1]), front).reshape(feasible.shape) - ~feasible
+    trust = feasible.mean(axis=0) ** 3 / len(noise)
+    columns, hopes = np.ascontiguousarray(np.moveaxis(costs, 2, 0)), (mean - 0.5 * deviation)[:, :-1, None, None]
+    order = []
+    for _ in range(min(count, len(mean))):
+        best = int((np.maximum(lead, 0).sum(axis=0) * trust + 0.01 * lead.max(axis=0)).round(8).argmax())
+        np.minimum(lead, (hopes[best] - columns).max(axis=0), out=lead)
+        lead[:, best] = -np.inf
+        order.append(best)
+    return order

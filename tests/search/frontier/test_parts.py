@@ -96,7 +96,7 @@ def test_a_label_is_a_label_whatever_it_looks_like():
     assert parse_constraint(f"wait.max <= 2 * {label}", [label]).column == "wait.max"
 
 
-def test_the_safest_keeps_most_of_the_gain_and_has_the_most_room():
-    frontier = pd.DataFrame({"wait": [50, 55, 60, 61], "ratio": [1.1, 1.0, 1.05, 0.5]})
+def test_the_safest_keeps_half_of_the_gain_and_has_the_most_room():
+    frontier = pd.DataFrame({"wait": [50, 55, 75, 76], "ratio": [1.1, 1.0, 1.05, 0.5]})
     goal, limits = MetricInfo("wait", "s", True, False), [Constraint("ratio", "<=", 1.1)]
-    assert [safest(frontier, goal, baseline, limits) for baseline in (100, 60, 200, 50)] == [1, 0, 3, None]
+    assert [safest(frontier, goal, baseline, limits) for baseline in (100, 58, 200, 50)] == [1, 0, 3, None]
