@@ -1,5 +1,6 @@
 PYTHON ?= python3
 BIN := .venv/bin
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: install demo test slow faults bounds wheel lint bench studies lab
 
@@ -13,9 +14,9 @@ install: .venv/installed
 demo: install
 	$(BIN)/schedfront run experiments/quickstart.yaml --out runs/quickstart
 
-# Each test process keeps to one core, or their threads would wait on each other.
+# Each test process keeps to one core. There are three for two cores, since one is often waiting for another's compiling.
 test: install
-	OMP_NUM_THREADS=1 $(BIN)/python -m pytest --numprocesses 2 --dist loadfile
+	OMP_NUM_THREADS=1 $(BIN)/python -m pytest --numprocesses 3 --dist loadfile
 
 slow: install
 	$(BIN)/python -m pytest -m slow --numprocesses 2 --dist loadfile

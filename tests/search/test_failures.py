@@ -56,7 +56,7 @@ def test_a_refused_policy_is_a_quiet_failure(toy_run, tmp_path):
 def test_a_crash_is_called_one_and_keeps_its_traceback(toy_run, tmp_path, bug):
     result, log = toy_run(bug), (tmp_path / "run/run.log").read_text()
     assert (result.code, errors(tmp_path)) == (0, {f"crashed: {type(bug).__name__}: {bug}"})
-    assert result.err.count("This is a bug") == log.count("Traceback (most recent call last)") == 1
+    assert result.err.count("has its traceback") == log.count("Traceback (most recent call last)") == 1
     assert "in faulty" in log
     assert re.search(r"\(\d+ crashed", (tmp_path / "run/report.html").read_text())
 

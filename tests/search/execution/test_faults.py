@@ -69,6 +69,7 @@ def test_a_killed_worker(network, job, undisturbed, workers):
     assert_ends_undisturbed(driver, job, undisturbed)
 
 
+@slow
 def test_nodes_that_join_get_work_and_one_may_be_killed(network, job, undisturbed):
     network.node(0, cpus=0)
     driver = network.driver(*job, "--address", ADDRESS, "--wait", "5m")

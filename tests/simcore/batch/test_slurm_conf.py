@@ -144,7 +144,7 @@ def test_from_an_sacct_log_to_slurm_conf(tmp_path, monkeypatch):
     assert "Against current" in run.out, run.err
     assert "PriorityWeightTRES" in run.err
     assert "Recorded waits, and the replay under current" in (tmp_path / "run/report.html").read_text()
-    exported = schedfront("pick", "run", "--format", "slurm").out
+    exported = schedfront("pick", "run", "--format", "slurm", "--as-found").out
     assert (run := search.open_run("run")).slurm_conf(run.pick()) == exported
     assert "# changed from" in exported
     assert Slurm(**read_slurm_conf(exported).policy) == Slurm(
