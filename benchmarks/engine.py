@@ -40,12 +40,13 @@ def uneven(policy: str) -> Result:
     return trivial(policy)._replace(seconds=seconds)
 
 
-def plan_for(sampler: str, budget: int, limit: int = 2001, seeds: int = 1) -> Plan:
+def plan_for(sampler: str, budget: int, limit: int = 2001, seeds: int = 1, parallelism: int | None = None) -> Plan:
     log, curves = philly_files("ee9e8c")
     settings = {
         "workload": {"trace": log, "curves": curves, "limit": limit},
         "cluster": GPUS,
         "objectives": WFQ_OBJECTIVES,
+        "parallelism": parallelism,
     }
     search = {"space": "wfq" if sampler == "auto" else "wfq-heuristic", "sampler": sampler}
     return make_plan(
@@ -87,13 +88,15 @@ def efficiency(executor: Executor) -> None:
 
 def ceiling(executor: Executor) -> None:
     rows = []
-    for sampler in ("random", "pymoo.nsga2", "pymoo.spea2", "optuna.nsga2", "auto"):
-        budget = 2000 if sampler in ("random", "pymoo.nsga2") else 500
-        seconds, evaluations = timed(executor, plan_for(sampler, budget, seeds=8), trivial)
-        rows.append([sampler, f"{len(evaluations) / seconds:,.0f}", f"{evaluations['repeat'].mean():.0%}"])
+    usual = [(sampler, None) for sampler in ("random", "pymoo.nsga2", "pymoo.spea2", "optuna.nsga2", "auto")]
+    for sampler, parallelism in (*usual, ("random", 512), ("auto", 512)):
+        budget = 3072 if parallelism else 2000 if sampler in ("random", "pymoo.nsga2") else 500
+        seconds, evaluations = timed(executor, plan_for(sampler, budget, seeds=8, parallelism=parallelism), trivial)
+        rate, repeats = f"{len(evaluations) / seconds:,.0f}", f"{evaluations['repeat'].mean():.0%}"
+        rows.append([sampler, parallelism or "Default", rate, repeats])
     table(
         "The driver's ceiling: eight seeds on Ray, with a trivial evaluator",
-        ["Sampler", "Evaluations a second", "Repeats"],
+        ["Sampler", "parallelism", "Evaluations a second", "Repeats"],
         rows,
     )
 

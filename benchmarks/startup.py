@@ -29,8 +29,9 @@ def main() -> None:
         "`simulate --policy wfq`, 0e4a51": ["simulate", log, "--curves", curves, "--gpus", 64, "--policy", "wfq"],
         "`simulate --policy easy`, KTH": ["simulate", batch_log("KTH"), "--policy", "easy"],
         "`simulate --policy bbsched`, KTH": ["simulate", batch_log("KTH"), "--policy", "bbsched"],
-        "`run`, 1,024 evaluations on 0e4a51, Ray": search,
-        "The same on threads": [*search, "--executor", "threads"],
+        "`run`, 1,024 evaluations on 0e4a51": search,
+        "The same with `--executor threads`": [*search, "--executor", "threads"],
+        "The same with `--executor ray`": [*search, "--executor", "ray"],
     }
     with tempfile.TemporaryDirectory() as scratch:
         rows = [["`--help`", "", f"{min(wall(Path(scratch), '--help') for _ in range(5)):.2f} s"]]
