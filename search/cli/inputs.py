@@ -81,6 +81,12 @@ def read_cluster(spec: str | None, log: Path | None = None, **sizes: int | None)
     return cluster | given
 
 
+def as_in_force(cluster: dict[str, Any], workload: Workload) -> dict[str, Any]:
+    """A live scheduler's history brings its cluster, of which a size alone changes only the size."""
+    own = workload.in_force["cluster"] if workload.in_force else {}
+    return own | cluster if len(cluster) <= 1 and cluster.keys() <= own.keys() else cluster
+
+
 def cluster_for(policy: Any, workload: Workload, option: str = "--{} N") -> dict[str, Any]:
     """The cluster that the log itself states, for a policy given without one."""
     key = size_key(policy)

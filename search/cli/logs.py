@@ -140,7 +140,7 @@ def init(
 
     Example: schedfront init jobs.csv --gpus 64 --out experiment.yaml
     """
-    from search.cli.inputs import is_file, read_cluster, read_log, read_site
+    from search.cli.inputs import as_in_force, is_file, read_cluster, read_log, read_site
     from search.experiment.planning import read_current
     from search.experiment.site_file import SiteFile
     from search.experiment.template import Extras, starter_experiment
@@ -153,7 +153,7 @@ def init(
     workload = read_log(log, reading)
     notes, curves = {}, reading.get("curves")
     machine = read_cluster(cluster, log, gpus=gpus, nodes=nodes, machines=machines)
-    machine = with_family_of_log(machine, log)
+    machine = as_in_force(with_family_of_log(machine, log), workload)
     if not machine and "unit" not in reading and SHARED_NODES in workload.notices:
         reading["unit"], notes["unit"] = "cpus", "jobs share nodes at this site, so `nodes` counts CPUs"
         workload = read_log(log, reading)
@@ -166,7 +166,7 @@ def init(
     recipe = {"trace": _relative(log, out.parent), **own}
     if curves not in (None, "linear"):
         recipe["curves"] = _relative(Path(str(curves)), out.parent)
-    elif curves is None and "model" in workload:
+    elif curves is None and "model" in workload and not workload.in_force:
         recipe["curves"], notes["curves"] = "linear", "linear is ASSUMED; put the models' curve file here instead"
     if not machine:
         machine, notes["cluster"] = guess_cluster(workload)

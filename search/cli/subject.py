@@ -5,7 +5,7 @@ from itertools import filterfalse
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from search.cli.inputs import Chosen, cluster_for, read_policy
+from search.cli.inputs import Chosen, as_in_force, cluster_for, read_policy
 from search.cli.output import note
 from search.frontier.constraints import is_in_parts
 from search.store.manifest import is_run
@@ -28,6 +28,7 @@ def subject_of(log: Path, reading: dict[str, Any], cluster: dict[str, Any], spec
         return Subject(scenario, [read_policy(spec, scenario.family) for spec in specs], metrics)
     own = family_of(cluster) if cluster else family_reading(log)
     chosen, workload = [read_policy(spec, own) for spec in specs], read_workload(log, **reading)
+    cluster = as_in_force(cluster, workload)
     if not cluster and (own is None or _is_for_a_plain_log(chosen[0].policy)):
         with chosen[0].document.blamed():
             cluster = cluster_for(chosen[0].policy, workload)

@@ -39,6 +39,8 @@ def starter_experiment(
     baselines: Any = list(family.baselines)
     if site_policy is not None:
         baselines = [SITE, *baselines] if site_path else labelled([SITE, *baselines]) | {SITE: site_policy}
+    elif workload.in_force and family.decide:
+        baselines = {"in_force": workload.in_force["policy"]} | labelled(baselines)
     elif starter.baselines:
         baselines = {name: {"policy": name} for name in starter.baselines} | labelled(baselines)
     baseline = "current" if extras.current else next(iter(baselines))

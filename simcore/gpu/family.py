@@ -5,6 +5,7 @@ from typing import Any
 from simcore.gpu.metrics import QUANTITIES
 from simcore.gpu.settings import Afs, FairShare, Fifo, GpuCluster, Srsf, Themis, Wfq
 from simcore.gpu.snapshot import SNAPSHOTS
+from simcore.model.enforcing import Decision, Standing
 from simcore.model.family import Family, Simulator, by_name
 from simcore.workload.table import Workload
 from simcore.workload.usage import size_for_load
@@ -14,6 +15,12 @@ def _simulator(workload: Workload, cluster: GpuCluster) -> Simulator:
     from simcore.gpu.simulator import GpuSimulator  # imports Numba
 
     return GpuSimulator(workload, cluster)
+
+
+def _decide(policy: Any, standing: Standing) -> Decision:
+    from simcore.gpu.whole.live import WholeDecision
+
+    return WholeDecision(policy, standing)
 
 
 def _guess_cluster(workload: Workload) -> tuple[dict[str, Any], str] | None:
@@ -41,4 +48,5 @@ FAMILY = Family(
     sized_by_log=True,
     snapshots=SNAPSHOTS,
     guess_cluster=_guess_cluster,
+    decide=_decide,
 )

@@ -8,14 +8,29 @@ from pydantic import Field, model_validator
 from simcore.inputs import limits
 from simcore.inputs.errors import KeyedError
 from simcore.inputs.models import Count, Fraction, Number, Positive, Seconds
+from simcore.model.enforcing import LEASE
 from simcore.model.settings import Cluster, Policy
 
 
 class GpuCluster(Cluster):
-    """Identical GPUs. A job that resumes from none holds its new ones `restart_s` without progress."""
+    """Identical GPUs. A job that resumes from none holds its new ones `restart_s` without progress.
+
+    With `whole_gpus` they are given out as the live scheduler gives them.
+    """
 
     gpus: Annotated[Count, Field(le=limits.GPUS)]
     restart_s: Seconds = 0.0
+    whole_gpus: bool = False
+    lease_s: Annotated[Seconds, Field(gt=0)] = LEASE
+    gpus_per_node: Count | None = None
+
+    @model_validator(mode="after")
+    def _keys_agree(self) -> Self:
+        if self.whole_gpus and self.lease_s <= self.restart_s:
+            raise KeyedError(("lease_s",), f"must be more than restart_s ({self.restart_s:g}), or no job may progress")
+        if not self.whole_gpus and (self.gpus_per_node or self.lease_s != LEASE):
+            raise KeyedError(("gpus_per_node" if self.gpus_per_node else "lease_s",), "needs whole_gpus: true")
+        return self
 
     @property
     def capacity(self) -> int:

@@ -8,6 +8,8 @@ from simcore.gpu.baselines.engine import replay_reallocating
 from simcore.gpu.settings import Fifo, GpuCluster, Themis, Wfq
 from simcore.gpu.wfq.engine import replay_wfq
 from simcore.gpu.wfq.rules import RuleBook
+from simcore.gpu.whole.replay import on_nodes, replay_whole, trials_of
+from simcore.gpu.whole.world import check_whole
 from simcore.inputs.errors import KeyedError, WorkLimitError
 from simcore.metrics.measures import Replay
 from simcore.workload.table import Workload
@@ -15,12 +17,15 @@ from simcore.workload.table import Workload
 
 class GpuSimulator:
     def __init__(self, workload: Workload, cluster: GpuCluster) -> None:
+        workload = on_nodes(workload, cluster) if cluster.whole_gpus else workload
         self.workload, self._cluster = workload.without_requests(), cluster
         self._problem = build_problem(workload, cluster)
         self._rule_book = RuleBook(self._problem)
 
     def check(self, policy: Any) -> None:
         restart = self._cluster.restart_s
+        if self._cluster.whole_gpus:
+            check_whole(policy)
         if isinstance(policy, Themis) and policy.lease_s <= restart:
             raise KeyedError(("lease_s",), f"must be more than restart_s ({restart:g}), or no job may ever progress")
 
@@ -30,7 +35,10 @@ class GpuSimulator:
 
     def replay(self, policy: Any, playouts: bool, max_events: int) -> Replay:
         policy = _as_wfq(policy)
-        if isinstance(policy, Wfq):
+        if self._cluster.whole_gpus:
+            trials = trials_of(self.workload)
+            outcome, events = replay_whole(self._problem, trials, self._cluster, policy, playouts, max_events)
+        elif isinstance(policy, Wfq):
             outcome, events = replay_wfq(self._problem, self._rule_book.rules(policy), playouts, max_events)
         else:
             outcome, events = replay_reallocating(self._problem, policy, playouts, max_events)

@@ -12,6 +12,7 @@ from simcore.model.registry import all_families, parse_cluster, with_family
 from simcore.model.settings import Cluster
 from simcore.workload import demands, transforms
 from simcore.workload.generators import DEFAULT_CAPACITY, generate
+from simcore.workload.readers.history import is_history
 from simcore.workload.readers.log import ReadOptions, read_log
 from simcore.workload.readers.sheet import Source
 from simcore.workload.spec import WorkloadSpec
@@ -32,7 +33,7 @@ def read_workload(
     """Read a job log.
 
     Args:
-        source: A file, plain or gzipped, a site's folder, or a DataFrame.
+        source: A file, plain or gzipped, a site's or a live scheduler's folder, or a DataFrame.
         curves: A table of `model,gpus,speedup`, or "linear".
         limit: Keep only so many of the earliest jobs.
         format: Overrides what is recognised from the content.
@@ -67,7 +68,7 @@ def read_workload(
 
 def family_reading(source: object) -> Family | None:
     """The family whose own the log is, if it is a folder, which brings its cluster."""
-    if not (isinstance(source, str | PathLike) and Path(source).is_dir()):
+    if not (isinstance(source, str | PathLike) and Path(source).is_dir()) or is_history(source):
         return None
     return next(family for family in all_families().values() if family.read_folder)
 

@@ -9,6 +9,7 @@ import numpy as np
 
 from simcore.metrics.measures import Quantity, Replay
 from simcore.model.alteration import Alteration
+from simcore.model.enforcing import Decision, Standing
 from simcore.model.present import Present
 from simcore.model.settings import Cluster, ClusterLike, Policy, PolicyLike
 from simcore.workload.readers.log import ReadOptions
@@ -105,6 +106,7 @@ class Family:
     # A cluster and a policy, as mappings, with an alteration made. Without it, a family can only change its size.
     altered: Callable[[Workload, dict[str, Any], dict[str, Any], Alteration], tuple[Any, Any]] | None = None
     present: Callable[[Path, Any], Present] | None = None  # a folder's queue, to be played on under a policy
+    decide: Callable[[Any, Standing], Decision] | None = None  # for a typed policy in force on a real cluster
     shakes: int = 0  # how many replays with shaken arrivals `simulate` adds, to show the noise
     job_table: Callable[[Replay], dict[str, Any]] | None = None  # the columns of `Schedule.jobs`, if not the usual
     # A cluster for a log that comes without one, and where it came from; None if the log is not this family's kind.

@@ -133,6 +133,8 @@ def _fill_optional(columns: dict[str, np.ndarray]) -> list[str]:
     columns["requested_time"] = _either(columns, "requested_time", columns["runtime"])
     if "size_estimate" in columns:
         columns["size_estimate"] = _either(columns, "size_estimate", columns["size"])
+    if "gpu_trials" in columns:
+        columns["gpu_trials"] = _either(columns, "gpu_trials", np.zeros(jobs)).astype(np.int64)
     if "wait" in columns:
         columns["wait"] = np.where(columns["wait"] >= 0, columns["wait"], np.nan)
     for name in ("wait", "bb_gb", "ssd_gb", "power_w", "unlimited"):

@@ -35,6 +35,7 @@ class Workload:
     unused: tuple[str, ...] = ()  # the columns of the log that were not read
     # For a log that brings its cluster: that `family`'s account of it, with a `digest`, `outline()` and `current()`.
     site: Any = None
+    in_force: Mapping[str, Any] | None = None  # the `cluster` and `policy` of the live scheduler whose history it is
 
     def __post_init__(self) -> None:
         for values in self.columns.values():

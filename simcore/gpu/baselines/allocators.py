@@ -56,13 +56,18 @@ class AfsRule(NamedTuple):
     lease: float = np.inf
 
 
+def afs_rule(problem: Problem) -> AfsRule:
+    superlinear = bool((problem.speedup[:, 2:] > 2 * problem.speedup[:, 1:-1]).any())
+    return AfsRule(np.empty(len(problem.jobs), BID), superlinear)
+
+
 @step
 def _believed_left(state: State, job: int) -> float:
     return state.tasks[job].left + state.tasks[job].surplus
 
 
 @step
-def _give(state: State, job: int, gpus: float) -> None:
+def give(state: State, job: int, gpus: float) -> None:
     if state.tasks[job].held == 0:
         state.running[state.clock.running] = job
         state.clock.running += 1
@@ -92,7 +97,7 @@ def _serve_in_order(problem: Problem, state: State) -> None:
     for index in range(state.clock.present):
         job = state.order[index].job
         given = min(spare, problem.jobs[job].width)
-        _give(state, job, float(given))
+        give(state, job, float(given))
         spare -= given
         if spare == 0:
             return
@@ -133,7 +138,7 @@ def _fair_share(rule: FairShareRule, problem: Problem, state: State) -> None:
     for index in range(present):
         given = min(state.order[index].key, spare / (present - index))
         if given > NO_GPU:
-            _give(state, state.order[index].job, given)
+            give(state, state.order[index].job, given)
             spare -= given
 
 
@@ -174,7 +179,7 @@ def _auction(rule: AfsRule, problem: Problem, state: State, spare: int) -> None:
         if winner == NONE:
             return
         job = bids[winner].job
-        _give(state, job, 1.0)
+        give(state, job, 1.0)
         if state.tasks[job].held < problem.jobs[job].width:
             _price(problem, state, bids[winner])
         else:
@@ -198,7 +203,7 @@ def _afs(rule: AfsRule, problem: Problem, state: State) -> None:
         return
     served = 0 if rule.superlinear else min(present, problem.gpus)
     for index in range(served):
-        _give(state, state.order[index].job, 1.0)
+        give(state, state.order[index].job, 1.0)
     if not crowded:
         _auction(rule, problem, state, problem.gpus - served)
 

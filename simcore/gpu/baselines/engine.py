@@ -17,15 +17,14 @@ from simcore.gpu.allocation.problem import (
     speed,
 )
 from simcore.gpu.baselines.allocators import (
-    BID,
     CLOCK,
     RANK,
     TASK,
-    AfsRule,
     FairShareRule,
     SrsfRule,
     State,
     ThemisRule,
+    afs_rule,
     allocate,
 )
 from simcore.gpu.settings import Afs, FairShare, Srsf, Themis
@@ -62,8 +61,7 @@ def _rule(problem: Problem, policy: Srsf | Themis | FairShare | Afs) -> Any:
     if isinstance(policy, Themis):
         return ThemisRule(policy.lease_s)
     if isinstance(policy, Afs):
-        superlinear = bool((problem.speedup[:, 2:] > 2 * problem.speedup[:, 1:-1]).any())
-        return AfsRule(np.empty(len(problem.jobs), BID), superlinear)
+        return afs_rule(problem)
     return SrsfRule() if isinstance(policy, Srsf) else FairShareRule()
 
 
@@ -101,7 +99,7 @@ def _next_end(state: State) -> tuple[int, float]:
 
 
 @step
-def _remove(problem: Problem, state: State, job: int) -> None:
+def remove(problem: Problem, state: State, job: int) -> None:
     at = 0
     while state.order[at].job != job:
         at += 1
@@ -122,7 +120,7 @@ def _advance(problem: Problem, state: State, horizon: float, end: np.ndarray) ->
         task.left -= task.rate * max(then - _progress_from(state, job), 0.0)
         if task.left < NO_WORK or (job == first and soonest <= horizon):
             end[job] = then
-            _remove(problem, state, job)
+            remove(problem, state, job)
         elif task.left + task.surplus < NO_WORK:
             task.believed_size = outlived(problem.jobs[job], task.left)
             task.surplus = task.believed_size - problem.jobs[job].size

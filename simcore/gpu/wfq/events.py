@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from simcore.gpu.allocation.problem import NO_WORK
+from simcore.gpu.allocation.shares import fair_shares
 from simcore.gpu.wfq.queue import (
     Setup,
     State,
@@ -19,8 +20,6 @@ from simcore.gpu.wfq.queue import (
 )
 from simcore.kernel.jit import NONE, Record, step, wide
 
-_OPEN = -1.0
-
 
 class _Next(NamedTuple):
     queue: int  # with the next completion before the horizon, if any
@@ -31,23 +30,7 @@ class _Next(NamedTuple):
 @step
 def offer_shares(setup: Setup, state: State) -> None:
     """Weighted max-min fair shares, written to each queue's `offer`."""
-    queues, left = state.queues, float(setup.problem.gpus)
-    for k in range(len(queues)):
-        queues[k].offer = _OPEN if queues[k].demand else 0.0
-    while True:
-        weight, granted = 0.0, 0.0
-        for k in range(len(queues)):
-            weight += setup.weights[k] if queues[k].offer == _OPEN else 0.0
-        for k in range(len(queues)):
-            if queues[k].offer == _OPEN and queues[k].demand * weight <= left * setup.weights[k]:
-                queues[k].offer = queues[k].demand
-                granted += queues[k].demand
-        if granted == 0:
-            break
-        left -= granted
-    for k in range(len(queues)):
-        if queues[k].offer == _OPEN:
-            queues[k].offer = left * (setup.weights[k] / weight)
+    fair_shares(state.queues, setup.weights, setup.problem.gpus)
 
 
 @step

@@ -30,7 +30,7 @@ class RuleBook:
 
     def signature(self, policy: Wfq) -> bytes:
         members, weights = self._queues(policy)
-        return b"|".join((members[members > 0].tobytes(), weights.tobytes(), self._caps(policy).tobytes()))
+        return b"|".join((members[members > 0].tobytes(), weights.tobytes(), self.caps(policy).tobytes()))
 
     def rules(self, policy: Wfq) -> Rules:
         members, weights = self._queues(policy)
@@ -38,7 +38,7 @@ class RuleBook:
         queue_of = np.zeros(len(self._estimates), np.int32)
         for queue in used[:-1]:
             queue_of += self._estimates > policy.thresholds[queue]
-        return Rules(weights=weights, caps=self._caps(policy), queue_of=queue_of, members=members[used])
+        return Rules(weights=weights, caps=self.caps(policy), queue_of=queue_of, members=members[used])
 
     def _queues(self, policy: Wfq) -> tuple[np.ndarray, np.ndarray]:
         """How many jobs join each queue, and the relative weights of those that any job joins."""
@@ -47,7 +47,7 @@ class RuleBook:
         weights = np.array(policy.weights)[members > 0]
         return members, np.maximum(weights / weights.max(), 1e-300)
 
-    def _caps(self, policy: Wfq) -> np.ndarray:
+    def caps(self, policy: Wfq) -> np.ndarray:
         caps = np.empty((self._most_levels, len(self._widest)), np.int32)
         return caps[: _fill_caps(self._efficiency, self._widest, policy.min_efficiency, policy.relax_step, caps)]
 

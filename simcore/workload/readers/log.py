@@ -12,6 +12,7 @@ from simcore.inputs.models import Count, Model
 from simcore.workload.clean import RawLog, clean
 from simcore.workload.readers import sheet as sheets
 from simcore.workload.readers.curve_file import read_curves
+from simcore.workload.readers.history import is_history, read_history
 from simcore.workload.readers.sacct import Unit, read_sacct
 from simcore.workload.readers.sacct_rows import is_sacct
 from simcore.workload.readers.sheet import Source
@@ -32,6 +33,9 @@ class ReadOptions(Model):
 
 
 def read_log(source: Source, curves: Source | None, options: ReadOptions) -> Workload:
+    if is_history(source):
+        with naming(source):
+            return read_history(Path(str(source)), options.limit, options.partition)
     known = read_curves(curves, options.decimal)
     with naming(source):
         workload = clean(_read_log(source, options), known, options.limit, options.partition)

@@ -14,7 +14,7 @@ from simcore.workload.readers.sheet import Sheet, column_key
 from simcore.workload.table import TEXT_COLUMNS
 
 _TIMES = ("submit", "start", "end")
-_COUNTS = ("nodes", "gpus", "max_gpus")
+_COUNTS = ("nodes", "gpus", "max_gpus", "gpu_trials")
 _DURATIONS = ("runtime", "requested_time", "size", "size_estimate", "wait")
 _AMOUNTS = ("bb_gb", "ssd_gb", "power_w")
 _TOTALS = r"(?:grand |sub)?(?:totals?|sum|average):?"

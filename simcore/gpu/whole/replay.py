@@ -1,0 +1,44 @@
+"""A workload replayed on whole GPUs."""
+
+from typing import Any
+
+import numpy as np
+
+from simcore.gpu.allocation.problem import Outcome, Problem
+from simcore.gpu.settings import GpuCluster
+from simcore.gpu.whole.engine import Course, run
+from simcore.gpu.whole.world import new_world, rule_of, widths
+from simcore.inputs import limits
+from simcore.inputs.errors import InputError
+from simcore.kernel.jit import NONE
+from simcore.workload.table import Workload
+
+
+def trials_of(workload: Workload) -> np.ndarray:
+    return workload["gpu_trials"].astype(np.int64) if "gpu_trials" in workload else np.zeros(len(workload), np.int64)
+
+
+def on_nodes(workload: Workload, cluster: GpuCluster) -> Workload:
+    """With no job wider than it can be there."""
+    trials = trials_of(workload)
+    if trials.sum() > limits.JOBS:
+        raise InputError(f"the jobs have more than {limits.JOBS:,} trials in all, the limit")
+    width = widths(workload["max_gpus"], trials, cluster.gpus_per_node or limits.UNITS)
+    if narrowed := int(((width < workload["max_gpus"]) & (trials == 0)).sum()):
+        workload = workload.with_notice(f"elastic jobs run on one node, which narrows {narrowed:,} of them")
+    if "model" in workload:  # trials scale linearly
+        workload = workload.with_columns(model=np.where(trials > 0, -1, workload["model"]).astype(np.int32))
+    return workload.with_columns(max_gpus=width)
+
+
+def replay_whole(
+    problem: Problem, trials: np.ndarray, cluster: GpuCluster, policy: Any, playouts: bool, max_events: int
+) -> tuple[Outcome, int]:
+    """The outcome, and the number of events simulated. Past `max_events` the outcome is incomplete."""
+    size = cluster.gpus_per_node or cluster.gpus
+    capacity = np.minimum(size, np.arange(cluster.gpus, 0, -size))
+    real = new_world(problem, policy, trials, len(capacity))
+    copy = new_world(problem, policy, trials, len(capacity)) if playouts else real
+    outcome = Outcome(np.empty(len(trials)), np.empty(len(trials) * playouts), real.wishes.history)
+    rule = rule_of(policy, real.problem, capacity, cluster.lease_s)
+    return outcome, run(rule, real, copy, outcome, Course(0, 0, NONE, max_events))

@@ -1,0 +1,33 @@
+"""The history that a live scheduler keeps in its state folder."""
+
+import json
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from simcore.inputs.database import LIVE_STATE, opened
+from simcore.workload.clean import clean
+from simcore.workload.curves import Curves
+from simcore.workload.readers.sheet import from_frame
+from simcore.workload.readers.tabular import read_table
+from simcore.workload.table import Workload, no_job_left
+
+
+def is_history(source: object) -> bool:
+    return isinstance(source, str | Path) and Path(source, LIVE_STATE).is_file()
+
+
+def read_history(folder: Path, limit: int | None, partition: str | None) -> Workload:
+    """A job's `model` is its speed-up curve, written out."""
+    with opened(folder / LIVE_STATE) as database:
+        jobs = pd.DataFrame(map(dict, database.execute("SELECT * FROM history")))
+        in_force = {key: json.loads(value) for key, value in database.execute("SELECT key, value FROM settings")}
+    if jobs.empty:
+        raise no_job_left({})
+    speedups = {model: np.array(json.loads(model)) for model in jobs["model"].dropna().unique()}
+    curves = Curves({model: (np.arange(len(values)) + 1.0, values) for model, values in speedups.items()})
+    raw = read_table(from_frame(jobs, "live history"), {}, ".", None)
+    raw = replace(raw, origin=0.0, capacity=in_force["cluster"]["gpus"])
+    return replace(clean(raw, curves, limit, partition), in_force=in_force)
