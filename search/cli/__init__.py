@@ -5,7 +5,7 @@ import sys
 
 import typer
 
-from search.cli import audit, calibrate, changes, collect, forecast, logs, pick, results, runs
+from search.cli import audit, calibrate, changes, collect, forecast, live, logs, pick, results, runs
 from search.cli.output import note
 from search.cli.verbose import can_be_verbose
 from search.errors import RunError
@@ -35,6 +35,7 @@ for _command in (
     calibrate.calibrate,
     audit.audit,
     collect.collect,
+    *(live.serve, live.submit, live.quote, live.jobs, live.output, live.cancel, live.load, live.stop),
 ):
     app.command()(_command)
 app.add_typer(forecast.app, name="forecast")

@@ -1,7 +1,6 @@
 """Choosing and starting an executor."""
 
 import math
-import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Annotated, Literal, Self
@@ -10,7 +9,7 @@ from pydantic import Field, model_validator
 
 from search.execution.base import Executor, Needs
 from search.execution.ray_executor import RayExecutor
-from search.execution.ray_session import local_gpus, ray_session
+from search.execution.ray_session import has_ray, local_gpus, ray_session
 from search.execution.threads import ThreadExecutor
 from simcore.inputs.errors import InputError
 from simcore.inputs.models import Count, Model, Seconds
@@ -39,7 +38,7 @@ class Launch(Model):
     def uses_ray(self, needs: Needs) -> bool:
         if self.executor == "threads" and needs.gpus:
             raise InputError("an evaluator that asks for GPUs is given them by Ray; drop --executor threads")
-        return self.executor == "ray" or (self.executor == "auto" and bool(self.address or needs.gpus or _has_ray()))
+        return self.executor == "ray" or (self.executor == "auto" and bool(self.address or needs.gpus or has_ray()))
 
     @contextmanager
     def start(self, warn: Callable[[str], None] = print, needs: Needs | None = None) -> Iterator[Executor]:
@@ -49,7 +48,7 @@ class Launch(Model):
             with ThreadExecutor(workers) as threads:
                 yield threads
             return
-        if needs.gpus > local_gpus() and not (self.address or _has_ray()):
+        if needs.gpus > local_gpus() and not (self.address or has_ray()):
             raise InputError(
                 f"the evaluator asks for gpus: {needs.gpus:g}, and this machine has {local_gpus()}; "
                 "give the --address of a cluster that has them"
@@ -60,8 +59,3 @@ class Launch(Model):
         ):
             tasks.await_nodes(self.nodes)
             yield tasks
-
-
-def _has_ray() -> bool:
-    """Whether the caller has already connected to one."""
-    return "ray" in sys.modules and sys.modules["ray"].is_initialized()

@@ -10,6 +10,7 @@ import re
 import secrets
 import signal
 import socket
+import sys
 import threading
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
@@ -35,6 +36,11 @@ def ray_session(address: str | None, cpus: int, gpus: int = 0) -> Iterator[Any]:
             else:
                 _connect(ray, address, stack)
         yield ray
+
+
+def has_ray() -> bool:
+    """Whether the caller has already connected to one."""
+    return "ray" in sys.modules and sys.modules["ray"].is_initialized()
 
 
 def local_gpus() -> int:

@@ -147,7 +147,11 @@ def _copy_beliefs(real: World, copy: World) -> None:
         theirs.tasks[theirs.running[at]].held = 0.0
     for at in range(ours.clock.present):
         job = ours.order[at].job
-        theirs.order[at], copy.spans[job], copy.problem.jobs[job] = ours.order[at], real.spans[job], real.problem.jobs[job]
+        theirs.order[at], copy.spans[job], copy.problem.jobs[job] = (
+            ours.order[at],
+            real.spans[job],
+            real.problem.jobs[job],
+        )
         theirs.tasks[job].left, theirs.tasks[job].surplus = ours.tasks[job].left + ours.tasks[job].surplus, 0.0
         for index in range(real.spans[job].first, real.spans[job].beyond):
             copy.pieces[index] = real.pieces[index]

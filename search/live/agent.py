@@ -1,0 +1,57 @@
+"""The Ray actors: one that holds GPUs of a node and runs jobs on them, and the door for clients elsewhere."""
+
+import asyncio
+import json
+import sys
+from collections import defaultdict
+from pathlib import Path
+from typing import Any
+
+from search.live.folder import database_of
+from search.live.requests import answer
+from simcore.inputs.errors import InputError
+
+_KEEPER = Path(__file__).with_name("keeper.py")
+
+
+class Agent:
+    def __init__(self) -> None:
+        self._stops: dict[int, asyncio.Event] = defaultdict(asyncio.Event)  # a stop may overtake its run
+
+    async def gpus(self, state: Path) -> list[str]:
+        """As CUDA names them."""
+        import ray
+
+        if not database_of(state).exists():
+            raise FileNotFoundError(f"it cannot see {state}, which must be on a disk that all nodes share")
+        return ray.get_runtime_context().get_accelerator_ids()["GPU"]
+
+    async def live(self) -> None:
+        """The call fails when the agent dies, and never returns."""
+        await asyncio.Event().wait()
+
+    async def run(self, run: int, order: dict[str, Any]) -> str:
+        """The outcome as JSON; empty if the keeper died."""
+        pipe = asyncio.subprocess.PIPE
+        keeper = await asyncio.create_subprocess_exec(sys.executable, "-I", "-S", _KEEPER, stdin=pipe, stdout=pipe)
+        assert keeper.stdin and keeper.stdout
+        keeper.stdin.write(json.dumps(order).encode() + b"\n")
+        outcome, stop = asyncio.create_task(keeper.stdout.read()), asyncio.create_task(self._stops[run].wait())
+        await asyncio.wait([outcome, stop], return_when=asyncio.FIRST_COMPLETED)
+        keeper.stdin.close()
+        stop.cancel()
+        del self._stops[run]
+        return (await outcome).decode()
+
+    async def stop(self, run: int) -> None:
+        self._stops[run].set()
+
+
+class Door:
+    """On the controller's node."""
+
+    def ask(self, state: Path, request: dict[str, Any]) -> Any:
+        try:
+            return answer(state, request)
+        except (InputError, RuntimeError) as error:
+            return [error]  # Ray would wrap it in a traceback

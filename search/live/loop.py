@@ -1,0 +1,134 @@
+"""The controller's event loop: clients, agents, the clock and signals."""
+
+import asyncio
+import base64
+import json
+import logging
+import signal
+import socket
+import threading
+import time
+from collections.abc import Callable, Coroutine
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from search.errors import RunError
+from search.live.agent import Door
+from search.live.controller import Controller
+from search.live.fleet import RayFleet
+from search.live.ledger import Ledger
+from search.live.planner import Planner
+from search.live.requests import LONGEST_REQUEST, NAMESPACE
+from simcore.inputs.errors import InputError
+
+_log = logging.getLogger(__name__)
+_LOOK, _CENSUS, _REFRESH = 0.25, 1.0, 30.0  # seconds between each
+_FIRST_GPU = 60.0  # seconds to wait for it
+_LAST_WORD = 10.0  # seconds past the grace period, after which a stop waits no longer
+
+
+class Loop:
+    def __init__(self, ray: Any, state: Path, ledger: Ledger, planner: Planner, most: int | None, grace: float) -> None:
+        self._ray, self._state, self._grace = ray, state, grace
+        self._tasks: set[asyncio.Task[None]] = set()
+        self._stop, self._fault = asyncio.Event(), list[BaseException]()
+        self._fleet = RayFleet(ray, state, most, self._spawn)
+        self._controller = self._fleet.controller = Controller(state, ledger, planner, self._fleet, grace)
+
+    def run(self, listener: socket.socket, on_ready: Callable[[], object]) -> None:
+        """After a fault nothing more is decided. Jobs checkpoint as their agents end, as they do after a kill."""
+        asyncio.run(self._main(listener, on_ready))
+        for fault in self._fault:
+            if isinstance(fault, OSError | self._ray.exceptions.RayError):
+                raise RunError(f"the controller cannot go on ({fault}); its jobs resume under the next") from fault
+            raise fault
+
+    async def _main(self, listener: socket.socket, on_ready: Callable[[], object]) -> None:
+        if threading.current_thread() is threading.main_thread():
+            for kind in (signal.SIGINT, signal.SIGTERM):
+                asyncio.get_running_loop().add_signal_handler(kind, self._stop.set)
+        self._spawn(self._every(_LOOK, self._controller.look_around))
+        self._spawn(self._keep_taking_gpus())
+        self._spawn(self._open_the_door())
+        deadline = time.monotonic() + _FIRST_GPU
+        while not (self._stop.is_set() or (self._fleet.nodes and self._fleet.is_settled)):
+            if not self._fleet.nodes and self._fleet.is_settled and (self._fleet.faults or time.monotonic() > deadline):
+                raise RunError("; ".join(self._fleet.faults.values()) or "no node of the Ray cluster has a free GPU")
+            await asyncio.sleep(0.05)
+        server = await asyncio.start_unix_server(self._converse, sock=listener, limit=LONGEST_REQUEST)
+        self._spawn(self._every(_REFRESH, self._controller.refresh))
+        if not self._stop.is_set():
+            on_ready()
+        await self._stop.wait()
+        if not self._fault:
+            _log.info("stopping")
+            self._controller.drain()
+        deadline = time.monotonic() + self._grace + _LAST_WORD
+        while self._controller.runs and not self._fault and time.monotonic() < deadline:
+            await asyncio.sleep(0.02)
+        server.close()
+
+    def _spawn(self, work: Coroutine[Any, Any, None]) -> None:
+        def ended(task: asyncio.Task[None]) -> None:
+            self._tasks.remove(task)
+            if not task.cancelled() and (error := task.exception()):
+                self._fail(error)
+
+        self._tasks.add(task := asyncio.create_task(work))
+        task.add_done_callback(ended)
+
+    def _fail(self, error: BaseException) -> None:
+        self._fault.append(error)
+        self._stop.set()
+        for task in self._tasks:
+            task.cancel()
+
+    async def _every(self, seconds: float, act: Callable[[], None]) -> None:
+        while True:
+            act()
+            await asyncio.sleep(seconds)
+
+    async def _keep_taking_gpus(self) -> None:
+        while not self._stop.is_set():
+            await self._fleet.take_free_gpus()
+            await asyncio.sleep(_CENSUS)
+
+    async def _open_the_door(self) -> None:
+        from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
+
+        here = NodeAffinitySchedulingStrategy(self._ray.get_runtime_context().get_node_id(), soft=False)
+        actor = self._ray.remote(num_cpus=0, max_restarts=-1, max_concurrency=8, scheduling_strategy=here)(Door)
+        door = None
+        try:
+            while door is None:
+                with suppress(ValueError):  # that of a killed controller is still there
+                    door = actor.options(name=str(self._state), namespace=NAMESPACE).remote()
+                await asyncio.sleep(_CENSUS)
+            await asyncio.Event().wait()
+        finally:
+            if door is not None:
+                self._ray.kill(door)
+
+    async def _converse(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+        with suppress(ConnectionError, asyncio.IncompleteReadError):
+            line = await reader.readuntil()
+            if not self._fault:
+                writer.write(json.dumps(self._reply(json.loads(line))).encode() + b"\n")
+                await writer.drain()
+        writer.close()
+
+    def _reply(self, request: dict[str, Any]) -> dict[str, Any]:
+        controller = self._controller
+        verbs: dict[str, Callable[..., Any]] = {"stop": self._stop.set, "refresh": controller.refresh}
+        verbs |= {"submit": controller.submit, "quote": controller.quote}
+        verbs |= {"cancel": controller.cancel, "load": controller.load}
+        if request.get("function"):
+            request["function"] = base64.b64decode(request["function"])
+        try:
+            return {"answer": verbs[request.pop("verb")](**request)}
+        except InputError as refusal:
+            return {"refusal": str(refusal)}
+        except Exception as error:
+            self._fail(error)
+            raise ConnectionError from error

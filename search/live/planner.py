@@ -1,0 +1,70 @@
+"""Asking the simulator's own kernel what each piece should hold, and when each job will end."""
+
+import statistics
+from collections import deque
+from collections.abc import Sequence
+from typing import Any
+
+from search.live.jobs import Job, Piece
+from simcore.inputs.errors import InputError
+from simcore.model.enforcing import Decision, Demand, Part, Standing
+from simcore.model.registry import family_running, parse_policy
+
+_STOPS_REMEMBERED = 31
+
+
+class Planner:
+    def __init__(self, policy: Any, lease: float, restart: float | None) -> None:
+        self.lease, self._restart = lease, restart
+        self.stops: deque[float] = deque(maxlen=_STOPS_REMEMBERED)  # how long pieces took to stop
+        self.load(policy)
+
+    def load(self, policy: Any) -> None:
+        """A trial decision refuses what cannot be enforced, and has the kernel compiled before it is needed."""
+        family = family_running(policy)
+        typed = parse_policy(policy, family)
+        if family.decide is None:
+            raise InputError(f"{typed.policy} does not schedule elastic GPU jobs; choose from wfq, fifo, afs and srsf")
+        family.decide(typed, Standing([Demand(1.0, 1, (), 0)], [Part(1.0, 0, 0, 0.0, False)], [1], 0.0, self.lease))
+        self.policy, self._decide = typed, family.decide
+        self._memory, self._decided = None, 0.0
+
+    @property
+    def restart(self) -> float:
+        """Unless it was given, starting is taken to be as slow as stopping."""
+        if self._restart is not None:
+            return self._restart
+        return min(2 * statistics.median(self.stops or [0.0]), self.lease / 2)
+
+    def decision(self, jobs: Sequence[Job], capacity: dict[str, int], now: float) -> Decision | None:
+        """It changes nothing. None if there is no job or no GPU."""
+        if not (jobs and capacity):
+            return None
+        places, restart = {node: place for place, node in enumerate(capacity)}, self.restart
+
+        def part(piece: Piece) -> Part:
+            if not (piece.gpus and piece.node in places):
+                return Part(piece.left(now), 0, 0, 0.0, piece.has_run)
+            run = piece.run
+            is_under_way = run is not None and run.asked is None
+            ready = max(run.began + run.delay - now, 0.0) if run and is_under_way else restart * piece.has_run
+            return Part(piece.left(now), places[piece.node], piece.gpus, ready, piece.has_run or piece.work(now) > 0)
+
+        parts = [part(piece) for job in jobs for piece in job.pieces]
+        demands, since = [job.demand() for job in jobs], now - self._decided
+        return self._decide(
+            self.policy, Standing(demands, parts, [*capacity.values()], restart, self.lease, self._memory, since)
+        )
+
+    def adopt(self, decision: Decision | None, jobs: Sequence[Job], nodes: list[str], now: float) -> list[Piece]:
+        """Note on each piece what it is to hold. Returns those that are to hold any."""
+        pieces = [piece for job in jobs for piece in job.pieces]
+        self._memory, self._decided = decision and decision.memory, now
+        for piece in pieces:
+            piece.gpus = 0
+        if decision is None:
+            return []
+        holders = decision.gpus.nonzero()[0].tolist()
+        for index in holders:
+            pieces[index].node, pieces[index].gpus = nodes[decision.nodes[index]], int(decision.gpus[index])
+        return [pieces[index] for index in holders]

@@ -1,0 +1,76 @@
+"""`serve`: from settings to a running controller."""
+
+import os
+from collections.abc import Callable
+from pathlib import Path
+from typing import Annotated, Any, Self
+
+from pydantic import Field, model_validator
+
+from search.live.folder import database_of
+from search.live.owning import owned
+from simcore.inputs import limits
+from simcore.inputs.database import opened
+from simcore.inputs.errors import InputError, KeyedError
+from simcore.inputs.models import Count, Model, Seconds, parse
+from simcore.model.enforcing import LEASE
+
+GRACE = 30.0
+
+
+class Settings(Model):
+    gpus: Annotated[Count, Field(le=limits.GPUS)] | None
+    address: Annotated[str, Field(min_length=1)] | None
+    lease: Annotated[Seconds, Field(gt=0)]
+    restart: Seconds | None
+    grace: Seconds
+
+    @model_validator(mode="after")
+    def _lease_is_longer(self) -> Self:
+        if self.lease <= (self.restart or 0):
+            raise KeyedError(("lease",), f"must be more than restart ({self.restart:g} s), or no job may progress")
+        return self
+
+
+def serve(
+    state: str | os.PathLike[str],
+    policy: Any = None,
+    *,
+    gpus: int | None = None,
+    address: str | None = None,
+    lease: float | str = LEASE,
+    restart: float | str | None = None,
+    grace: float | str = GRACE,
+    on_ready: Callable[[], object] | None = None,
+) -> None:
+    """Run the controller until it is stopped, by a client, Ctrl-C or SIGTERM.
+
+    Args:
+        state: A folder for the jobs and their history. It is made if need be.
+        policy: A name, a mapping or a typed policy. By default the last in force there, or else `fifo`.
+        gpus: How many a private Ray is to have, or the most to take of a cluster's. By default, all.
+        address: A Ray cluster to join: `HOST:PORT` or `auto`.
+        lease: How long a queue keeps a GPU that rounding gave it.
+        restart: What stopping and resuming a job costs. By default it is measured.
+        grace: From SIGTERM to SIGKILL.
+        on_ready: Called once jobs can start.
+
+    Example:
+        >>> import threading
+        >>> from search.live import Client, serve
+        >>> serve("empty", "fifo", gpus=2, on_ready=threading.Thread(target=Client("empty").stop).start)
+    """
+    settings = parse(Settings, {"gpus": gpus, "address": address, "lease": lease, "restart": restart, "grace": grace})
+    folder = Path(state).resolve()
+    with owned(folder) as listener, opened(database_of(folder), create=True) as database:
+        from search.execution.ray_session import has_ray, local_gpus, ray_session
+        from search.live.ledger import Ledger
+        from search.live.loop import Loop
+        from search.live.planner import Planner
+
+        if not (own_gpus := settings.gpus or local_gpus()) and not (address or has_ray()):
+            raise InputError("this machine has no GPU; give a cluster's --address, or --gpus N to claim logical ones")
+        ledger = Ledger(database)
+        planner = Planner(policy or ledger.setting("policy") or "fifo", settings.lease, settings.restart)
+        with ray_session(address, 0, own_gpus) as ray:
+            Loop(ray, folder, ledger, planner, settings.gpus, settings.grace).run(listener, on_ready or (lambda: None))
