@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from benchmarks.common import GPUS, WFQ_OBJECTIVES, philly_files, table
-from search.api import Run
+from search import Run
 from search.driver.loop import SearchLoop
 from search.driver.manifest import manifest_for
 from search.driver.progress import RunProgress

@@ -28,6 +28,7 @@ from simcore.site.settings.policy import SECTIONS
 from tests.support import RECORDINGS, ROOT
 
 PACKAGES = ("simcore", "simcore.gpu", "simcore.batch", "simcore.placement", "simcore.forecast", "search")
+PACKAGES += ("search.live",)
 # Of these classes only the members named are public. Of the others, all that have no underscore are.
 MEMBERS = {
     "Workload": ("jobs", "dropped", "notices"),
@@ -35,7 +36,7 @@ MEMBERS = {
     "Range": (),
     "Choice": (),
 }
-CONSTRUCTED = ("Forecaster", "Range", "Choice", "Sampler")
+CONSTRUCTED = ("Forecaster", "Range", "Choice", "Sampler", "Client")
 LISTED_AS = {"WorkloadSpec": "Recipe"}
 SUBCLASSED = ("Space.parameters", "Space.policy", "Sampler.ask", "Sampler.tell", "Sampler.describe")
 SITE = str(RECORDINGS / "gpus-2")
@@ -139,6 +140,9 @@ def callables():
 def test_a_docstring_gives_the_parameters_and_an_example_that_runs(name, function, tmp_path, monkeypatch, registries):
     text = inspect.getdoc(function)
     assert re.findall(r"^    (\w+): ", text, re.MULTILINE) == [argument.lstrip("*") for argument in arguments(function)]
+    if name.startswith(("Client.", "serve")):  # `search/live/test_serving.py` runs these, with a controller
+        assert ">>>" in text
+        return
     monkeypatch.chdir(tmp_path)
     shutil.copytree(ROOT / "tests/releases/1/slurm", "runs/mine")
     outcome = doctest.DocTestRunner().run(doctest.DocTestParser().get_doctest(text, {}, name, None, 0))

@@ -125,8 +125,8 @@ class Controller:
         piece.run = None
         if ending.code is not None:
             piece.done += run.work_in(ending.seconds)
-            piece.has_run = True
-        elif run.asked is not None and job.id in self._jobs and not self._is_draining:
+            piece.has_run = piece.done > 0
+        if run.is_orphan and ending.stopped and job.id in self._jobs:
             self._tell(job, "was interrupted, and resumes from its last checkpoint")
         if run.asked is not None and ending.stopped and not run.is_orphan:
             self._note_stop(now - run.asked)
@@ -183,8 +183,8 @@ class Controller:
         return piece_folder(self._state, piece.job.id, piece.number)
 
     def _tell(self, job: Job, notice: str) -> None:
-        self._ledger.tell(job, notice)
-        _log.info("job %d %s", job.id, notice)
+        if self._ledger.tell(job, notice):
+            _log.info("job %d %s", job.id, notice)
 
     def _note_stop(self, seconds: float) -> None:
         self._planner.stops.append(seconds)

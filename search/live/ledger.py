@@ -70,8 +70,10 @@ class Ledger:
         row = self._do("SELECT outcome FROM jobs WHERE job_id = ?", (job_id,)).fetchone()
         return row and row[0]
 
-    def tell(self, job: Job, notice: str) -> None:
-        self._do("UPDATE jobs SET notice = ? WHERE job_id = ?", (notice, job.id))
+    def tell(self, job: Job, notice: str) -> bool:
+        """Returns whether it is news."""
+        update = "UPDATE jobs SET notice = :notice WHERE job_id = :id AND notice IS NOT :notice"
+        return self._do(update, {"notice": notice, "id": job.id}).rowcount > 0
 
     def expect(self, ends: Iterable[tuple[float | None, int]]) -> None:
         """Of each job's id, the latest prediction."""

@@ -15,10 +15,11 @@ LONGEST_REQUEST = 2**26
 NAMESPACE = "schedfront"  # in Ray, where a controller's door has the name of its state folder
 
 _JOBS = """
-SELECT job_id, coalesce(outcome, iif(held, 'running', 'waiting')) AS state, iif(outcome IS NULL, coalesce(held, 0), 0) AS gpus,
-    submit, start, end, predicted_end, expected_end, exit_code, notice, name, user, size, max_gpus, trials
-FROM jobs LEFT JOIN (SELECT job_id, sum(json_array_length(gpus)) AS held FROM runs WHERE ended IS NULL AND ? GROUP BY job_id)
-USING (job_id) ORDER BY job_id
+WITH holding AS (SELECT job_id, sum(json_array_length(gpus)) AS held FROM runs WHERE ended IS NULL AND ? GROUP BY 1)
+SELECT job_id, coalesce(outcome, iif(held, 'running', 'waiting')) AS state,
+    iif(outcome IS NULL, coalesce(held, 0), 0) AS gpus, submit, start, end, predicted_end, expected_end, exit_code,
+    notice, name, user, size, max_gpus, trials
+FROM jobs LEFT JOIN holding USING (job_id) ORDER BY job_id
 """
 
 

@@ -17,7 +17,7 @@ from simcore import InputError
 from simcore.kernel.cache import cache_root
 from tests.support import AS_ROOT, COMMAND, isolated
 
-HOSTS = ["192.0.2.11", "192.0.2.12", "192.0.2.13"]
+HOSTS = ["192.0.2.11", "192.0.2.12", "192.0.2.13", "192.0.2.14"]
 ADDRESS = f"{HOSTS[0]}:6379"
 RAY = [sys.executable, "-m", "ray.scripts.scripts"]
 
@@ -114,12 +114,13 @@ class Network:
         self._started.append(process)
         return process
 
-    def node(self, number, cpus, **environment):
+    def node(self, number, cpus, gpus=0, **environment):
         """Node 0 is the head."""
         role = ["--head", "--port=6379", "--include-dashboard=false"] if number == 0 else [f"--address={ADDRESS}"]
         options = [
             "--block",
             f"--num-cpus={cpus}",
+            f"--num-gpus={gpus}",
             "--min-worker-port=0",
             "--max-worker-port=0",
             "--object-store-memory=100000000",

@@ -1,0 +1,63 @@
+"""Controllers and nodes die, on a real Ray cluster of 16 logical GPUs."""
+
+import json
+import signal
+import time
+
+import numpy as np
+import pandas as pd
+import psutil
+import pytest
+
+from benchmarks.live import EACH, NODES, jobs, overlaps, serve, submit
+from search import RunError
+from search.live import Client
+from tests.search.execution.cluster import ADDRESS, Network, finished, kill_tree, wait_until
+from tests.support import COMMAND
+
+pytestmark = pytest.mark.faults
+POLICY = "--policy={policy: wfq, thresholds: [10], weights: [2, 1]}"
+
+
+def processes_of(state):
+    found = psutil.process_iter(["environ"])
+    return [process for process in found if str(state) in (process.info["environ"] or {}).get("SCHEDFRONT_JOB_DIR", "")]
+
+
+def test_twenty_kills_and_a_lost_node_lose_no_job_and_run_none_twice(tmp_path):
+    state, record, rng = tmp_path / "state", tmp_path / "record", np.random.default_rng(0)
+    client, arrivals, accepted = Client(state), jobs(4, 200, 6).itertuples(), []
+    record.touch()
+    with Network() as network:
+        nodes = [network.node(number, cpus=0, gpus=EACH) for number in range(NODES)]
+        for _ in range(20):
+            controller = serve(network, state, POLICY)
+            killer = network.start("sh", "-c", f"sleep {rng.uniform(0, 1.5):.3f}; kill -9 {controller.pid}")
+            while killer.poll() is None and rng.random() < 0.85:
+                try:
+                    accepted.append(submit(client, next(arrivals), record)["job_id"])
+                except RunError as error:
+                    assert "nothing was submitted" in str(error)
+                time.sleep(rng.uniform(0, 0.3))
+            assert controller.wait(10) == -signal.SIGKILL
+        controller = serve(network, state)
+        wait_until(lambda: "holding 16 GPUs" in controller.log.read_text())
+        elsewhere = ["submit", state, "--address", ADDRESS, "--size=16", "--trials=16", "--json", "--", "sleep", 1]
+        code, reply = finished(network.start(*COMMAND, *elsewhere))
+        accepted += [json.loads(reply)["job_id"], submit(client, next(jobs(4, 2, 30).itertuples()), record)["job_id"]]
+        assert sum(job["gpus"] for job in client.jobs()) > 12
+        kill_tree(nodes[-1])
+        wait_until(lambda: "holding 12 GPUs" in controller.log.read_text().rpartition("holding 16")[2])
+        wait_until(lambda: all(job["end"] for job in client.jobs()), 300)
+        listed = pd.DataFrame(client.jobs())
+        assert (listed["job_id"].tolist(), set(listed["state"]), overlaps(record)) == (accepted, {"done"}, 0)
+        assert listed["notice"].str.contains("interrupted").any()
+        client.submit(["sleep", "100"], 100)
+        wait_until(lambda: processes_of(state))
+        controller.terminate()
+        assert (controller.wait(30), processes_of(state), code) == (0, [], 0)
+
+
+def test_the_check_would_see_a_gpu_held_twice(tmp_path):
+    (tmp_path / "record").write_text("1 a n 0,1 1.0\n2 b n 1 2.0\n1 a n 0,1 3.0\n3 a m 0 2.5\n")
+    assert overlaps(tmp_path / "record") == 2
