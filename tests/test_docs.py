@@ -26,6 +26,7 @@ def blocks(language):
         (page, block)
         for page, text in PAGES.items()
         for block in re.findall(f"```{language}\n(.*?)```", text, re.DOTALL)
+        if "search.live" not in block  # `search/live/test_serving.py` runs that, with a controller
     ]
     return pytest.mark.parametrize("block", [block for _, block in found], ids=[page for page, _ in found])
 

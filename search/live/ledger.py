@@ -56,7 +56,7 @@ class Ledger:
         return self._do("SELECT coalesce(max(job_id), 0) + 1 FROM jobs").fetchone()[0]
 
     def add(self, job: Job, launch: Launch, **more: Any) -> None:
-        row = {"job_id": job.id, "size": job.size, "max_gpus": job.max_gpus, "trials": job.trials}
+        row: dict[str, Any] = {"job_id": job.id, "size": job.size, "max_gpus": job.max_gpus, "trials": job.trials}
         row |= {"speedup": json.dumps(job.speedup), **more}
         self._do(f"INSERT INTO jobs ({', '.join(row)}) VALUES ({', '.join('?' * len(row))})", [*row.values()])
         self._do("INSERT INTO launches VALUES (?, ?)", (job.id, json.dumps(launch)))

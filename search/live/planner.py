@@ -17,6 +17,7 @@ class Planner:
     def __init__(self, policy: Any, lease: float, restart: float | None) -> None:
         self.lease, self._restart = lease, restart
         self.stops: deque[float] = deque(maxlen=_STOPS_REMEMBERED)  # how long pieces took to stop
+        self._memory: Any = None
         self.load(policy)
 
     def load(self, policy: Any) -> None:

@@ -3,9 +3,11 @@
 import doctest
 import json
 import os
+import re
 import subprocess
 import sys
 import uuid
+from pathlib import Path
 from types import SimpleNamespace
 
 import psutil
@@ -15,6 +17,8 @@ from search.live import Client, serve
 from tests.search.execution.cluster import kill_tree, wait_until
 from tests.search.execution.test_embedded_ray import MARK, clean_environment, destinations, marked, traced
 from tests.support import COMMAND, ROOT, isolated, schedfront
+
+PAGE = (ROOT / "docs/live.md").read_text()
 
 
 @pytest.fixture(scope="module")
@@ -64,6 +68,12 @@ def test_a_function_sees_its_submitters_surroundings(served, tmp_path, monkeypat
     assert (ended(served, job)["state"], served.client.output(job)) == ("done", f"{tmp_path} {os.environ['HOME']}\n")
 
 
+def test_the_manuals_python(served, monkeypatch, capsys):
+    monkeypatch.chdir(served.state.parent)
+    exec(*re.findall("```python\n(.*?)```", PAGE, re.DOTALL), {})
+    assert capsys.readouterr().out.endswith(" running\n")
+
+
 def test_refusals(served, tmp_path):
     (tmp_path / "mine.txt").touch()
     for arguments, message in [
@@ -96,3 +106,14 @@ def test_the_example_of_serve(tmp_path):
     script = "\n".join(example.source for example in doctest.DocTestParser().get_examples(serve.__doc__))
     subprocess.run(isolated(sys.executable, "-c", script), cwd=tmp_path, check=True, timeout=120)
     assert Client(tmp_path / "empty").jobs() == []
+
+
+@pytest.mark.slow
+def test_the_manuals_commands(tmp_path):
+    (tmp_path / "examples").symlink_to(ROOT / "examples")
+    serving, submitting, *rest = re.findall("```sh\n(.*?)```", PAGE, re.DOTALL)
+    pauses = "until [ -S state/controller.socket ]; do sleep 1; done\n", "sleep 15\n"
+    script = "".join([serving, pauses[0], submitting, pauses[1], *rest])
+    environment = os.environ | {"PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}"}
+    subprocess.run(isolated("sh", "-ec", script), cwd=tmp_path, env=environment, check=True, timeout=300)
+    assert [job["state"] for job in Client(tmp_path / "state").jobs()] == ["done", "done", "cancelled"]

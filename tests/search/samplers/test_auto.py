@@ -3,6 +3,7 @@ import pytest
 from scipy.spatial.distance import cdist
 
 import simcore
+from search.samplers.auto.leads import lead_over
 from search.samplers.auto.surrogate import Surrogate
 from simcore.model.scenario import Scenario
 from tests.support import experiment, run_on_threads
@@ -19,6 +20,15 @@ def test_the_surrogate_equals_the_textbook_formula():
     weights = np.linalg.solve(matern(known, known) + 0.01 * np.eye(12), targets - targets.mean(axis=0))
     mean = Surrogate(known, targets, (1.5, 0.01)).predict(new)[0]
     assert mean == pytest.approx(targets.mean(axis=0) + matern(new, known) @ weights)
+
+
+@pytest.mark.parametrize("objectives", [2, 3])
+def test_leads_equal_their_definition(objectives):
+    rng = np.random.default_rng(0)
+    for size in (1, 5, 120):  # the last is enough for the shortcut in a plane
+        points, front = rng.random((200, objectives)).round(2), rng.dirichlet(np.ones(objectives), size).round(2)
+        expected = [min(max(member - point) for member in front) for point in points]
+        assert lead_over(points, front) == pytest.approx(expected)
 
 
 def test_it_starts_with_fifo_and_never_tries_an_equivalent_policy(tmp_path):

@@ -5,10 +5,12 @@ from collections import deque
 import numpy as np
 import pytest
 
-from search.samplers.registry import SAMPLERS, sampler_named
+from search.samplers.base import Problem
+from search.samplers.registry import SAMPLERS, make_sampler
 from search.spaces.base import Range, Space
 
-LEARNERS = [name for name in SAMPLERS if name not in ("random", "sobol")]
+NAMES = [*SAMPLERS, "wide"]
+LEARNERS = [name for name in NAMES if name not in ("random", "sobol")]
 
 
 class Cube(Space):
@@ -28,7 +30,9 @@ def trade_off(policy, objectives):
 
 
 def drive(name, trials, evaluate=trade_off, seed=0, objectives=2, params=None):
-    sampler, untold, asked = sampler_named(name)(Cube(None, None, params), objectives, seed), deque(), []
+    name, parallelism = ("auto", 64) if name == "wide" else (name, None)
+    problem = Problem(Cube(None, None, params), objectives, has_constraints=True)
+    sampler, untold, asked = make_sampler(name, problem, seed, parallelism), deque(), []
     while len(asked) < trials:
         if len(untold) > sampler.ahead:
             costs, violations = zip(*(evaluate(policy, objectives) for policy in untold.popleft()))
@@ -47,7 +51,7 @@ def troubled(policy, objectives):
     return [1.0, *trade_off(policy, objectives)[0][1:]], float(policy["z"] > 0.3)
 
 
-@pytest.mark.parametrize("name", SAMPLERS)
+@pytest.mark.parametrize("name", NAMES)
 @pytest.mark.parametrize(("evaluate", "objectives"), [(trade_off, 2), (troubled, 2), (troubled, 4)])
 def test_the_seed_decides_everything(name, evaluate, objectives):
     trials = 40 if name == "optuna.tpe" else 112
@@ -55,7 +59,7 @@ def test_the_seed_decides_everything(name, evaluate, objectives):
     assert first == again != other
 
 
-@pytest.mark.parametrize("name", SAMPLERS)
+@pytest.mark.parametrize("name", NAMES)
 def test_survives_nothing_but_failures_in_a_space_of_one_point(name):
     asked = drive(name, 80, lambda *_: ([np.nan] * 2, np.inf), params={"x": 0, "y": 0, "z": 1})
     assert asked == [{"x": 0, "y": 0, "z": 1}] * 80
