@@ -22,12 +22,12 @@ from search.live import Client
 from tests.search.execution.cluster import ADDRESS, Network, wait_until
 from tests.support import COMMAND
 
-NODES, EACH, JOBS, LOAD = 4, 4, 80, 0.8
+NODES, EACH, JOBS, LOAD = 4, 4, 64, 0.8
 CLUSTER = {"gpus": NODES * EACH, "gpus_per_node": EACH, "whole_gpus": True, "restart_s": 0.1, "lease_s": 5}
 SPEEDUP = [1, 1.9, 2.6, 3.1]
 
 
-def jobs(seed: int, count: int = JOBS, median: float = 14) -> pd.DataFrame:
+def jobs(seed: int, count: int = JOBS, median: float = 20) -> pd.DataFrame:
     """Poisson arrivals. Half are searches of 1 to 20 trials, and half are elastic."""
     rng = np.random.default_rng(seed)
     size, trials = median * rng.lognormal(0, 1.2, count).clip(0.2, 20), rng.integers(1, 21, count)
@@ -55,16 +55,16 @@ def overlaps(record: Path) -> int:
 
 
 def serve(network: Network, state: Path, *options: Any) -> Any:
-    process = network.start(*COMMAND, "serve", state, "--address", ADDRESS, "--lease", CLUSTER["lease_s"], *options)
+    process = network.start(*COMMAND, "serve", state, "--address", ADDRESS, *options)
     wait_until(lambda: "Ready" in process.log.read_text() or process.poll() is not None)
     assert process.poll() is None, process.log.read_text()
     return process
 
 
 @contextmanager
-def served(network: Network, policy: Any) -> Iterator[Client]:
+def served(network: Network, policy: Any, *options: Any) -> Iterator[Client]:
     with tempfile.TemporaryDirectory() as state:
-        process = serve(network, Path(state), "--policy", json.dumps(policy))
+        process = serve(network, Path(state), "--policy", json.dumps(policy), *options)
         wait_until(lambda: f"holding {NODES * EACH} GPUs" in process.log.read_text())
         yield Client(state)
         Client(state).stop()
@@ -83,7 +83,7 @@ def against_the_simulator(network: Network, scratch: Path) -> None:
     wfq = searched({"trace": scratch / "earlier.csv", "curves": curves}, scratch / "run")
     for policy in ({"policy": "fifo"}, {"policy": "afs"}, wfq):
         record.write_text("")
-        with served(network, policy) as client:
+        with served(network, policy, "--lease", CLUSTER["lease_s"]) as client:
             began = time.time()
             for job in trial.itertuples():
                 time.sleep(max(began + job.submit - time.time(), 0))
@@ -126,7 +126,7 @@ def accepting(network: Network, scratch: Path) -> None:
 def main() -> None:
     with Network() as network, tempfile.TemporaryDirectory() as scratch:
         for number in range(NODES):
-            network.node(number, cpus=0, gpus=EACH)
+            network.node(number, cpus=0, gpus=EACH, RAY_worker_niceness="0")
         accepting(network, Path(scratch))
         against_the_simulator(network, Path(scratch))
 

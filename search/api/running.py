@@ -14,6 +14,7 @@ import numpy as np
 from search.api.stored import Run
 from search.driver.continuation import continued
 from search.driver.events import Listener, Notice, Stage, to_all
+from search.driver.heartbeat import Heartbeat
 from search.driver.loop import SearchLoop, all_failed
 from search.driver.manifest import manifest_for
 from search.driver.progress import RunProgress
@@ -88,9 +89,9 @@ def carry_out(
     out = str(source) if out is None and is_run(source) else out
     directory = Path(out) if out is not None else Path("runs", re.sub(r"[^\w-]+", "-", str(experiment.name))[:80])
     manifest = manifest_for(plan)
-    with RunWriter(directory, manifest) as writer, RunLog(directory) as log:
+    with RunWriter(directory, manifest) as writer, RunLog(directory) as log, Heartbeat(directory) as heartbeat:
         bar = RunProgress(plan.objectives, plan.total, visible=progress)
-        tell = to_all(bar, log)
+        tell = to_all(bar, log, heartbeat)
         if not writer.is_new:
             plan, writer.manifest = continued(plan, manifest, writer.stored, tell)
         log.write(
@@ -100,6 +101,7 @@ def carry_out(
         def begin() -> None:
             writer.begin()
             log.open()
+            heartbeat.start()
 
         with bar:
             for notice in _caveats(plan):

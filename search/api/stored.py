@@ -11,6 +11,7 @@ import pandas as pd
 from search.api.questions import advice_for
 from search.frontier.picking import KEEP
 from search.store.manifest import read_manifest
+from search.studies import choices
 from search.studies.advice import Question
 from search.studies.export import exported, with_patch
 from search.studies.results import Results
@@ -78,12 +79,15 @@ class Run:
         """
         return Results.read(self.path).coverage(reference)
 
-    def pick(self, where: str | Sequence[str] = (), best: str | None = None) -> dict[str, Any]:
+    def pick(
+        self, where: str | Sequence[str] = (), best: str | None = None, recommended: bool = False
+    ) -> dict[str, Any]:
         """One policy from the frontier; or, of a search around a site's own settings, the one that `advice` gives.
 
         Args:
             where: Limits that it must meet, written as constraints are.
             best: The metric to take the best by. Without it, the knee is taken, or under a limit in periods the safest.
+            recommended: Take the report's choice in place of the knee: one no worse than the baseline, if any is.
 
         Example:
             >>> import search
@@ -94,7 +98,8 @@ class Run:
         results, limits = Results.read(self.path), (where,) if isinstance(where, str) else tuple(where)
         if results.is_advisory:
             return advice_for(results, Question(limits, best), progress=False)["policy"]
-        return json.loads(results.pick(limits, best)["policy"])
+        point = choices.recommended(results, limits) if recommended and not best else results.pick(limits, best)
+        return json.loads(point["policy"])
 
     def advice(self, where: str | Sequence[str] = (), best: str | None = None, keep: float = KEEP) -> dict[str, Any]:
         """The fewest round changes to a Slurm site's settings that keep most of the gain, as `pick --json` gives them.

@@ -29,6 +29,7 @@ for _command in (
     results.coverage,
     pick.pick,
     results.report,
+    results.watch,
     results.optuna,
     changes.compare,
     changes.verify,

@@ -64,13 +64,10 @@ def progress_bar(title: str) -> Iterator[Callable[[int, int], None]]:
 
 def save_table(table: Any, path: Path) -> None:
     """Write a DataFrame as Parquet, or as CSV in which no text can be taken for a spreadsheet formula."""
+    from search.report.downloads import as_csv
+
     with writing(path):
-        if path.suffix == ".parquet":
-            table.to_parquet(path, index=False)
-            return
-        for name in table.select_dtypes(exclude=["number", "bool"]):
-            table = table.assign(**{name: table[name].astype("str").str.replace(r"^([=+\-@\t\r])", r"'\1", regex=True)})
-        table.to_csv(path, index=False)
+        path.write_bytes(table.to_parquet(index=False) if path.suffix == ".parquet" else as_csv(table).encode())
 
 
 def refuse_to_overwrite(path: Path | None) -> None:

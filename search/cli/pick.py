@@ -22,6 +22,12 @@ def pick(
         list[str] | None, Option(metavar="EXPR", help="A limit such as 'pred_error.avg <= 5'. Repeatable.")
     ] = None,
     best: Annotated[str | None, Option(metavar="METRIC", help="Take the best by this metric, not the knee.")] = None,
+    recommended: Annotated[
+        bool, Option("--recommended", help="Take the report's choice: no worse than the baseline, if any is.")
+    ] = False,
+    point: Annotated[
+        str | None, Option(metavar="SEARCH/SEED/TRIAL", help="Take this one, as the report names it.")
+    ] = None,
     format: Annotated[str, Option(metavar="yaml|slurm", help="How to print the policy.")] = "yaml",
     keep: Annotated[
         float | None, Option(metavar="SHARE", help="For Slurm: the fewest changes that keep this share of the gain.")
@@ -40,6 +46,7 @@ def pick(
     """
     from search.api.questions import advice_for
     from search.frontier.picking import KEEP
+    from search.studies import choices
     from search.studies.advice import Question
     from search.studies.export import export_formats, with_patch
 
@@ -47,8 +54,15 @@ def pick(
         raise InputError(f"--format: {unknown('format', format, ['yaml', *export_formats()])}")
     if as_found and (keep is not None or out is not None):
         raise InputError("--keep and --out are for a small patch; drop them, or --as-found")
+    if (recommended and best) or (point and (recommended or best or where or keep is not None or out)):
+        raise InputError("--point, --recommended and --best each choose the point; give one, and --point on its own")
     refuse_to_overwrite(out)
     results, limits = open_results(directory), tuple(where or ())
+    if point or (recommended and (as_found or not results.is_advisory) and keep is None and out is None):
+        _print_point(
+            results, choices.named(results, point) if point else choices.recommended(results, limits), format, json
+        )
+        return
     wants_patch = results.is_advisory or keep is not None or out is not None
     if as_found or not (wants_patch or (format != "yaml" and _would_harm(results, limits, best))):
         _print_point(results, results.pick(limits, best), format, json)
@@ -71,6 +85,7 @@ def _would_harm(results: "Results", where: tuple[str, ...], best: str | None) ->
 
 def _print_point(results: "Results", row: Any, format: str, as_json: bool) -> None:
     from search.experiment.yaml_text import dump
+    from search.report.decision import Judge
     from search.report.findings import doubts
     from search.studies.export import exported
 
@@ -79,7 +94,7 @@ def _print_point(results: "Results", row: Any, format: str, as_json: bool) -> No
     if format != "yaml":
         text = point[f"{format}_conf"] = exported(point["policy"], results.manifest, format)
     if as_json:
-        print_json(point)
+        print_json(point | {"decision": Judge(results).of_point(row).to_dict()})
     else:
         print(text, end="")
         _describe_point(point, results)
@@ -103,6 +118,7 @@ def _describe_point(point: dict[str, Any], results: "Results") -> None:
 def _print_advice(results: "Results", advice: dict[str, Any], format: str, out: Path | None, as_json: bool) -> None:
     from search.experiment.yaml_text import dump
     from search.report.advice import advised
+    from search.report.decision import Judge
     from search.report.differences import differences_table, method, who_pays_table
     from search.report.findings import doubts_of_the_model
 
@@ -118,7 +134,12 @@ def _print_advice(results: "Results", advice: dict[str, Any], format: str, out: 
         lines += _as_comment("To roll it back: sh change/rollback.sh /etc/slurm.")
     if as_json:
         source = {key: advice.get("candidate", {}).get(key) for key in ("search", "seed", "trial")}
-        print_json(source | advice | {"slurm_conf": lines, "summary": " ".join(sentences), "warnings": warnings})
+        told = {
+            "summary": " ".join(sentences),
+            "warnings": warnings,
+            "decision": Judge(results).of_advice(advice).to_dict(),
+        }
+        print_json(source | advice | {"slurm_conf": lines} | told)
     else:
         print(lines if format != "yaml" else _as_comment(" ".join(sentences)) + dump(advice["policy"]), end="")
         if patch["changes"]:

@@ -1,6 +1,8 @@
 """Commands that read a run, finished or not."""
 
 import json as jsonlib
+import os
+from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -54,13 +56,34 @@ def report(
 
     Example: schedfront report runs/first --figures figures
     """
-    from search.api.stored import Run
+    from search.report.decision import Judge
+    from search.report.page import default_decision, write_report
+    from search.studies.choices import offered
+    from search.studies.results import Results
 
-    path = Run(directory).report(figures)
+    path = write_report(results := Results.read(directory), figures)
     if json:
-        print_json({"report": str(path)})
+        print_json(
+            {"report": str(path), "decision": default_decision(results, Judge(results), offered(results)).to_dict()}
+        )
     else:
         say(str(path))
+
+
+def watch(
+    directory: shared.RunDirectory,
+    port: Annotated[int, Option(metavar="N", parser=shared.whole, help="On loopback; by default any free one.")] = 0,
+) -> None:
+    """Follow a search in a browser, until Ctrl-C. It only reads the run directory.
+
+    Example: schedfront watch runs/first
+    """
+    from search.report.watch_server import watch_server
+
+    os.nice(10)
+    with watch_server(directory, port) as server, suppress(KeyboardInterrupt):
+        print(f"http://127.0.0.1:{server.server_port}/", flush=True)
+        server.serve_forever()
 
 
 def optuna(

@@ -36,6 +36,10 @@ class Notice(NamedTuple):
 class Tick(NamedTuple):
     """Some time has passed."""
 
+    workers: int = 0
+    busy: int = 0
+    answered: int = 0  # requests so far, those of validation included
+
 
 Event: TypeAlias = Stage | Resumed | Evaluated | Failed | Notice | Tick
 Listener: TypeAlias = Callable[[Event], None]

@@ -60,7 +60,8 @@ class SearchLoop:
         return bool(self._unfinished or self._plan.baselines.keys() - self._writer.baselines.keys())
 
     def dispatcher(self, executor: Executor) -> Dispatcher:
-        return Dispatcher(executor, self._on_progress)
+        dispatcher: Dispatcher = Dispatcher(executor, lambda: self._on_progress(dispatcher))
+        return dispatcher
 
     def run(self, dispatcher: Dispatcher) -> None:
         plan = self._plan
@@ -154,10 +155,10 @@ class SearchLoop:
             for trial, policy, status, error, seconds, *values in zip(*columns)
         }
 
-    def _on_progress(self) -> None:
+    def _on_progress(self, dispatcher: Dispatcher) -> None:
         if self._writer.flush_if_due():
             self._warn_of_replicates()
-        self._tell(Tick())
+        self._tell(Tick(dispatcher.workers, dispatcher.busy, dispatcher.answered))
 
     def _warn_of_replicates(self) -> None:
         for replicate in self._replicates:

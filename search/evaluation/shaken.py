@@ -2,7 +2,6 @@
 
 import json
 from collections.abc import Sequence
-from contextlib import suppress
 from functools import partial
 from typing import Any
 
@@ -11,8 +10,8 @@ import numpy as np
 from search.evaluation.gauge import Gauge, Measure, members
 from search.evaluation.protocol import Result, Values, attempt
 from search.frontier.constraints import Periods
-from simcore.inputs.errors import InputError, WorkLimitError
-from simcore.metrics.classes import GROUPINGS, grouped
+from simcore.inputs.errors import WorkLimitError
+from simcore.metrics.classes import every_group
 from simcore.metrics.fidelity import fidelity
 from simcore.metrics.measures import Replay, wait
 from simcore.model.scenario import Scenario
@@ -76,10 +75,5 @@ class ShakenEvaluator:
 
     def _waits(self, replay: Replay, first: int) -> dict[Any, Values]:
         waits = wait(replay)[np.argsort(replay.workload["position"])][first:]
-        jobs = self._scenario.workload.take(slice(first, None))
-        found: dict[Any, Values] = {}
-        for by in GROUPINGS:
-            with suppress(InputError):  # the log does not say
-                for label, group in grouped(jobs, by, self._scenario.family.size_column).items():
-                    found[by, label] = (len(group), float(waits[group].mean()))
-        return found
+        groups = every_group(self._scenario.workload.take(slice(first, None)), self._scenario.family.size_column)
+        return {key: (len(jobs), float(waits[jobs].mean())) for key, jobs in groups.items()}

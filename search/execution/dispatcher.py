@@ -31,6 +31,10 @@ class Dispatcher:
     def workers(self) -> int:
         return self._executor.workers
 
+    @property
+    def busy(self) -> int:
+        return min(self._chunks, self.workers)
+
     def request(
         self, evaluator: Evaluator, policy: str, deliver: Callable[[Result], None], alone: bool = False
     ) -> None:
@@ -51,6 +55,7 @@ class Dispatcher:
                     if not request.alone:
                         self._recent_seconds.append(result.seconds)
                     request.deliver(result)
+            self._supply()
             self._on_progress()
 
     def _supply(self) -> None:

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import moocore
 import numpy as np
@@ -25,6 +26,14 @@ class MetricInfo:
         quantity = metric.quantity
         return cls(metric.name, quantity.unit, quantity.log_scale, quantity.more_is_better)
 
+    @property
+    def is_own(self) -> bool:
+        """Whether it is a user's, whose origin and magnitude may be anything."""
+        return not (self.unit or self.log_scale)
+
+    def is_same(self, value: Any, other: float) -> Any:
+        return value == other if self.is_own else np.isclose(value, other, rtol=5e-4, atol=1e-9)
+
     def show(self, value: float | None) -> str:
         if value is None or not math.isfinite(value):
             return "-"
@@ -32,7 +41,7 @@ class MetricInfo:
             return format_duration(value)
         if self.unit == "fraction":
             return f"{value:.1%}"
-        if not (self.unit or self.log_scale):  # a user's own, of any magnitude
+        if self.is_own:
             return f"{value:,.9g}" if abs(value) >= 1e4 else f"{value:.5g}"
         number = f"{value:,.0f}" if abs(value) >= 999.5 else f"{value:.3g}" if abs(value) >= 1e-6 else "0"
         return number + {"": "", "%": "%"}.get(self.unit, f" {self.unit}")

@@ -1,6 +1,7 @@
 """The frontier of a set of evaluations, and its notable points."""
 
 from collections.abc import Hashable, Sequence
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -10,6 +11,7 @@ from search.frontier.objectives import MetricInfo, Objectives, nondominated, nor
 
 KEEP = 0.8  # of the best gain found, which a simpler policy must keep
 _KEPT_BY_THE_SAFEST = 0.5
+_DISLIKE_OF_LOSS = 0.5
 
 
 def frontier_of(evaluations: pd.DataFrame, objectives: Objectives) -> pd.DataFrame:
@@ -65,3 +67,23 @@ def notable(frontier: pd.DataFrame, objectives: Objectives, safe: Hashable | Non
     for metric in objectives.metrics:
         roles.setdefault(best_by(frontier, metric, objectives), []).append(f"best {metric.name}")
     return {" and ".join(names): row for row, names in roles.items()}
+
+
+def by_preference(points: pd.DataFrame, frontier: pd.DataFrame, objectives: Objectives, baseline: Any) -> pd.DataFrame:
+    """First those that gain on the `baseline` row and lose nothing, then those that trade, then those that gain nothing.
+
+    Within each kind, the nearest the ideal and the least loss come first. A point's place does not depend on the others.
+    """
+    values = points[objectives.names].to_numpy(float)
+    costs, (ideal, span) = (
+        objectives.costs(values),
+        normaliser(objectives.costs(frontier[objectives.names].to_numpy(float))),
+    )
+    score, kind = np.linalg.norm((costs - ideal) / span, axis=1), np.zeros(len(points))
+    if baseline is not None:
+        theirs = baseline[objectives.names].to_numpy(float)
+        excess = costs - objectives.costs(theirs[None])
+        differs = np.column_stack([~m.is_same(values[:, k], theirs[k]) for k, m in enumerate(objectives.metrics)])
+        kind = np.where(((excess < 0) & differs).any(axis=1), (excess > 1e-9 * span).any(axis=1), 2)
+        score += _DISLIKE_OF_LOSS * (np.maximum(excess, 0) / span).sum(axis=1)
+    return points.iloc[np.lexsort((score, kind))]

@@ -2,7 +2,11 @@
 
 import asyncio
 import json
+import os
+import socket
+import subprocess
 import sys
+from contextlib import closing
 from collections import defaultdict
 from pathlib import Path
 from typing import Any
@@ -17,6 +21,9 @@ _KEEPER = Path(__file__).with_name("keeper.py")
 class Agent:
     def __init__(self) -> None:
         self._stops: dict[int, asyncio.Event] = defaultdict(asyncio.Event)  # a stop may overtake its run
+        self._keepers, theirs = socket.socketpair()
+        with theirs:
+            subprocess.run([sys.executable, "-I", "-S", _KEEPER], stdin=theirs, check=True)
 
     async def gpus(self, state: Path) -> list[str]:
         """As CUDA names them."""
@@ -32,16 +39,21 @@ class Agent:
 
     async def run(self, run: int, order: dict[str, Any]) -> str:
         """The outcome as JSON; empty if the keeper died."""
-        pipe = asyncio.subprocess.PIPE
-        keeper = await asyncio.create_subprocess_exec(sys.executable, "-I", "-S", _KEEPER, stdin=pipe, stdout=pipe)
-        assert keeper.stdin and keeper.stdout
-        keeper.stdin.write(json.dumps(order).encode() + b"\n")
-        outcome, stop = asyncio.create_task(keeper.stdout.read()), asyncio.create_task(self._stops[run].wait())
+        ours, theirs = socket.socketpair()
+        with theirs:
+            try:
+                socket.send_fds(self._keepers, [b"."], [theirs.fileno()])
+            except OSError:
+                os._exit(1)  # so that another agent takes these GPUs
+        reader, writer = await asyncio.open_connection(sock=ours)
+        writer.write(json.dumps(order).encode() + b"\n")
+        outcome, stop = asyncio.create_task(reader.read()), asyncio.create_task(self._stops[run].wait())
         await asyncio.wait([outcome, stop], return_when=asyncio.FIRST_COMPLETED)
-        keeper.stdin.close()
+        writer.write_eof()
         stop.cancel()
         del self._stops[run]
-        return (await outcome).decode()
+        with closing(writer):
+            return (await outcome).decode()
 
     async def stop(self, run: int) -> None:
         self._stops[run].set()

@@ -8,7 +8,7 @@ from pydantic import Field, model_validator
 from simcore.inputs import limits
 from simcore.inputs.errors import KeyedError
 from simcore.inputs.models import Count, Model, Number, Seconds
-from simcore.model.enforcing import Demand
+from simcore.model.enforcing import Demand, Part
 
 MOST_TRIALS = 10_000
 _LEAST_WORK = 1e-3  # seconds
@@ -42,6 +42,7 @@ class Job:
     trials: int  # 0 if it is elastic
     speedup: tuple[float, ...]
     pieces: list["Piece"] = field(default_factory=list)  # that have not ended
+    at_rest: tuple[Demand, list[Part]] | None = None  # what the kernel is told, kept for as long as it only waits
 
     def speed(self, gpus: int) -> float:
         return self.speedup[min(gpus, len(self.speedup)) - 1] if self.speedup else gpus

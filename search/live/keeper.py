@@ -1,7 +1,8 @@
-"""Runs one piece of a job, and outlives whatever started it for long enough to stop the piece properly.
+"""A keeper runs one piece of a job, and outlives its agent for long enough to stop the piece properly.
 
-It is a script that needs only the standard library. Its order comes as a line of JSON, and the end of its input asks
-it to stop. It and the job's processes hold a lock on the run's record, so that no one starts another copy meanwhile.
+This script, which needs only the standard library, forks one for each socket that it is sent. The order comes on that
+as a line of JSON, and the end of input asks for a stop. A keeper and its job's processes hold a lock on the run's
+record, so that no one starts another copy meanwhile.
 """
 
 import ctypes
@@ -10,6 +11,7 @@ import json
 import os
 import select
 import signal
+import socket
 import subprocess
 import sys
 import time
@@ -88,11 +90,9 @@ def _run(order: dict[str, Any], record: int) -> dict[str, Any]:
     return {"code": code, "stopped": is_stopped, "seconds": seconds}
 
 
-def main() -> None:
-    order = json.loads(sys.stdin.buffer.readline())
-    if os.fork():  # Ray kills a worker's own children without warning
-        return
+def _keep() -> None:
     os.setsid()
+    order = json.loads(sys.stdin.buffer.readline())
     with Path(order["record"]).open("a") as record:
         fcntl.flock(record, fcntl.LOCK_EX)
         if not os.fstat(record.fileno()).st_size:  # or else a controller has given up on this run
@@ -100,8 +100,22 @@ def main() -> None:
             with suppress(OSError):  # a full disk: the agent still hears of it
                 os.write(record.fileno(), outcome.encode())
             fcntl.flock(record, fcntl.LOCK_UN)
-            with suppress(BrokenPipeError):
-                os.write(1, outcome.encode())
+            with suppress(ConnectionError):
+                os.write(0, outcome.encode())
+
+
+def main() -> None:
+    if os.fork():  # Ray kills a worker's own children without warning
+        return
+    signal.signal(signal.SIGCHLD, signal.SIG_IGN)
+    agent = socket.socket(fileno=os.dup(0))
+    while links := socket.recv_fds(agent, 1, 1)[1]:
+        if not os.fork():
+            agent.close()
+            os.dup2(links[0], 0)
+            _keep()
+            os._exit(0)
+        os.close(links[0])
 
 
 if __name__ == "__main__":

@@ -2,6 +2,7 @@
 
 import asyncio
 import base64
+import gc
 import json
 import logging
 import signal
@@ -38,7 +39,11 @@ class Loop:
 
     def run(self, listener: socket.socket, on_ready: Callable[[], object]) -> None:
         """After a fault nothing more is decided. Jobs checkpoint as their agents end, as they do after a kill."""
-        asyncio.run(self._main(listener, on_ready))
+        gc.freeze()  # or going over all that was imported would now and then hold a client up
+        try:
+            asyncio.run(self._main(listener, on_ready))
+        finally:
+            gc.unfreeze()
         for fault in self._fault:
             if isinstance(fault, OSError | self._ray.exceptions.RayError):
                 raise RunError(f"the controller cannot go on ({fault}); its jobs resume under the next") from fault

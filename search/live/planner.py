@@ -51,11 +51,17 @@ class Planner:
             ready = max(run.began + run.delay - now, 0.0) if run and is_under_way else restart * piece.has_run
             return Part(piece.left(now), places[piece.node], piece.gpus, ready, piece.has_run or piece.work(now) > 0)
 
-        parts = [part(piece) for job in jobs for piece in job.pieces]
-        demands, since = [job.demand() for job in jobs], now - self._decided
-        return self._decide(
-            self.policy, Standing(demands, parts, [*capacity.values()], restart, self.lease, self._memory, since)
+        demands, parts = [], []
+        for job in jobs:
+            if (told := job.at_rest) is None:
+                told = job.demand(), [part(piece) for piece in job.pieces]
+                job.at_rest = None if any(piece.gpus or piece.run for piece in job.pieces) else told
+            demands.append(told[0])
+            parts += told[1]
+        standing = Standing(
+            demands, parts, [*capacity.values()], restart, self.lease, self._memory, now - self._decided
         )
+        return self._decide(self.policy, standing)
 
     def adopt(self, decision: Decision | None, jobs: Sequence[Job], nodes: list[str], now: float) -> list[Piece]:
         """Note on each piece what it is to hold. Returns those that are to hold any."""
@@ -68,4 +74,5 @@ class Planner:
         holders = decision.gpus.nonzero()[0].tolist()
         for index in holders:
             pieces[index].node, pieces[index].gpus = nodes[decision.nodes[index]], int(decision.gpus[index])
+            pieces[index].job.at_rest = None
         return [pieces[index] for index in holders]

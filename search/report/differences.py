@@ -1,6 +1,6 @@
 """Two ways to run the same jobs, in sentences and tables."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
 from search.frontier.objectives import MetricInfo
@@ -35,11 +35,13 @@ def move(name: str, difference: Row) -> str:
     return f"{name} from {shown(difference, 'before')} to {shown(difference, 'after')}{relative}"
 
 
-def differences_table(differences: Mapping[str, Row]) -> list[list[str]]:
+def differences_table(differences: Mapping[str, Row], title: Callable[[str], str] = str) -> list[list[str]]:
     rows = [["metric", "before", "after", "change", f"{CONFIDENCE:.0%} interval", "verdict"]]
     for name, one in differences.items():
         interval = span(one["interval"] if one["before"] else None)
-        rows.append([name, shown(one, "before"), shown(one, "after"), percent(one["change"]), interval, one["verdict"]])
+        rows.append(
+            [title(name), shown(one, "before"), shown(one, "after"), percent(one["change"]), interval, one["verdict"]]
+        )
     return rows
 
 

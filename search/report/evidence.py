@@ -1,27 +1,31 @@
 """The report's account of whether gains hold: held-out results, noise, and constraints."""
 
+import math
+from functools import cached_property
+
 from search.frontier.constraints import parse_constraint
 from search.report.wording import change, gain, listed
-from search.studies.intervals import CONFIDENCE, Comparison, compare, noise, rows_of
+from search.studies import intervals
+from search.studies.intervals import Comparison, noise
 from search.studies.results import Results
 
 
 class Evidence:
-    """The knee and extremes against the main baseline. Only these are tested, and intervals allow for their number."""
+    """The knee and extremes against the main baseline. Intervals allow for their number."""
 
     def __init__(self, results: Results) -> None:
-        self._results, self._validation = results, results.validation
+        self._results, self._validation = results, results.tests
         self._held_out = results.manifest["periods"].get("held_out")
         self.label = results.main_baseline
         frontier = results.frontier
         self.picks = {label: frontier.at[row, "policy"] for label, row in results.notable.items()}
         self.baselines = results.baselines.loc[results.baselines["status"] == "ok", "policy"].to_dict()
 
-    def _compare(self, policy: str, metric: str) -> Comparison | None:
+    def compare(self, policy: str, metric: str) -> Comparison | None:
         if self.label is None or self._held_out is None:
             return None
-        tests = len(self.picks) * len(self._results.objectives.names)
-        return compare(self._validation, policy, self.baselines[self.label], metric, self._held_out, tests)
+        tests = len({*self.picks.values(), policy}) * len(self._results.objectives.names)
+        return intervals.compare(self._validation, policy, self.baselines[self.label], metric, self._held_out, tests)
 
     def sentences(self) -> list[str]:
         """Whether the knee's gains held."""
@@ -34,7 +38,7 @@ class Evidence:
             small = [
                 m.name
                 for m in gains
-                if abs(point[m.name] - baseline[m.name]) < self._noise(m.name) * abs(baseline[m.name])
+                if abs(point[m.name] - baseline[m.name]) < self.noise(m.name) * abs(baseline[m.name])
             ]
             doubt = (
                 [f"The gain in {' and '.join(small)} is within what a minute's jitter on arrivals does."]
@@ -44,7 +48,7 @@ class Evidence:
             return [*doubt, "This has not been tested on unseen jobs; `validation: {holdout: 0.3}` would do that."]
         clauses = []
         for metric in self._results.objectives.metrics:
-            found = self._compare(knee, metric.name)
+            found = self.compare(knee, metric.name)
             if found is None:
                 return ["The test on held-out jobs comes when the search ends."]
             moved = (
@@ -67,71 +71,25 @@ class Evidence:
             *limits,
         ]
 
-    def _noise(self, metric: str) -> float:
-        return sum(noise(self._validation, policy, metric) for policy in self._jittered().values())
+    def noise(self, metric: str) -> float:
+        """Of a difference from the baseline, as a share of it."""
+        return self._noises[metric]
+
+    @cached_property
+    def _noises(self) -> dict[str, float]:
+        policies, names = self._jittered().values(), self._results.objectives.names
+        return {name: sum(noise(self._validation, policy, name) for policy in policies) for name in names}
 
     def _jittered(self) -> dict[str, str]:
         return dict([*list(self.picks.items())[:1], *list(self.baselines.items())[:1]])
 
     def broken(self, policy: str) -> list[str]:
         """The constraints that a policy breaks on the held-out jobs."""
-        held = {label: rows_of(self._validation, text, "holdout") for label, text in self.baselines.items()}
-        held = {label: rows.dropna(subset=self._results.objectives.names) for label, rows in held.items()}
-        baselines = {label: rows.iloc[0] for label, rows in held.items() if len(rows)}
-        ours, broken = rows_of(self._validation, policy, "holdout"), []
-        for text in self._results.experiment["constraints"]:
+        held, names, broken = self._results.held_out, self._results.objectives.names, list[str]()
+        baselines = {label: held[text] for label, text in self.baselines.items() if text in held}
+        baselines = {label: row for label, row in baselines.items() if not any(math.isnan(row[name]) for name in names)}
+        for text in self._results.experiment["constraints"] if policy in held else ():
             limit = parse_constraint(text, self._results.experiment["baselines"]).on_later_jobs()
-            if limit.baseline in (None, *baselines) and not limit.against(baselines).holds(ours[limit.column]).all():
+            if limit.baseline in (None, *baselines) and not limit.against(baselines).holds(held[policy][limit.column]):
                 broken.append(text)
         return broken
-
-    def held_out_table(self) -> tuple[list[list[str]], list[str]]:
-        """The rows, and the reasons why any interval is missing."""
-        rows = [
-            [
-                "policy",
-                "metric",
-                "held out",
-                f"vs {self.label}",
-                f"{CONFIDENCE:.0%} interval of the difference",
-                "verdict",
-            ]
-        ]
-        reasons = []
-        for label, policy in self.picks.items():
-            for metric in self._results.objectives.metrics:
-                if found := self._compare(policy, metric.name):
-                    ends = " to ".join(map(metric.show, found.interval or ()))
-                    interval = f"{ends} ({found.blocks} blocks)" if ends else "-"
-                    relative = change(metric, found.value, found.baseline) or f"against {metric.show(found.baseline)}"
-                    rows.append(
-                        [label, metric.name, metric.show(found.value), relative, interval, found.verdict(metric)]
-                    )
-                    reasons += [f"No interval where {found.why_not}."] * bool(found.why_not)
-            reasons += [f"On the held-out jobs, {label} breaks {text}." for text in self.broken(policy)]
-        return rows, list(dict.fromkeys(reasons))
-
-    def values_table(self, check: str) -> list[list[str]]:
-        """Every stored metric for the picks and baselines: on the held-out jobs, or at each load."""
-        metrics = self._results.metrics
-        rows = [["policy", *["load"] * (check == "load"), *metrics]]
-        for label, policy in [*self.picks.items(), *self.baselines.items()]:
-            for row in rows_of(self._validation, policy, check).to_dict("records"):
-                level = [f"{row['level']:g}"] * (check == "load")
-                rows.append([label, *level, *(metric.show(row[name]) for name, metric in metrics.items())])
-        return rows
-
-    def noise_table(self) -> list[list[str]]:
-        names = self._results.objectives.names
-        jittered = {
-            label: policy
-            for label, policy in self._jittered().items()
-            if len(rows_of(self._validation, policy, "jitter"))
-        }
-        return [
-            ["policy", *names],
-            *(
-                [label, *(f"±{noise(self._validation, policy, name):.1%}" for name in names)]
-                for label, policy in jittered.items()
-            ),
-        ]

@@ -1,6 +1,6 @@
 """What a run found, in sentences."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
@@ -17,7 +17,7 @@ from search.studies.results import Results
 def answer(results: Results) -> list[str]:
     """What can be gained, over which baseline, at what cost, and whether it held on unseen jobs."""
     if results.frontier.empty:
-        return ["Change nothing."] * bool(results.advice) + [_no_frontier(results)]
+        return ["Change nothing."] * bool(results.advice) + [no_frontier(results)]
     if results.advice:
         return advised(with_patch(results.advice, results.manifest))
     point, label = results.choice, results.main_baseline
@@ -60,7 +60,7 @@ def _better_baselines(results: Results, point: Mapping[str, float], told: str) -
     return sentences
 
 
-def _no_frontier(results: Results) -> str:
+def no_frontier(results: Results) -> str:
     statuses = results.evaluations["status"]
     if statuses.empty:
         return "No evaluation has finished yet."
@@ -96,7 +96,7 @@ def doubts_of_the_model(results: Results) -> list[str]:
     return list(filter(None, [mismatch, audit.doubt(results.audit)]))
 
 
-def coverage_caveats(results: Results) -> list[str]:
+def coverage_caveats(results: Results, title: Callable[[str], str] = str) -> list[str]:
     """What a reader must know before trusting the coverage figures."""
     caveats, frontier = [], results.frontier
     if frontier.empty:
@@ -108,7 +108,9 @@ def coverage_caveats(results: Results) -> list[str]:
     feasible = results.evaluations.loc[results.evaluations["status"] == "ok", results.objectives.names]
     for name in results.objectives.names:
         if len(feasible) > 1 and np.isclose(feasible[name].min(), feasible[name].max(), rtol=1e-9, atol=1e-9):
-            caveats.append(f"{name} never varies: it is {results.metrics[name].show(feasible[name].min())} throughout.")
+            caveats.append(
+                f"{title(name)} never varies: it is {results.metrics[name].show(feasible[name].min())} throughout."
+            )
     return caveats
 
 

@@ -1,30 +1,19 @@
 """Where to put the labels of points, so that they do not cover each other."""
 
-from typing import Literal, NamedTuple
+from typing import Literal
 
 import numpy as np
 
-from search.report.shapes import Plot
+from search.report.shapes import Label, Plot
 
-_WIDTH, _HEIGHT = 700, 380  # pixels, roughly, of the area drawn in
+_WIDTH, _HEIGHT = 300, 300  # pixels, roughly, of the area drawn in on a phone
 _LETTER, _LINE = 7, 15
-_MOST_LETTERS = 44
-
-
-class Label(NamedTuple):
-    text: str
-    x: float
-    y: float
-    anchor: Literal["left", "center", "right"]
-    rise: int  # pixels
-    colour: str
+_MOST_LETTERS = 28
 
 
 def place_labels(plot: Plot) -> list[Label]:
     """Each label leans towards the middle, and takes the nearest free line above or below its point."""
-    labels = [
-        Label(text=text, x=x, y=y, anchor="center", rise=rise, colour="#566274") for text, x, y, rise in plot.notes
-    ]
+    labels = list(plot.notes)
     taken: list[tuple[float, float, float]] = []
     for series in plot.series:
         for text, x, y in zip(series.labels, plot.x.place(series.x), plot.y.place(series.y)):

@@ -1,121 +1,148 @@
-"""The report: one HTML file that works offline."""
+"""The report: one HTML file that works offline. Python words every point, and the page's script only chooses."""
 
 import json
 import shlex
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
-from jinja2 import Environment, PackageLoader, StrictUndefined
-from plotly.offline import get_plotlyjs
+import pandas as pd
 
 from search.experiment.yaml_text import dump
 from search.frontier.coverage import standings
-from search.frontier.importance import importance
 from search.plain import plain
-from search.report import audit, differences, findings, web
+from search.report import audit, differences, findings, tables, web
+from search.report.decision import ADVICE, Decision, Judge
+from search.report.downloads import as_csv
 from search.report.evidence import Evidence
 from search.report.plots import Gallery
-from search.report.wording import change
+from search.report.shapes import axis_for
+from search.report.templating import plotly_script, template
 from search.store import files
-from search.store.tables import ours
+from search.studies.choices import name_of, offered
 from search.studies.export import with_patch
 from search.studies.results import Results
-from simcore.inputs.durations import format_duration
-from simcore.metrics.fidelity import as_table
+
+
+def default_decision(results: Results, judge: Judge, points: pd.DataFrame) -> Decision:
+    if results.advice:
+        return judge.of_advice(results.advice)
+    return judge.of_point(points.iloc[0]) if len(points) else judge.of_nothing()
 
 
 def write_report(results: Results, figures: Path | None = None) -> Path:
-    environment = Environment(
-        loader=PackageLoader("search.report"),
-        autoescape=True,
-        undefined=StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-    )
-    environment.filters |= {"duration": format_duration, "count": "{:,}".format}
-    coverage, evidence = results.coverage(), Evidence(results)
-    gallery = Gallery(results, coverage)
-    sections = gallery.sections()
+    judge, evidence, points, coverage = Judge(results), Evidence(results), offered(results), results.coverage()
+    names, gallery = judge.names, Gallery(results, coverage, judge.names, points)
+    sections, default = gallery.sections(), default_decision(results, judge, points)
     plots = [plot for section in sections.values() for plot in section]
-    points: dict[Any, Any] = {row: _point(results, values) for row, values in gallery.frontier.to_dict("index").items()}
-    picks = results.notable
-    page = environment.get_template("report.html").render(
+    cards = {card["decision"].point: card for card in _cards(results, judge, points, default)}
+    shortcuts = _shortcuts(results, judge, default)
+    policies = dict(zip(map(name_of, points.to_dict("records")), points["policy"]))
+    tested = {label: policies[name] for label, name in shortcuts.items() if name in policies}
+    baselines = {str(label): policy for label, policy in evidence.baselines.items()}
+    everyone = dict(pd.Series(tested, dtype=object).drop_duplicates())
+    page = template("report.html").render(
         name=results.experiment["name"],
-        answer=findings.answer(results),
-        advice=results.advice and _advice(with_patch(results.advice, results.manifest)),
         tally=findings.tally(results),
-        staleness=results.staleness,
-        caveats=findings.coverage_caveats(results),
+        default=cards.pop(default.point),
+        cards=cards,
+        shortcuts=shortcuts,
+        metrics=_metrics(results, judge, points),
+        points=[_row(results, point) for point in points.to_dict("records")],
+        baseline=results.main_baseline,
+        baseline_words={label: " ".join(names.policy(json.loads(text))) for label, text in baselines.items()},
+        baselines=tables.baselines(results, names),
         is_sampled=gallery.is_sampled,
-        plots={name: [plot.name for plot in section] for name, section in sections.items()},
-        picks={label: points[row] for label, row in picks.items()},
-        baselines=_baselines(results),
-        standings=standings(coverage),
-        evidence=evidence,
-        fidelity=as_table(results.fidelity),
+        plots={section: [web.panel(plot) for plot in own] for section, own in sections.items()},
+        intervals=tables.intervals(results, names, evidence, everyone),
+        loads=tables.at_loads(results, names, everyone | baselines),
+        noises=tables.noises(results, names, everyone | baselines),
+        fit=tables.fit(results),
         mismatch=results.mismatch,
         audit=results.audit and _audit(results.audit),
-        importance=_importance(results),
+        caveats=findings.coverage_caveats(results, names.title),
+        standings=standings(coverage),
+        settings=tables.settings(results, names),
         manifest=results.manifest,
         experiment=dump(results.experiment),
         directory=shlex.quote(results.directory.name),
         data=plain(
             {
                 "figures": {plot.name: web.figure(plot) for plot in plots},
-                "points": points,
-                "first": [*picks.values(), None][0],
+                "downloads": {"points": as_csv(points[["search", "seed", "trial", *results.metrics, "policy"]])}
+                | {plot.name: as_csv(plot.table()) for plot in plots},
             }
         ),
-        plotly=get_plotlyjs(),
+        plotly=plotly_script(),
     )
     files.write_atomically(results.directory / files.REPORT, page.encode())
     if figures is not None:
         from search.report.paper import write_figures  # Matplotlib is slow to import
 
-        write_figures(plots, figures)
+        write_figures([plot for own in Gallery(results, coverage, names).sections().values() for plot in own], figures)
     return results.directory / files.REPORT
 
 
-def _advice(advice: dict[str, Any]) -> dict[str, Any] | None:
-    if not advice["patch"]["changes"]:
-        return None
-    return {
-        "patch": advice["patch"],
-        "differences": differences.differences_table(advice["test"]["differences"]),
-        "method": differences.method(advice["test"]),
-        "who_pays": differences.who_pays_table(advice["who_pays"]),
-    }
+def _cards(results: Results, judge: Judge, points: pd.DataFrame, default: Decision) -> Iterator[dict[str, Any]]:
+    """All that follows the chosen point."""
+    pick = f"schedfront pick {shlex.quote(results.directory.name)}"
+    card: dict[str, Any] = {"decision": default, "text": "", "command": "", "method": "", "table": [], "groups": []}
+    if default.point == ADVICE and results.advice:
+        patch, test = with_patch(results.advice, results.manifest)["patch"], results.advice["test"]
+        table = differences.differences_table(test["differences"], judge.names.title)
+        card |= {
+            "table": table,
+            "method": differences.method(test),
+            "groups": tables.who_pays(judge, default.effects.groups),
+        }
+        card |= {"text": patch["diff"] or patch["lines"], "command": f"{pick} --out change" * bool(patch["changes"])}
+    if default.point in (None, ADVICE):
+        yield card
+    for point in points.to_dict("records"):
+        decision, policy = judge.of_point(point), json.loads(point["policy"])
+        own = judge.names.patch(policy)
+        yield {
+            "decision": decision,
+            "text": own.diff or own.lines if own and own.changes else dump(policy),
+            "command": f"{pick} --point {shlex.quote(name_of(point))}" + " --format slurm" * bool(own),
+            "method": "",
+            "table": tables.measured(results, judge.names, point),
+            "groups": tables.who_pays(judge, decision.effects.groups),
+        }
+
+
+def _shortcuts(results: Results, judge: Judge, default: Decision) -> dict[str, str]:
+    """Names of points, by label."""
+    frontier, found = results.frontier, {"Recommended": default.point} if default.point else {}
+    for label, row in results.notable.items() if len(frontier) > 1 else ():
+        found[judge.names.role(label)] = name_of(frontier.loc[row])
+    return found
+
+
+def _metrics(results: Results, judge: Judge, points: pd.DataFrame) -> list[dict[str, Any]]:
+    found = []
+    for name, metric in results.metrics.items():
+        axis, baseline = axis_for(metric, points[name].to_numpy(float)), results.baseline
+        found.append(
+            {
+                **{"name": name, "title": judge.names.title(name), "about": judge.names.about(name)},
+                **{"unit": axis.unit, "divisor": axis.divisor, "sign": -1 if metric.more_is_better else 1},
+                "is_objective": name in results.objectives.names,
+                "range": " to ".join(f"{end / axis.divisor:.4g}" for end in (points[name].min(), points[name].max())),
+                "baseline": None if baseline is None else float(baseline[name]),
+            }
+        )
+    return found
+
+
+def _row(results: Results, point: Mapping[str, Any]) -> dict[str, Any]:
+    cells = [(float(point[name]), metric.show(point[name])) for name, metric in results.metrics.items()]
+    return {"name": name_of(point), "cells": cells}
 
 
 def _audit(found: dict[str, Any]) -> dict[str, Any]:
     return {
         "verdict": " ".join(audit.verdict(found)),
-        "doubt": audit.doubt(found),
         "findings": audit.findings(found),
         "shares": audit.shares_table(found),
     }
-
-
-def _point(results: Results, row: dict[str, Any]) -> dict[str, Any]:
-    label, values = results.main_baseline, []
-    for name, metric in results.metrics.items():
-        relative = "" if label is None else change(metric, row[name], results.baselines.at[label, name])
-        values.append([name, metric.show(row[name]), relative and f"{relative} vs {label}"])
-    source = f"{row['search']}, seed {row['seed']}, trial {row['trial']}"
-    return {"source": source, "values": values, "policy": dump(json.loads(row["policy"]))}
-
-
-def _baselines(results: Results) -> list[list[str]]:
-    rows = [["baseline", *results.metrics]]
-    for label, row in results.baselines.iterrows():
-        name = f"{label} (failed: {row[ours('error', results.metrics)]})" if row["status"] == "failed" else str(label)
-        rows.append([name, *(metric.show(row[metric.name]) for metric in results.metrics.values())])
-    return rows
-
-
-def _importance(results: Results) -> list[list[str]]:
-    table = importance(results.evaluations, results.objectives.names).head(12)
-    return [
-        ["setting", *table.columns],
-        *([str(name), *(f"{share:.0%}" for share in row)] for name, row in table.iterrows()),
-    ]

@@ -15,6 +15,7 @@ from simcore.inputs.errors import InputError
 
 _STYLES: dict[str, dict[str, Any]] = {
     "cloud": {"marker": ".", "markersize": 2.5, "linestyle": "", "alpha": 0.5, "rasterized": True},
+    "crosses": {"marker": "x", "markersize": 2.5, "linestyle": "", "alpha": 0.5, "rasterized": True},
     "frontier": {"marker": "o", "markersize": 3.5, "linestyle": ""},
     "notable": {"marker": "o", "markersize": 9, "linestyle": "", "fillstyle": "none", "markeredgewidth": 1.6},
     "baseline": {"marker": "D", "markersize": 5.5, "linestyle": ""},
@@ -71,6 +72,7 @@ def _add(axes: Any, plot: Plot, series: Series) -> Any:
 
 def _dress(axes: Any, which: Any, axis: Axis, plot: Plot) -> None:
     axes.set(**{f"{which}label": axis.title, f"{which}scale": "log" if axis.log else "linear"})
+    getattr(axes, f"{which}axis").set_visible(not axis.is_hidden)
     if ticks := axis.ticks(plot.placed(which)):
         getattr(axes, f"set_{which}ticks")(ticks[0], [label.replace(" to ", " to\n") for label in ticks[1]])
         getattr(axes, f"{which}axis").minorticks_off()

@@ -1,6 +1,6 @@
 """The plots of a run."""
 
-from itertools import combinations, cycle
+from itertools import combinations, cycle, islice
 from typing import Any
 
 import numpy as np
@@ -9,31 +9,36 @@ import pandas as pd
 from search.frontier.coverage import over_seeds
 from search.frontier.objectives import MetricInfo
 from search.frontier.picking import even_sample
-from search.report.shapes import Axis, Plot, Series, axis_for
+from search.report.names import Names
+from search.report.shapes import Axis, Label, Plot, Series, axis_for, wrapped
 from search.studies.intervals import rows_of
 from search.studies.results import Results
 
-MOST_DOMINATED = 6_000
+MOST_DOMINATED = 4_000
 MOST_FRONTIER = 1_200
 MOST_PAIRS = 6
+MOST_LINES = 4  # of baselines
 PALETTE = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#6b4c9a", "#7f7f2a")
-INK, FRONTIER, NOTABLE, CLOUD, INFEASIBLE = "#1c2430", PALETTE[0], PALETTE[1], "#a9b4c2", "#e8c9a0"
+INK, FRONTIER, NOTABLE, CLOUD, INFEASIBLE = "#1c2430", PALETTE[0], PALETTE[1], "#a9b4c2", "#d9a85f"
 _GREYS = (INK, "#7b8794", "#8c6d46")
 _TRIAL = MetricInfo("trial", "", False, False)
 
 
 class Gallery:
-    """Of very many points an even sample is drawn, which always has the knee and the extremes."""
+    """Of very many points an even sample is drawn. With `offered` points, plots are for choosing among those."""
 
-    def __init__(self, results: Results, coverage: pd.DataFrame) -> None:
+    def __init__(
+        self, results: Results, coverage: pd.DataFrame, names: Names, offered: pd.DataFrame | None = None
+    ) -> None:
         self._results, self._coverage, self._metrics = results, coverage, results.objectives.metrics
-        evaluations, frontier = results.evaluations, results.frontier
+        evaluations, frontier, self._names = results.evaluations, results.frontier, names
         cloud = evaluations[(evaluations["status"] != "failed") & ~evaluations["repeat"]]
         self._cloud = cloud.sample(MOST_DOMINATED, random_state=0) if len(cloud) > MOST_DOMINATED else cloud
-        rows = results.notable
+        rows = {names.role(label): row for label, row in results.notable.items()}
         self._picks = frontier.loc[list(rows.values())].assign(label=list(rows))
         even = even_sample(frontier, MOST_FRONTIER).index
-        self.frontier = frontier.loc[np.union1d(even, self._picks.index).astype(int)]
+        self.frontier = frontier.loc[np.union1d(even, self._picks.index).astype(int)] if offered is None else offered
+        self._marked = self._picks if offered is None else self._picks[:0]
         baselines = results.baselines[results.baselines["status"] == "ok"]
         self._baselines = baselines.assign(label=baselines.index, trial=0)
         self.is_sampled = len(cloud) > MOST_DOMINATED or len(frontier) > len(self.frontier)
@@ -58,27 +63,28 @@ class Gallery:
         return sections
 
     def _scatter(self, name: str, across: MetricInfo, up: MetricInfo, tables: Any = None) -> Plot:
-        cloud, frontier, picks, baselines = tables or (self._cloud, self.frontier, self._picks, self._baselines)
+        cloud, frontier, picks, baselines = tables or (self._cloud, self.frontier, self._marked, self._baselines)
 
         def series(label: str, table: pd.DataFrame, style: Any, colour: str) -> Series:
             x, y = table[across.name].to_numpy(float), table[up.name].to_numpy(float)
             labels = tuple(table["label"]) if "label" in table and (style == "baseline" or "pair" not in name) else ()
-            return Series(
-                label, x, y, style, colour, labels, tuple(table.index) if style in ("frontier", "notable") else ()
-            )
+            return Series(label, x, y, style, colour, labels, tuple(table.index) if style == "frontier" else ())
 
         drawn = [
-            series("infeasible", cloud[cloud["status"] == "infeasible"], "cloud", INFEASIBLE),
-            series("evaluated", cloud[cloud["status"] == "ok"], "cloud", CLOUD),
-            series("frontier policies" if tables else "frontier (best found)", frontier, "frontier", FRONTIER),
-            series("default choice and extremes", picks, "notable", NOTABLE),
+            series("breaks a limit", cloud[cloud["status"] == "infeasible"], "crosses", INFEASIBLE),
+            series("tried", cloud[cloud["status"] == "ok"], "cloud", CLOUD),
+            series("best trade-offs", frontier, "frontier", FRONTIER),
+            series("balanced and extreme points", picks, "notable", NOTABLE),
             series("baselines", baselines, "baseline", INK),
         ]
         x, y = (np.concatenate([getattr(one, which) for one in drawn]) for which in "xy")
-        return Plot(name, axis_for(across, x), axis_for(up, y), [one for one in drawn if len(one.x)])
+        return Plot(name, self._axis(across, x), self._axis(up, y), [one for one in drawn if len(one.x)])
+
+    def _axis(self, metric: MetricInfo, values: np.ndarray) -> Axis:
+        return axis_for(metric, values, self._names.title(metric.name))
 
     def _held_out(self, across: MetricInfo, up: MetricInfo) -> list[Plot]:
-        validation, names = self._results.validation, [across.name, up.name]
+        validation, names = self._results.tests, [across.name, up.name]
         held = (
             validation[validation["check"] == "holdout"]
             .dropna(subset=names)
@@ -87,43 +93,40 @@ class Gallery:
         )
         tables = [
             table.drop(columns=names).join(held[names], on="policy", how="inner")
-            for table in (self.frontier, self._picks, self._baselines)
+            for table in (self.frontier, self._marked, self._baselines)
         ]
         return [self._scatter("held-out", across, up, (self._cloud[:0], *tables))] if len(tables[0]) else []
 
-    def _named_lines(self) -> list[tuple[Any, str, int]]:
+    def _named_lines(self, picks: pd.DataFrame) -> list[tuple[Any, str, int]]:
         """Each pick and baseline, with its colour and dash."""
-        picks = [(row, colour, 0) for (_, row), colour in zip(self._picks.iterrows(), cycle(PALETTE[1:]))]
-        baselines = [(row, _GREYS[k % 3], 1 + k // 3 % 2) for k, (_, row) in enumerate(self._baselines.iterrows())]
-        return picks + baselines
+        rows = [row for table in (picks, self._baselines[:MOST_LINES]) for _, row in table.iterrows()]
+        colours = [*islice(cycle(PALETTE[1:]), len(picks)), *islice(cycle(_GREYS), MOST_LINES)]
+        return list(zip(rows, colours, range(1, len(rows) + 1)))
 
     def _parallel(self) -> Plot:
-        """An axis for each objective, with better always lower."""
+        """A row for each objective, with better always to the left, so that long names have room at any width."""
         objectives, names = self._results.objectives, self._results.objectives.names
-        values = pd.concat([self.frontier[names], self._baselines[names]]).to_numpy(float)
+        lines = self._named_lines(self._marked)
+        values = np.array([*self.frontier[names].to_numpy(float), *(row[names].to_numpy(float) for row, _, _ in lines)])
         costs = objectives.costs(values)
-
-        def heights(rows: np.ndarray) -> np.ndarray:
-            return (objectives.costs(rows) - costs.min(axis=0)) / np.maximum(np.ptp(costs, axis=0), 1e-12)
-
-        across, count = np.arange(len(names), dtype=float), len(self.frontier)
-        strands = np.c_[heights(values[:count]), np.full(count, np.nan)].ravel()
+        places = (costs - costs.min(axis=0)) / np.maximum(np.ptp(costs, axis=0), 1e-12)
+        down, count = -np.arange(len(names), dtype=float), len(self.frontier)
+        strands = np.c_[places[:count], np.full(count, np.nan)].ravel()
         rows = tuple(np.repeat(self.frontier.index, len(names) + 1))
-        positions = np.tile(np.r_[across, np.nan], count)
-        series = [Series("frontier (best found)", positions, strands, "strand", FRONTIER, rows=rows)]
-        for row, colour, dash in self._named_lines():
-            height = heights(row[names].to_numpy(float)[None])[0]
-            chosen = () if dash else (row.name,) * len(names)
-            series.append(Series(row["label"], across, height, "profile", colour, rows=chosen, dash=dash))
+        series = [
+            Series("best trade-offs", strands, np.tile(np.r_[down, np.nan], count), "strand", FRONTIER, rows=rows)
+        ]
+        for (row, colour, dash), own in zip(lines, places[count:]):
+            series.append(Series(row["label"], own, down, "profile", colour, dash=dash))
         notes = []
         for k, metric in enumerate(self._metrics):
-            notes += [
-                (metric.show(values[costs[:, k].argmin(), k]), k, 0.0, -14),
-                (metric.show(values[costs[:, k].argmax(), k]), k, 1.0, 14),
-            ]
-        return Plot(
-            "frontier", Axis("", categories=tuple(names)), Axis("", categories=("best", "worst")), series, tuple(notes)
-        )
+            best, worst = (metric.show(values[row, k]) for row in (costs[:, k].argmin(), costs[:, k].argmax()))
+            notes.append(Label(f"{wrapped(self._names.title(metric.name))[0]}: best {best}", 0, -k, "left", 15, INK))
+            notes.append(Label(f"worst {worst}", 1, -k, "right", -15, INK))
+        data = pd.DataFrame(values, columns=names)
+        data.insert(0, "series", [series[0].name] * count + [one.name for one in series[1:]], allow_duplicates=True)
+        hidden = Axis("", is_hidden=True)
+        return Plot("frontier", hidden, hidden, series, tuple(notes), "Each line is one point; left is better.", data)
 
     def _against_budget(self, indicator: str) -> Plot:
         """The median over seeds, in a band from the worst seed to the best."""
@@ -132,21 +135,23 @@ class Gallery:
             rows = rows.iloc[np.unique(np.geomspace(1, len(rows), 200).round().astype(int) - 1)]
             band = (rows["least"].to_numpy(), rows["most"].to_numpy()) if rows["seeds"].max() > 1 else None
             x, y = rows["evaluations"].to_numpy(), rows["median"].to_numpy()
-            series.append(Series(str(search), x, y, "line", colour, band=band, dash=index // len(PALETTE)))
+            series.append(Series(str(search), x, y, "line", colour, band=band, dash=index))
         return Plot(indicator, Axis("evaluations", log=True), Axis(f"{indicator} of the best found (%)", 0.01), series)
 
     def _by_size(self) -> list[Plot]:
         periods, plots = self._results.manifest["periods"], list[Plot]()
         unit = "GPU time" if periods["size_column"] == "size" else periods["size_column"]
         sizes = Axis(f"job size ({unit})", categories=tuple(entry["label"] for entry in periods["size_classes"]))
-        for metric in [metric for metric in self._results.metrics.values() if "." in metric.name][:4]:
+        for metric in [
+            metric for metric in self._results.metrics.values() if "." in metric.name and " " not in metric.name
+        ][:4]:
             series = []
-            for row, colour, dash in self._named_lines():
+            for row, colour, dash in self._named_lines(self._picks):
                 found = rows_of(self._results.validation, row["policy"], "size").dropna(subset=metric.name)
                 if len(found):
                     x, y = found["level"].to_numpy(), found[metric.name].to_numpy()
                     series.append(Series(row["label"], x, y, "profile", colour, dash=dash))
             if series:
-                up = axis_for(metric, np.concatenate([one.y for one in series]))
+                up = self._axis(metric, np.concatenate([one.y for one in series]))
                 plots.append(Plot(f"by-size-{len(plots) + 1}", sizes, up, series))
         return plots

@@ -2,9 +2,10 @@
 
 import textwrap
 from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, NamedTuple
 
 import numpy as np
+import pandas as pd
 
 from search.frontier.objectives import MetricInfo
 
@@ -25,6 +26,8 @@ class Axis:
     log: bool = False
     offset: float = 0.0
     categories: tuple[str, ...] = ()
+    unit: str = ""
+    is_hidden: bool = False
 
     def place(self, values: np.ndarray) -> np.ndarray:
         return np.asarray(values, float) / self.divisor + self.offset
@@ -50,12 +53,21 @@ class Series:
     name: str
     x: np.ndarray
     y: np.ndarray
-    style: Literal["cloud", "frontier", "notable", "baseline", "line", "strand", "profile"]
+    style: Literal["cloud", "crosses", "frontier", "notable", "baseline", "line", "strand", "profile"]
     colour: str
     labels: tuple[str, ...] = ()
-    rows: tuple[int, ...] = ()  # of the frontier, for points that can be chosen
+    rows: tuple[int, ...] = ()  # for points that can be chosen, their places among those offered
     band: tuple[np.ndarray, np.ndarray] | None = None
-    dash: int = 0
+    dash: int = 0  # lines differ by this too, and not by colour alone
+
+
+class Label(NamedTuple):
+    text: str
+    x: float
+    y: float
+    anchor: Literal["left", "center", "right"]
+    rise: int  # pixels
+    colour: str
 
 
 @dataclass(frozen=True)
@@ -64,24 +76,40 @@ class Plot:
     x: Axis
     y: Axis
     series: list[Series]
-    notes: tuple[tuple[str, float, float, int], ...] = ()  # text, its place, and how many pixels above that
+    notes: tuple[Label, ...] = ()
+    caption: str = ""
+    data: pd.DataFrame | None = None  # if what is drawn is not the values themselves
+
+    def table(self) -> pd.DataFrame:
+        """In the units of the axes."""
+        if self.data is not None:
+            return self.data
+        parts = []
+        for one in self.series:
+            x = np.array(self.x.categories)[one.x.astype(int)] if self.x.categories else one.x / self.x.divisor
+            columns = {"series": one.labels or one.name, self.x.title: x, self.y.title: one.y / self.y.divisor}
+            band = dict(zip(("worst seed", "best seed"), (edge / self.y.divisor for edge in one.band or ())))
+            parts.append(pd.DataFrame(columns | band))
+        return pd.concat(parts)
 
     def placed(self, which: Literal["x", "y"]) -> np.ndarray:
         values = getattr(self, which).place(np.concatenate([getattr(series, which) for series in self.series]))
         return values[np.isfinite(values)]
 
 
-def axis_for(metric: MetricInfo, values: np.ndarray) -> Axis:
+def axis_for(metric: MetricInfo, values: np.ndarray, name: str = "") -> Axis:
     """In a unit that suits the values, and logarithmic where their span is wide."""
     values = values[np.isfinite(values)]
     positive = values[values > 1e-6]
     unit, divisor = {"fraction": ("%", 0.01)}.get(metric.unit, (metric.unit, 1.0))
     if metric.unit == "s" and len(positive):
         unit, divisor = next((u for u in _TIME_UNITS if np.median(positive) >= 2 * u[1]), _TIME_UNITS[-1])
-    title = metric.name + (f" ({unit})" if unit else "") + (", more is better" if metric.more_is_better else "")
+    title = (
+        (name or metric.name) + (f" ({unit})" if unit else "") + (", more is better" if metric.more_is_better else "")
+    )
     if not (metric.log_scale and len(positive) and positive.max() > 8 * positive.min()):
-        return Axis(title, divisor)
+        return Axis(title, divisor, unit=unit)
     if len(positive) == len(values) and positive.max() < 1e5 * positive.min():
-        return Axis(title, divisor, log=True)
+        return Axis(title, divisor, unit=unit, log=True)
     least = max(np.percentile(positive, 10), positive.max() / 1e4)  # smaller values are drawn as next to zero
-    return Axis(title, divisor, log=True, offset=10 ** np.floor(np.log10(least / divisor)))
+    return Axis(title, divisor, unit=unit, log=True, offset=10 ** np.floor(np.log10(least / divisor)))

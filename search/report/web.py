@@ -11,13 +11,23 @@ from search.report.shapes import Axis, Plot, Series, wrapped
 
 _MARKERS: dict[str, dict[str, Any]] = {
     "cloud": {"size": 4, "opacity": 0.55},
-    "frontier": {"size": 7},
+    "crosses": {"size": 4, "symbol": "x", "opacity": 0.55},
+    "frontier": {"size": 8},
     "notable": {"size": 14, "symbol": "circle-open", "line": {"width": 2.5}},
     "baseline": {"size": 10, "symbol": "diamond"},
     "profile": {"size": 7},
     "strand": {"size": 5},
 }
-_DASHES = ("solid", "dash", "dot")
+_DASHES = {"solid": "none", "dash": "7 4", "dot": "2 3"}  # with the like in SVG
+_SYMBOLS = {
+    "circle": "●",
+    "square": "■",
+    "triangle-up": "▲",
+    "diamond": "◆",
+    "triangle-down": "▼",
+    "cross": "✚",
+    "x": "✖",
+}
 
 
 def as_text(name: str) -> str:
@@ -25,19 +35,45 @@ def as_text(name: str) -> str:
     return html.escape(name, quote=False).replace("%{", "%&#123;").replace("$", "&#36;")
 
 
+def panel(plot: Plot) -> dict[str, Any]:
+    """What the page shows around a plot. Its legend is text, which wraps and prints as Plotly's does not."""
+    legend = []
+    for series in plot.series:
+        look = _look(series)
+        dash = _DASHES[look["line"]["dash"]] if "lines" in look["mode"] else None
+        mark = "·" if series.style == "cloud" else _SYMBOLS.get(look["marker"]["symbol"], "○")
+        legend.append({"name": series.name, "colour": series.colour, "mark": mark, "dash": dash})
+    can_choose = any(series.rows for series in plot.series)
+    about = plot.caption or f"{plot.y.title} against {plot.x.title}"
+    return {"name": plot.name, "legend": legend, "can_choose": can_choose, "caption": plot.caption, "about": about}
+
+
 def figure(plot: Plot) -> dict[str, Any]:
     traces = [trace for series in plot.series for trace in _traces(plot, series)]
     layout = {
-        "xaxis": _axis(plot.x, plot.placed("x")),
-        "yaxis": _axis(plot.y, plot.placed("y")),
+        "xaxis": _axis(plot.x, plot.placed("x"), 0.03),
+        "yaxis": _axis(plot.y, plot.placed("y"), 0.35),
         "annotations": [_annotation(plot, label) for label in place_labels(plot)],
-        "legend": {"orientation": "h", "yanchor": "bottom", "y": 1.02, "x": 0, "tracegroupgap": 0},
-        "showlegend": True,
-        "margin": {"l": 10, "r": 10, "t": 30, "b": 10},
-        "font": {"family": "system-ui, sans-serif", "color": INK, "size": 13},
+        "showlegend": False,
+        "margin": {"l": 10, "r": 16, "t": 10, "b": 10},
+        "font": {"family": "system-ui, sans-serif", "color": INK, "size": 12},
         "hovermode": "closest",
+        "dragmode": False,
     }
     return {"data": traces, "layout": layout}
+
+
+def _look(series: Series) -> dict[str, Any]:
+    symbol, dash = (list(kinds)[series.dash % len(kinds)] for kinds in (_SYMBOLS, _DASHES))
+    return {
+        "mode": "lines+markers" if series.style in ("line", "profile", "strand") else "markers",
+        "line": {"color": series.colour, "width": 2, "dash": dash},
+        "marker": {
+            "color": series.colour,
+            "symbol": symbol,
+            **_MARKERS.get(series.style, {"size": 8, "maxdisplayed": 7}),
+        },
+    }
 
 
 def _short(values: np.ndarray) -> list[float]:
@@ -46,23 +82,13 @@ def _short(values: np.ndarray) -> list[float]:
 
 def _traces(plot: Plot, series: Series) -> list[dict[str, Any]]:
     x, name = _short(plot.x.place(series.x)), "<br>".join(map(as_text, wrapped(series.name)))
-    trace: dict[str, Any] = {
-        "type": "scatter",
-        "name": name,
-        "legendgroup": name,
-        "x": x,
-        "y": _short(plot.y.place(series.y)),
-    }
-    trace["mode"] = {"line": "lines", "profile": "lines+markers", "strand": "lines+markers"}.get(
-        series.style, "markers"
-    )
-    trace["line"] = {"color": series.colour, "width": 2, "dash": _DASHES[series.dash % len(_DASHES)]}
-    trace["marker"] = {"color": series.colour, **_MARKERS.get(series.style, {})}
+    trace: dict[str, Any] = {"type": "scatter", "name": name, "x": x, "y": _short(plot.y.place(series.y))}
+    trace |= _look(series)
     if series.style == "strand":
         trace["line"]["width"], trace["opacity"], trace["hoverinfo"] = 1, 0.35, "name"
-    elif plot.y.categories:
+    elif plot.y.is_hidden:
         trace["hoverinfo"] = "name"
-    elif series.style == "cloud":
+    elif series.style in ("cloud", "crosses"):
         trace["hoverinfo"] = "skip"
     else:
         true = zip(series.x / plot.x.divisor, series.y / plot.y.divisor)
@@ -81,7 +107,7 @@ def _traces(plot: Plot, series: Series) -> list[dict[str, Any]]:
         "mode": "none",
         "opacity": 0.13,
     }
-    return [band | {"fillcolor": series.colour, "legendgroup": name, "showlegend": False, "hoverinfo": "skip"}, trace]
+    return [band | {"fillcolor": series.colour, "hoverinfo": "skip"}, trace]
 
 
 def _annotation(plot: Plot, label: Label) -> dict[str, Any]:
@@ -91,7 +117,7 @@ def _annotation(plot: Plot, label: Label) -> dict[str, Any]:
         "xanchor": label.anchor,
         "yshift": label.rise,
     }
-    look = {"showarrow": False, "font": {"color": label.colour, "size": 12}}
+    look = {"showarrow": False, "font": {"color": label.colour, "size": 12}, "bgcolor": "rgba(255,255,255,0.75)"}
     return {"text": as_text(label.text), **place, **look}
 
 
@@ -99,8 +125,11 @@ def _on_axis(axis: Axis, placed: float) -> float:
     return float(np.log10(placed)) if axis.log else placed
 
 
-def _axis(axis: Axis, placed: np.ndarray) -> dict[str, Any]:
-    settings = {"title": {"text": as_text(axis.title)}, "automargin": True, "gridcolor": "#e8ecf1", "zeroline": False}
+def _axis(axis: Axis, placed: np.ndarray, margin: float) -> dict[str, Any]:
+    if axis.is_hidden:
+        return {"visible": False, "range": [placed.min() - margin, placed.max() + margin]}
+    title = {"text": "<br>".join(map(as_text, wrapped(axis.title, 42))), "standoff": 8}
+    settings = {"title": title, "automargin": True, "gridcolor": "#e8ecf1", "zeroline": False}
     settings["type"] = "log" if axis.log else "linear"
     if ticks := axis.ticks(placed):
         settings |= {

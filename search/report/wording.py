@@ -7,8 +7,8 @@ from search.frontier.objectives import MetricInfo
 
 def change(metric: MetricInfo, value: float, baseline: float) -> str:
     """`value` against `baseline`, as in "12% lower"; empty where a ratio would mean nothing."""
-    is_own = not (metric.unit or metric.log_scale)  # so its origin and its magnitude may be anything
-    if value == baseline if is_own else np.isclose(value, baseline, rtol=5e-4, atol=1e-9):
+    is_own = metric.is_own
+    if metric.is_same(value, baseline):
         return "no change"
     if (
         is_own

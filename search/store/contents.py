@@ -16,6 +16,8 @@ class Checks(NamedTuple):
     """What validating a frontier gives."""
 
     validation: pa.Table
+    further: pa.Table  # like it, of what else a report offers
+    groups: pa.Table  # how each group of jobs fares under each policy that a report offers
     fidelity: Fidelity  # the main baseline's replayed waits beside the recorded ones; empty if the log has none
     audit: dict[str, Any] | None = None  # if the family has one, and the log allows it
     advice: dict[str, Any] | None = None  # if the search was around a site's own settings
@@ -41,6 +43,8 @@ def read_contents(directory: Path, manifest: dict[str, Any] | None = None) -> Co
         baselines=tables.BASELINES.read(directory / files.BASELINES, metrics),
         checks=Checks(
             validation=tables.VALIDATION.read(directory / files.VALIDATION, metrics),
+            further=tables.VALIDATION.read(directory / files.FURTHER, metrics),
+            groups=tables.GROUPS.read(directory / files.GROUPS, []),
             fidelity=_check(directory / files.FIDELITY) or [],
             audit=_check(directory / files.AUDIT),
             advice=_check(directory / files.ADVICE),

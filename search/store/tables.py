@@ -67,3 +67,4 @@ TRIALS = Layout(
 )
 BASELINES = Layout({"baseline": _TEXT, **_RESULT})
 VALIDATION = Layout({"policy": _TEXT, "check": _TEXT, "level": _NUMBER, "block": _WHOLE, "settling_s": _NUMBER})
+GROUPS = Layout({"policy": _TEXT, "by": _TEXT, "group": _TEXT, "jobs": _WHOLE, "mean": _NUMBER})

@@ -47,7 +47,7 @@ class RunWriter:
             self.directory.mkdir(parents=True, exist_ok=True)
             if not (self.directory / files.MANIFEST).exists() and any(self.directory.glob("[!.]*")):
                 raise InputError(f"{self.directory}: holds other files and is not a run; choose another --out")
-            self._lock.acquire(timeout=0)
+            self._lock.acquire(timeout=0.2)  # a watcher may be testing it
         except Timeout:
             raise InputError(
                 f"{self.directory}: another `schedfront run` is writing here; let it end, or choose another --out"
@@ -104,6 +104,10 @@ class RunWriter:
             files.write_json(self.directory / files.AUDIT, checks.audit)
         if checks.advice:
             files.write_json(self.directory / files.ADVICE, checks.advice)
+        if len(checks.further) or (self.directory / files.FURTHER).exists():
+            files.write_table(self.directory / files.FURTHER, checks.further)
+        if len(checks.groups):
+            files.write_table(self.directory / files.GROUPS, checks.groups)
         files.write_table(self.directory / files.VALIDATION, checks.validation)
 
     def contents(self) -> Contents:

@@ -8,6 +8,7 @@ from typing import Any, Self
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 
 from search.driver.staleness import staleness
 from search.frontier import picking
@@ -51,7 +52,9 @@ class Results:
         is_current = checks.advice is not None and checks.advice["evaluations"] == len(self.evaluations)
         self.advice = checks.advice if is_current else None
         self.mismatch = disagreement(self.fidelity, AUDIT_ADVICE if self.audit else None)
-        rows = self.validation[self.validation["check"] == "holdout"].drop_duplicates("policy")
+        self.groups: pd.DataFrame = checks.groups.to_pandas()
+        self.tests: pd.DataFrame = pa.concat_tables([checks.validation, checks.further]).to_pandas()
+        rows = self.tests[self.tests["check"] == "holdout"].drop_duplicates("policy")
         # The metrics on the held-out jobs of each policy that has been validated.
         self.held_out: dict[str, dict[str, float]] = rows.set_index("policy")[list(self.metrics)].to_dict("index")
 
@@ -75,6 +78,11 @@ class Results:
         """The label of the baseline that gains are told against: the first that was evaluated."""
         return next(iter(self.baselines.index[self.baselines["status"] == "ok"]), None)
 
+    @cached_property
+    def baseline(self) -> pd.Series | None:
+        """The row of the main one."""
+        return None if self.main_baseline is None else self.baselines.loc[self.main_baseline]
+
     @property
     def is_advisory(self) -> bool:
         """Whether the run searched around a site's own settings, and so ends in advice."""
@@ -92,13 +100,16 @@ class Results:
         return self.frontier.loc[next(iter(self.notable.values()))]
 
     def _notable(self, frontier: pd.DataFrame) -> dict[str, Hashable]:
-        if self.main_baseline is None or frontier.empty:
-            return picking.notable(frontier, self.objectives)
+        return picking.notable(frontier, self.objectives, self.safest(frontier))
+
+    def safest(self, points: pd.DataFrame) -> Hashable | None:
+        """None unless there is a limit in periods, and something gains."""
+        if self.main_baseline is None or points.empty:
+            return None
         goal, baselines = self.objectives.metrics[0], self.baselines.to_dict("index")
         constraints = (parse_constraint(text, self.experiment["baselines"]) for text in self.experiment["constraints"])
         limits = [one.against(baselines) for one in constraints if isinstance(one.parts, Periods)]
-        safe = picking.safest(frontier, goal, baselines[self.main_baseline][goal.name], limits)
-        return picking.notable(frontier, self.objectives, safe)
+        return picking.safest(points, goal, baselines[self.main_baseline][goal.name], limits)
 
     @cached_property
     def staleness(self) -> str | None:

@@ -20,6 +20,7 @@ from simcore.batch.settings.policies import (
     Weighted,
 )
 from simcore.batch.snapshot import SNAPSHOTS
+from simcore.batch.words import in_words
 from simcore.model.family import Configuration, Correction, Family, Simulator, Starter, by_name
 from simcore.slurmconf.syntax import is_conf
 from simcore.workload.table import Workload
@@ -74,6 +75,7 @@ FAMILY = Family(
         *("cap_success", "peak_power", "makespan"),
     ),
     size_column="nodes",
+    in_words=in_words,
     sized_by_log=True,
     queues_requests=True,
     corrections=(

@@ -61,49 +61,55 @@ QUANTITIES = {
     **COMMON,
     **QUEUED,
     "start_error": Quantity(
-        "How far the start is from the one predicted on arrival",
+        "Start-time error: how far the start is from the one predicted on arrival",
         "s",
         per_job(lambda replay: np.abs(replay.start - replay.extra["predicted_start"])),
         needs_playouts=True,
     ),
     "wait_bound": Quantity(
-        "The 95% bound on the job's wait, quoted on arrival", "s", partial(_wait_bounds, as_loss=False)
+        "Quoted wait: the 95% bound on the job's wait, given on arrival", "s", partial(_wait_bounds, as_loss=False)
     ),
     "wait_bound_loss": Quantity(
-        "The pinball loss of that bound: how loose or wrong it was", "s", partial(_wait_bounds, as_loss=True)
+        "Quote error: how loose or wrong the quoted wait was, as its pinball loss",
+        "s",
+        partial(_wait_bounds, as_loss=True),
     ),
     "utilization": share_of_run(
-        "Nodes in use",
+        "Utilisation: the share of the nodes in use",
         lambda replay, scope: mean_in_use(replay, scope, replay.workload["nodes"]) / replay.cluster.capacity,
     ),
     "bb_utilization": share_of_run(
-        "Burst buffer in use",
+        "Burst-buffer use: the share of the burst buffer in use",
         lambda replay, scope: mean_in_use(replay, scope, replay.workload["bb_gb"]) / replay.cluster.bb_gb,
         columns=("bb_gb",),
         resources=("bb_gb",),
     ),
     "ssd_utilization": share_of_run(
-        "Local SSD requested", lambda replay, scope: _ssd_share(replay, scope, False), **_SSD
+        "SSD use: the share of local SSD that running jobs asked for",
+        lambda replay, scope: _ssd_share(replay, scope, False),
+        **_SSD,
     ),
     "ssd_waste": share_of_run(
-        "Local SSD held but not requested",
+        "SSD waste: the share of local SSD held but not asked for",
         lambda replay, scope: _ssd_share(replay, scope, True),
         more_is_better=False,
         **_SSD,
     ),
-    "cap_success": share_of_run("Time at or under the power cap", _cap_success, **_CAP),
+    "cap_success": share_of_run(
+        "Time under the cap: the share of time at or under the power cap", _cap_success, **_CAP
+    ),
     "peak_power": Quantity(
-        "The highest total draw", "W", _peak_power, whole_run=True, log_scale=False, columns=("power_w",)
+        "Peak power: the highest total draw", "W", _peak_power, whole_run=True, log_scale=False, columns=("power_w",)
     ),
     "power_error": Quantity(
-        "How far the job's power was from its estimate when it started",
+        "Power error: how far the job's power was from its estimate when it started",
         "%",
         per_job(_power_error),
         columns=("power_w",),
         resources=("power_cap_w",),
     ),
     "makespan": Quantity(
-        "From the first arrival to the last end",
+        "Makespan: from the first arrival to the last end",
         "s",
         lambda replay, scope: replay.end[scope.jobs].max() - scope.period(replay)[0],
         whole_run=True,

@@ -5,6 +5,7 @@ from typing import Any
 from simcore.gpu.metrics import QUANTITIES
 from simcore.gpu.settings import Afs, FairShare, Fifo, GpuCluster, Srsf, Themis, Wfq
 from simcore.gpu.snapshot import SNAPSHOTS
+from simcore.gpu.words import in_words
 from simcore.model.enforcing import Decision, Standing
 from simcore.model.family import Family, Simulator, by_name
 from simcore.workload.table import Workload
@@ -44,6 +45,8 @@ FAMILY = Family(
     ),
     size_column="size",
     job_columns=("predicted_end",),
+    felt_as="jct",
+    in_words=in_words,
     always_predicts=True,
     sized_by_log=True,
     snapshots=SNAPSHOTS,

@@ -35,20 +35,25 @@ def _unfairness(replay: Replay) -> np.ndarray:
 QUANTITIES = {
     **COMMON,
     "pred_error": Quantity(
-        "How far the end is from the one predicted on arrival, as a share of the predicted completion time",
+        "Prediction error: how far the end is from that predicted on arrival, as a share of the time predicted",
         "%",
         per_job(_pred_error),
         needs_playouts=True,
     ),
     "unfairness": Quantity(
-        "How much longer the job took than on an equal share of the cluster; 0 if no longer", "", per_job(_unfairness)
+        "Unfairness: how much longer the job took than on an equal share of the cluster; 0 if no longer",
+        "",
+        per_job(_unfairness),
     ),
     "slowdown": Quantity(
-        "Completion time over the job's time alone on the cluster",
+        "Slowdown: completion time over the job's time alone on the cluster",
         "",
         per_job(lambda replay: jct(replay) / _time_on(replay, replay.cluster.gpus)),
     ),
     "preemptions": Quantity(
-        "Times the job lost all its GPUs", "", per_job(lambda replay: replay.extra["preemptions"]), log_scale=False
+        "Preemptions: times the job lost all its GPUs",
+        "",
+        per_job(lambda replay: replay.extra["preemptions"]),
+        log_scale=False,
     ),
 }

@@ -101,3 +101,11 @@ def grouped(workload: Workload, by: str, size_column: str) -> dict[str, np.ndarr
     order = np.argsort(codes, kind="stable")
     found = dict(zip(labels, np.split(order, np.searchsorted(codes[order], np.arange(len(labels))))[1:]))
     return {label: found[label] for label in workload.busiest(column)}
+
+
+def every_group(workload: Workload, size_column: str, most: int | None = None) -> dict[tuple[str, str], np.ndarray]:
+    """By grouping and label, for each grouping that the log has."""
+    known = [by for by in GROUPINGS if by not in SPLITS or SPLITS[by] in workload]
+    return {
+        (by, label): jobs for by in known for label, jobs in list(grouped(workload, by, size_column).items())[:most]
+    }

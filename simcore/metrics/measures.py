@@ -40,7 +40,7 @@ class Scope(NamedTuple):
 class Quantity:
     """Something a family can measure: an array (for each job or user) or one number for the run."""
 
-    about: str
+    about: str  # a plain name, a colon, and a line of explanation
     unit: Literal["s", "%", "W", "GB", "fraction", ""]
     compute: Callable[[Replay, Scope], Any]
     whole_run: bool = False
@@ -83,8 +83,8 @@ def wait(replay: Replay) -> np.ndarray:
 
 
 COMMON = {
-    "jct": Quantity("Job completion time: end less submit", "s", per_job(jct)),
-    "wait": Quantity("Start less submit", "s", per_job(wait)),
+    "jct": Quantity("Completion time: from submission to the end", "s", per_job(jct)),
+    "wait": Quantity("Wait: from submission to the start", "s", per_job(wait)),
 }
 
 

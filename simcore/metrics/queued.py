@@ -30,19 +30,27 @@ def backfill_effort(clock: np.void, seconds: float) -> np.ndarray:
 
 QUEUED = {
     "bounded_slowdown": Quantity(
-        "Completion time over run time, with short runs rounded up", "", per_job(_bounded_slowdown)
+        "Slowdown: time in the system over run time, with short runs rounded up; 1 means no wait",
+        "",
+        per_job(_bounded_slowdown),
     ),
-    "weighted_wait": Quantity("Mean wait, weighted by node-seconds", "s", _weighted_wait, whole_run=True, by_job=True),
-    "user_wait": Quantity("Each user's mean wait", "s", _user_wait, columns=("user",)),
+    "weighted_wait": Quantity(
+        "Size-weighted wait: the mean wait, with jobs counted by their node-seconds",
+        "s",
+        _weighted_wait,
+        whole_run=True,
+        by_job=True,
+    ),
+    "user_wait": Quantity("Per-user wait: each user's own mean wait", "s", _user_wait, columns=("user",)),
     "backfill_tests": Quantity(
-        "Jobs that Slurm's backfill tests in an hour",
+        "Backfill work: jobs that Slurm's backfill tests in an hour",
         "",
         lambda replay, scope: replay.extra["backfill"][0],
         whole_run=True,
         log_scale=False,
     ),
     "backfill_depth": Quantity(
-        "The most jobs that Slurm's backfill tests in one cycle",
+        "Backfill depth: the most jobs that Slurm's backfill tests in one cycle",
         "",
         lambda replay, scope: replay.extra["backfill"][1],
         whole_run=True,

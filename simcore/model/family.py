@@ -93,6 +93,8 @@ class Family:
     summary: tuple[str, ...]  # what `simulate` prints, where it can be measured
     size_column: str  # what makes a job big
     job_columns: tuple[str, ...] = ()  # entries of `Replay.extra` in `Schedule.jobs`
+    felt_as: str = "wait"  # the quantity by which a report tells who gains and who pays
+    in_words: Callable[[Any], list[str]] | None = None  # a typed policy in short sentences, the gist first
     always_predicts: bool = False
     sized_by_log: bool = False  # whether the size that a log states is a size for this family's cluster
     queues_requests: bool = False  # whether a job waits for units that it then holds for a time that it requested

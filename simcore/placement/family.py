@@ -3,6 +3,7 @@
 from simcore.model.family import Family, Simulator, by_name
 from simcore.placement.metrics import QUANTITIES
 from simcore.placement.settings import Greedy, LoadSpreading, NetworkAware, PlacementCluster, Quincy
+from simcore.placement.words import in_words
 from simcore.workload.table import Workload
 
 
@@ -25,4 +26,6 @@ FAMILY = Family(
         *("preemptions.sum", "utilization", "locality", "cross_rack_gb"),
     ),
     size_column="nodes",
+    felt_as="jct",
+    in_words=in_words,
 )

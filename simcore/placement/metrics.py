@@ -18,15 +18,17 @@ def _locality(replay: Replay, scope: Scope) -> float:
 QUANTITIES = {
     **COMMON,
     "preemptions": Quantity(
-        "Times a task of the job was stopped",
+        "Preemptions: times a task of the job was stopped",
         "",
         per_job(lambda replay: replay.extra["preemptions"]),
         log_scale=False,
     ),
-    "utilization": share_of_run("Slots in use", _utilization),
-    "locality": share_of_run("Input that was on the machine where its task finished", _locality, by_job=True),
+    "utilization": share_of_run("Utilisation: the share of slots in use", _utilization),
+    "locality": share_of_run(
+        "Locality: the share of input that was on the machine where its task finished", _locality, by_job=True
+    ),
     "cross_rack_gb": Quantity(
-        "Input fetched from other racks",
+        "Traffic between racks: input fetched from other racks",
         "GB",
         lambda replay, scope: replay.extra["cross_rack"][scope.jobs].sum(),
         whole_run=True,

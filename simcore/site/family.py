@@ -50,6 +50,7 @@ FAMILY = Family(
         *("user_wait.max", "utilization", "gpu_utilization", "preemptions.sum", "lost_work.sum"),
     ),
     size_column="cpus",
+    in_words=lambda policy: ["Slurm with the site's own settings."],
     job_table=job_table,
     configuration=Configuration(
         format="slurm",

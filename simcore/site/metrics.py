@@ -14,22 +14,25 @@ def _in_use(replay: Replay, scope: Scope, what: str) -> float:
 
 QUANTITIES = {
     **COMMON,
-    "wait": Quantity("From when the job is eligible to the start of the run that finished", "s", per_job(wait)),
+    "wait": Quantity("Wait: from when the job is eligible to the start of its last run", "s", per_job(wait)),
     **QUEUED,
     "utilization": share_of_run(
-        "CPUs held by the runs that finished", lambda replay, scope: _in_use(replay, scope, "cpus")
+        "Utilisation: the share of CPUs held by runs that finished",
+        lambda replay, scope: _in_use(replay, scope, "cpus"),
     ),
     "gpu_utilization": share_of_run(
-        "GPUs held by the runs that finished", lambda replay, scope: _in_use(replay, scope, "gpus"), columns=("gpus",)
+        "GPU utilisation: the share of GPUs held by runs that finished",
+        lambda replay, scope: _in_use(replay, scope, "gpus"),
+        columns=("gpus",),
     ),
     "preemptions": Quantity(
-        "Times the job was preempted, or lost a node",
+        "Preemptions: times the job was preempted, or lost a node",
         "",
         per_job(lambda replay: replay.extra["stops"]),
         log_scale=False,
     ),
     "lost_work": Quantity(
-        "CPU time of the runs that were cut short", "s", per_job(lambda replay: replay.extra["lost"])
+        "Lost work: CPU time of the runs that were cut short", "s", per_job(lambda replay: replay.extra["lost"])
     ),
 }
 

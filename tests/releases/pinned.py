@@ -1,6 +1,7 @@
 """What is stored to pin a release, through public names only.
 
-To pin one, run `python pinned.py` in an empty folder with that release installed, and keep the folder here.
+To pin one, run `python -m tests.releases.pinned` in an empty folder with that release on the path,
+and keep the folder here.
 """
 
 import json
@@ -14,6 +15,7 @@ import numpy as np
 import search
 import simcore
 from simcore.gpu import Wfq
+from tests.support import schedfront
 
 STORED, EXTENDED = 36, 52  # budgets; the first ends inside a batch, and the second is past `auto`'s opening
 SAMPLERS = ("auto", "random", "sobol", "optuna.tpe", "optuna.nsga2")
@@ -103,9 +105,9 @@ def answers(run):
         "knee": run.pick(),
         "best": run.pick(best=run.manifest["experiment"]["objectives"][0]),
         "coverage": ends[["coverage", "hypervolume"]].round(6).values.tolist(),
-        "headline": re.search(r"Against [^<]*", run.report().read_text())[0],
+        "headline": re.search("Against .*", schedfront("frontier", run.path).out)[0].replace("`", ""),
     }
-    (run.path / "report.html").unlink()
+    run.report().unlink()
     return found | ({"slurm_conf": run.slurm_conf(run.pick())} if run.manifest["current"] else {})
 
 

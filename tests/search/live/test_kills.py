@@ -31,7 +31,7 @@ def test_twenty_kills_and_a_lost_node_lose_no_job_and_run_none_twice(tmp_path):
     with Network() as network:
         nodes = [network.node(number, cpus=0, gpus=EACH) for number in range(NODES)]
         for _ in range(20):
-            controller = serve(network, state, POLICY)
+            controller = serve(network, state, POLICY, "--lease=5")
             killer = network.start("sh", "-c", f"sleep {rng.uniform(0, 1.5):.3f}; kill -9 {controller.pid}")
             while killer.poll() is None and rng.random() < 0.85:
                 try:

@@ -1,0 +1,101 @@
+"""A run's metrics and policies in plain words."""
+
+import re
+from collections.abc import Mapping
+from contextlib import suppress
+from typing import Any
+
+from search.frontier.importance import settings_of
+from search.studies.export import patch_for
+from search.studies.results import Results
+from simcore.inputs.errors import InputError
+from simcore.model.family import Family, Patch
+from simcore.model.registry import ENTRIES, parse_policy
+from simcore.slurmconf.words import gloss
+
+_METRIC = re.compile(r"(?<![\w.])(\w+)(?:\.(avg|max|sum|p[\d.]*\d))?(?:@([\w:-]+))?")
+
+
+def lowered(title: str) -> str:
+    """For the middle of a sentence. SSD and GPU stay as they are."""
+    return title[0].lower() + title[1:] if title[1:2].islower() else title
+
+
+def capital(text: str) -> str:
+    return text[:1].upper() + text[1:]
+
+
+class Names:
+    def __init__(self, results: Results) -> None:
+        self._results, entry = results, ENTRIES.get(results.manifest["model"]["family"])
+        is_built_in = entry is not None and entry.module.startswith("simcore.")  # reporting imports no user's code
+        self.family: Family | None = entry.load() if entry and is_built_in else None
+        self._quantities = self.family.quantities if self.family else {}
+
+    def title(self, metric: str) -> str:
+        """Also of a constraint, or of the column of one in parts. A user's own metric keeps its name."""
+        return _METRIC.sub(self._titled, metric, count=1)
+
+    def within(self, metric: str) -> str:
+        """For the middle of a sentence."""
+        return metric if self.title(metric) == metric else lowered(self.title(metric))
+
+    def role(self, label: str) -> str:
+        """Of one of the run's notable points."""
+        label = label.replace("knee", "most balanced").replace("safest", "most room under the limits")
+        for name in sorted(self._results.objectives.names, key=len, reverse=True):
+            label = label.replace(f"best {name}", f"best\N{NO-BREAK SPACE}{self.within(name)}")
+        return capital(label.replace("\N{NO-BREAK SPACE}", " "))
+
+    def _titled(self, match: re.Match[str]) -> str:
+        base, measure, among = match.groups()
+        if base not in self._quantities:
+            return match[0]
+        quantity = self._quantities[base]
+        title = quantity.about.partition(":")[0]
+        if measure in (
+            words := {"avg": "Mean", "sum": "Total", "max": "Longest" if quantity.unit == "s" else "Highest"}
+        ):
+            title = f"{words[measure]} {lowered(title)}"
+        elif measure:
+            title = (
+                f"Median {lowered(title)}"
+                if measure == "p50"
+                else f"{title} of the worst {100 - float(measure[1:]):g}%"
+            )
+        return f"{title} ({among.replace(':', ' ')})" if among else title
+
+    def about(self, metric: str) -> str:
+        match = _METRIC.match(metric)
+        direction = "More is better." if self._results.metrics[metric].more_is_better else "Less is better."
+        if match is None or match[1] not in self._quantities:
+            return f"As your own code gives it. {direction}"
+        if match[0] != metric:
+            return "The tightest such limit that would have been met."
+        share = f" {match[2][1:]}% of jobs have no more than this." if match[2] and match[2][0] == "p" else ""
+        return f"{capital(self._quantities[match[1]].about.partition(': ')[2])}.{share} {direction}"
+
+    def patch(self, policy: Mapping[str, Any]) -> Patch | None:
+        """If the run has a real scheduler's configuration, and the policy can be written as a change to it."""
+        if (
+            self.family
+            and self.family.configuration
+            and (self._results.manifest.get("current") or self._results.is_advisory)
+        ):
+            with suppress(InputError):
+                return patch_for(policy, self._results.manifest)
+        return None
+
+    def policy(self, policy: Mapping[str, Any]) -> list[str]:
+        if self.family and self.family.in_words:
+            with suppress(InputError):
+                return self.family.in_words(parse_policy(policy, self.family))
+        settings = settings_of(dict(policy))
+        return [f"Set {name} to {f'{value:.7g}' if isinstance(value, float) else value}." for name, value in settings]
+
+    @staticmethod
+    def changes(changes: list[dict[str, str]]) -> list[str]:
+        return [
+            f"{one['key']} from {one['before'] or 'unset'} to {one['after'] or 'unset'}{gloss(one['key'])}."
+            for one in changes
+        ]

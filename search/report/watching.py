@@ -1,0 +1,115 @@
+"""What the live view shows of a run. It only reads the run's directory."""
+
+import time
+from pathlib import Path
+from typing import Any
+
+from search.report import findings, web
+from search.report.names import Names
+from search.report.plots import Gallery
+from search.report.templating import template
+from search.store import files
+from search.store.status import BEAT, Status, is_held, read_status
+from search.store.tables import ours
+from search.studies.results import Results
+from simcore.inputs.durations import format_duration
+
+_SILENCE = 5 * BEAT  # after which a driver is not taken to be running
+_PATIENCE, _TIMES_THE_LONGEST = 120.0, 5  # without a result, before a running one is called stalled
+_IDLE_FOR_EACH_BUSY = 20  # so that reading a large run takes a twentieth of one core at most
+_MOST_ERRORS = 10
+
+
+class Watcher:
+    def __init__(self, directory: Path) -> None:
+        self._directory, self._next_read = directory, 0.0
+        self._stamp: Any = None
+        self._status: Status | None = None
+        self._changed = -_SILENCE  # when the status was last seen to, since another machine's clock may differ
+        self.version = 0
+        self._read_if_due()
+
+    def view(self, known: int | None = None) -> dict[str, Any]:
+        """The plots and failures are left out if the page has this version of them."""
+        self._read_if_due()
+        status, results = read_status(self._directory), self._results
+        if status and self._status and status.time != self._status.time:
+            self._changed = time.monotonic()
+        self._status = status
+        state, sentence = self._state(status)
+        done = max(len(results.evaluations), status.done if status and state == "running" else 0)
+        live = status if state == "running" else None
+        rate = live.rate if live and done < results.planned else None
+        tiles = {
+            "Evaluations": f"{done:,} of {results.planned:,}",
+            "Each second": f"{rate:,.{0 if rate >= 100 else 2}f}" if rate else "-",
+            "Time left": format_duration((results.planned - done) / rate) if rate else "-",
+            "Busy workers": f"{live.busy:,} of {live.workers:,}" if live else "-",
+            "On the frontier": f"{len(results.frontier):,}",
+            "Failed": f"{len(results.errors):,}",
+        }
+        view = {"state": state, "sentence": sentence, "tiles": tiles, "version": self.version}
+        return view if known == self.version else view | self._drawn
+
+    def _state(self, status: Status | None) -> tuple[str, str]:
+        resume = "Run the same command again to resume it."
+        if status is None:
+            if is_held(self._directory):
+                return "running", "A driver holds the run, and has not said what it is doing."
+            if len(self._results.evaluations) >= self._results.planned:
+                return "finished", f"The search has ended. Its report is {self._directory / files.REPORT}."
+            return "stopped", f"The run is unfinished, and no driver holds it. {resume}"
+        if status.stage == "interrupted":
+            return "stopped", f"It was interrupted. {resume}"
+        if status.stage == "failed":
+            return "failed", f"It ended with an error: {status.error}"
+        silence = time.time() - status.time
+        if abs(silence) > _SILENCE and time.monotonic() - self._changed > _SILENCE:
+            if is_held(self._directory):
+                return (
+                    "stalled",
+                    f"Its driver is alive, but silent for {format_duration(abs(silence))}: suspended, or cut off from the disk.",
+                )
+            return "killed", f"Its driver vanished {format_duration(abs(silence))} ago while {status.stage}. {resume}"
+        if status.quiet > max(_PATIENCE, _TIMES_THE_LONGEST * status.longest):
+            return (
+                "stalled",
+                f"Its driver is running, but has had no result for {format_duration(status.quiet)}. An evaluation may hang, or workers be lacking.",
+            )
+        return "running", "It is writing its report." if status.stage == "searched" else f"It is {status.stage}."
+
+    def _read_if_due(self) -> None:
+        began = time.monotonic()
+        paths = [
+            *files.parts(self._directory),
+            *self._directory.glob("*.parquet"),
+            *self._directory.glob(files.MANIFEST),
+        ]
+        stamp = [(path, path.stat().st_mtime_ns) for path in paths]
+        if stamp == self._stamp or (began < self._next_read and read_status(self._directory)):
+            return
+        results = self._results = Results.read(self._directory)
+        names, coverage = Names(results), results.coverage()
+        sections = Gallery(
+            results, coverage, names, results.frontier.iloc[:: 1 + len(results.frontier) // 500]
+        ).sections()
+        plots = [*sections["frontier"], *sections["coverage"]]
+        body = template("watched.html").render(
+            plots=[web.panel(plot) for plot in plots],
+            failures=_failures(results),
+            caveats=findings.coverage_caveats(results, names.title) if plots else [],
+        )
+        self._drawn = {"body": body, "figures": {plot.name: web.figure(plot) for plot in plots}}
+        self._stamp, self.version, self.name = stamp, self.version + 1, results.experiment["name"]
+        self._next_read = time.monotonic() + _IDLE_FOR_EACH_BUSY * (time.monotonic() - began)
+
+
+def _failures(results: Results) -> list[list[str]]:
+    failed = results.evaluations[results.evaluations["status"] == "failed"]
+    kinds = sorted(failed.groupby(ours("error", results.metrics)), key=lambda kind: -len(kind[1]))
+    rows = [["Error", "Trials", "For example"]]
+    for error, own in kinds[:_MOST_ERRORS]:
+        last = own.iloc[-1]
+        rows.append([str(error), f"{len(own):,}", f"{last['search']}, seed {last['seed']}, trial {last['trial']}"])
+    rest = sum(len(own) for _, own in kinds[_MOST_ERRORS:])
+    return rows + [["Other errors", f"{rest:,}", ""]] * bool(rest)

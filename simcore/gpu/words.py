@@ -1,0 +1,33 @@
+"""GPU policies, told in words."""
+
+from typing import Any
+
+from simcore.gpu.settings import Wfq
+from simcore.inputs.durations import format_duration
+
+_GISTS = {
+    "fifo": "Serve jobs in the order they arrive.",
+    "srsf": "Serve first the jobs with the least work left.",
+    "themis": "Serve first the jobs that have been treated least fairly.",
+    "fair_share": "Share the GPUs equally among the jobs.",
+    "afs": "Give each GPU to the job that gains most by it.",
+}
+
+
+def in_words(policy: Any) -> list[str]:
+    if not isinstance(policy, Wfq):
+        return [_GISTS[policy.policy]]
+    sentences = [_GISTS["fifo"]]
+    if policy.thresholds:
+        sizes = [*(f"up to {format_duration(border)}" for border in policy.thresholds), "larger"]
+        shares = [weight / sum(policy.weights) for weight in policy.weights]
+        queues = [f"{size}, {f'{share:.0%}' if share >= 0.005 else 'under 1%'}" for size, share in zip(sizes, shares)]
+        sentences = [
+            f"Sort jobs into {len(queues)} queues by their GPU time, each served in order of arrival.",
+            f"When all are busy, their shares of the GPUs are: {'; '.join(queues)}.",
+        ]
+    if policy.min_efficiency >= 0.005:
+        sentences.append(
+            f"While others wait, hold a job to the GPUs that it uses at least {policy.min_efficiency:.0%} as well as one."
+        )
+    return sentences

@@ -1,0 +1,26 @@
+"""What the Slurm settings that a search changes are for."""
+
+_GLOSSES = {
+    "PriorityWeightAge": "how much time spent waiting counts",
+    "PriorityWeightFairshare": "how much low past usage counts",
+    "PriorityWeightJobSize": "how much a job's size counts",
+    "PriorityWeightPartition": "how much its partition counts",
+    "PriorityWeightQOS": "how much its QOS counts",
+    "PriorityFavorSmall": "whether small jobs go before large ones",
+    "PriorityMaxAge": "when waiting longer stops counting",
+    "PriorityDecayHalfLife": "how fast past usage is forgotten",
+    "SMALL_RELATIVE_TO_TIME": "size is judged against the time asked for",
+    "SchedulerType": "whether later jobs may fill gaps",
+    "bf_interval": "seconds between searches for gaps",
+    "bf_window": "minutes that backfill plans ahead",
+    "bf_resolution": "how finely backfill plans, in seconds",
+    "bf_max_job_test": "jobs that backfill tries each time",
+    "bf_max_job_user": "jobs of one user that backfill tries",
+    "bf_max_job_assoc": "jobs of one association that backfill tries",
+    "default_queue_depth": "jobs tried when one arrives or ends",
+}
+
+
+def gloss(key: str) -> str:
+    """In brackets, to follow a mention of the key; empty if there is none."""
+    return next((f" ({_GLOSSES[word]})" for word in key.replace("=", " ").split() if word in _GLOSSES), "")
