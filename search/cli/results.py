@@ -57,15 +57,12 @@ def report(
     Example: schedfront report runs/first --figures figures
     """
     from search.report.decision import Judge
-    from search.report.page import default_decision, write_report
-    from search.studies.choices import offered
+    from search.report.page import write_report
     from search.studies.results import Results
 
     path = write_report(results := Results.read(directory), figures)
     if json:
-        print_json(
-            {"report": str(path), "decision": default_decision(results, Judge(results), offered(results)).to_dict()}
-        )
+        print_json({"report": str(path), "decision": Judge(results).of_the_run().to_dict()})
     else:
         say(str(path))
 
@@ -118,6 +115,7 @@ def point_of(row: Any, results: "Results") -> dict[str, Any]:
 
 
 def print_frontier(results: "Results", as_json: bool, most: int | None = None) -> None:
+    from search.report.decision import Judge
     from search.report.findings import answer, doubts_of_the_model
 
     rows = results.frontier.to_dict("records")
@@ -138,6 +136,9 @@ def print_frontier(results: "Results", as_json: bool, most: int | None = None) -
     if shown < len(rows):
         say(f"({shown} of {len(rows)} frontier points; `schedfront frontier` lists them all)")
     print()
+    decision = Judge(results).of_the_run()
+    if decision.verdict in ("poor fit", "no reliable gain", "breaks a limit") and not results.advice:
+        say(f"{decision.headline}.")
     say(" ".join(answer(results)))
     for doubt in doubts_of_the_model(results):
         note(f"warning: {doubt}")

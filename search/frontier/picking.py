@@ -12,6 +12,7 @@ from search.frontier.objectives import MetricInfo, Objectives, nondominated, nor
 KEEP = 0.8  # of the best gain found, which a simpler policy must keep
 _KEPT_BY_THE_SAFEST = 0.5
 _DISLIKE_OF_LOSS = 0.5
+_LOGS_IN_A_RANGE = np.log(10)  # a tenfold rise in another metric weighs as much as an objective's whole range
 
 
 def frontier_of(evaluations: pd.DataFrame, objectives: Objectives) -> pd.DataFrame:
@@ -69,21 +70,25 @@ def notable(frontier: pd.DataFrame, objectives: Objectives, safe: Hashable | Non
     return {" and ".join(names): row for row, names in roles.items()}
 
 
-def by_preference(points: pd.DataFrame, frontier: pd.DataFrame, objectives: Objectives, baseline: Any) -> pd.DataFrame:
-    """First those that gain on the `baseline` row and lose nothing, then those that trade, then those that gain nothing.
+def by_preference(
+    points: pd.DataFrame, frontier: pd.DataFrame, objectives: Objectives, baseline: Any, others: Sequence[str] = ()
+) -> pd.DataFrame:
+    """First those that gain on the `baseline` row and lose nothing, then trades, then those that gain nothing.
 
-    Within each kind, the nearest the ideal and the least loss come first. A point's place does not depend on the others.
+    Within each kind, the nearest the ideal and the least loss come first. A rise in one of the `others`, which are
+    metrics on a logarithmic scale, is a loss too. A point's place does not depend on the other points.
     """
     values = points[objectives.names].to_numpy(float)
-    costs, (ideal, span) = (
-        objectives.costs(values),
-        normaliser(objectives.costs(frontier[objectives.names].to_numpy(float))),
-    )
+    costs = objectives.costs(values)
+    ideal, span = normaliser(objectives.costs(frontier[objectives.names].to_numpy(float)))
     score, kind = np.linalg.norm((costs - ideal) / span, axis=1), np.zeros(len(points))
     if baseline is not None:
         theirs = baseline[objectives.names].to_numpy(float)
         excess = costs - objectives.costs(theirs[None])
         differs = np.column_stack([~m.is_same(values[:, k], theirs[k]) for k, m in enumerate(objectives.metrics)])
         kind = np.where(((excess < 0) & differs).any(axis=1), (excess > 1e-9 * span).any(axis=1), 2)
-        score += _DISLIKE_OF_LOSS * (np.maximum(excess, 0) / span).sum(axis=1)
+        rises = np.log1p(points[list(others)].abs().to_numpy(float)) - np.log1p(
+            np.abs(baseline[list(others)].to_numpy(float))
+        )
+        score += _DISLIKE_OF_LOSS * np.maximum(np.c_[excess / span, rises / _LOGS_IN_A_RANGE], 0).sum(axis=1)
     return points.iloc[np.lexsort((score, kind))]

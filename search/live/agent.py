@@ -6,8 +6,8 @@ import os
 import socket
 import subprocess
 import sys
-from contextlib import closing
 from collections import defaultdict
+from contextlib import closing
 from pathlib import Path
 from typing import Any
 

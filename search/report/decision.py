@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Iterator, Mapping
+from functools import cached_property
 from typing import Any, NamedTuple
 
 from search.report import audit
@@ -10,7 +11,7 @@ from search.report.figures import HOLDS, UNRELIABLE, UNSURE, UNTESTED, Effects, 
 from search.report.findings import no_frontier
 from search.report.names import Names, capital, lowered
 from search.report.wording import gain, listed
-from search.studies.choices import name_of
+from search.studies.choices import name_of, recommended
 from search.studies.export import with_patch
 from search.studies.paired import worst_hit
 from search.studies.results import Results
@@ -43,6 +44,18 @@ class Judge:
         self._results, self.names, self._label = results, Names(results), results.main_baseline
         self._measurer = Measurer(results, self.names)
         self.felt = self.names.title(f"{self.names.family.felt_as}.avg") if self.names.family else ""
+
+    def of_the_run(self) -> Decision:
+        """That of its advice, or of its recommended point."""
+        if self._results.advice:
+            return self.of_advice(self._results.advice)
+        return self.of_nothing() if self._results.frontier.empty else self.of_point(recommended(self._results))
+
+    @cached_property
+    def _trade(self) -> str:
+        best, baseline, metrics = recommended(self._results), self._results.baseline, self._results.objectives.metrics
+        is_free = baseline is not None and all(gain(m, best[m.name], baseline[m.name]) >= 0 for m in metrics)
+        return "this is a trade" if is_free else "every gain that was found has a price"
 
     def of_point(self, point: Mapping[str, Any]) -> Decision:
         policy = json.loads(point["policy"])
@@ -111,7 +124,7 @@ class Judge:
             return (
                 "no baseline",
                 f"These settings give {values}",
-                "Nothing is set against them. List your present settings under baselines to see a gain.",
+                "To see what they gain, list your present settings under baselines.",
             )
         if poor := self._poor_fit():
             return "poor fit", "Do not act on this yet: the replay does not match your cluster", poor
@@ -134,7 +147,7 @@ class Judge:
             return (
                 "breaks a limit",
                 "It gains, but breaks your limit on later jobs",
-                f"Against {label} it gives {self._moves(gains)}, but not {limits}. Adopt it only if that limit can give.",
+                f"Against {label} it gives {self._moves(gains)}, but not {limits}. Keep {label} if that matters.",
             )
         headline = capital(self._moves(gains)) + (f", for {self._moves(costs)}" if costs else "")
         if results.has_log and not any(figure.reliability in (HOLDS, UNSURE) for figure in gains):
@@ -147,7 +160,7 @@ class Judge:
         step = "adopt the change below" if is_sure else "the change below is worth a trial"
         price = "no objective gets worse"
         if costs:
-            step, price = f"{step} if that price is acceptable", "it is a trade"
+            step, price = f"{step} if that price is acceptable", self._trade
         elif any(figure.direction < 0 for figure in effects.figures):
             price += ", though other figures do"
         return "gain" if is_sure else "likely gain", headline, f"Against {label}, {price}: {step}."
@@ -167,7 +180,10 @@ class Judge:
         mean, tail = (
             [format_duration(row[which][name]) for which in ("recorded", "replayed")] for name in ("avg", "p95")
         )
-        return f"Jobs really waited {mean[0]} on average, and {mean[1]} in the replay under {self._label}; the worst 5% waited {tail[0]} or more, against {tail[1]}."
+        return (
+            f"Jobs really waited {mean[0]} on average, and {mean[1]} in the replay under {self._label}; "
+            f"the worst 5% waited {tail[0]} or more, against {tail[1]}."
+        )
 
     def _of_the_test(self, effects: Effects) -> Iterator[str]:
         results, kinds = self._results, {figure.reliability for figure in effects.figures}
@@ -180,7 +196,10 @@ class Judge:
         elif "held_out" in results.manifest["periods"]:
             yield "Not yet tested on the later jobs, so these figures flatter it. Run the experiment again to test it."
         elif UNTESTED in kinds or self._label:
-            yield f"Measured on the {effects.jobs:,} jobs that it was tuned on, which flatter it. To test it, add validation: {{holdout: 0.3}}."
+            yield (
+                f"Measured on the {effects.jobs:,} jobs that it was tuned on, which flatter it. "
+                "To test it, add validation: {holdout: 0.3} to the experiment."
+            )
 
     def _of_the_model(self) -> Iterator[str]:
         results = self._results

@@ -24,16 +24,10 @@ from search.studies.export import with_patch
 from search.studies.results import Results
 
 
-def default_decision(results: Results, judge: Judge, points: pd.DataFrame) -> Decision:
-    if results.advice:
-        return judge.of_advice(results.advice)
-    return judge.of_point(points.iloc[0]) if len(points) else judge.of_nothing()
-
-
 def write_report(results: Results, figures: Path | None = None) -> Path:
     judge, evidence, points, coverage = Judge(results), Evidence(results), offered(results), results.coverage()
     names, gallery = judge.names, Gallery(results, coverage, judge.names, points)
-    sections, default = gallery.sections(), default_decision(results, judge, points)
+    sections, default = gallery.sections(), judge.of_the_run()
     plots = [plot for section in sections.values() for plot in section]
     cards = {card["decision"].point: card for card in _cards(results, judge, points, default)}
     shortcuts = _shortcuts(results, judge, default)

@@ -68,13 +68,13 @@ class Watcher:
             if is_held(self._directory):
                 return (
                     "stalled",
-                    f"Its driver is alive, but silent for {format_duration(abs(silence))}: suspended, or cut off from the disk.",
+                    f"Its driver is alive, but has been silent for {format_duration(abs(silence))}. Is it suspended?",
                 )
             return "killed", f"Its driver vanished {format_duration(abs(silence))} ago while {status.stage}. {resume}"
         if status.quiet > max(_PATIENCE, _TIMES_THE_LONGEST * status.longest):
             return (
                 "stalled",
-                f"Its driver is running, but has had no result for {format_duration(status.quiet)}. An evaluation may hang, or workers be lacking.",
+                f"No result has come for {format_duration(status.quiet)}: a trial may hang, or workers be lacking.",
             )
         return "running", "It is writing its report." if status.stage == "searched" else f"It is {status.stage}."
 

@@ -20,7 +20,8 @@ def change(metric: MetricInfo, value: float, baseline: float) -> str:
         return ""
     ratio, direction = value / baseline, "higher" if value > baseline else "lower"
     if metric.unit == "fraction":
-        return f"{100 * abs(value - baseline):.1f} points {direction}"
+        points = 100 * abs(value - baseline)
+        return f"{points:.{1 if points >= 0.095 else 2}f} points {direction}"
     if 0 < ratio < 0.001:
         return "over 99.9% lower"
     if ratio >= 3:

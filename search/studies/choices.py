@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from search.frontier import picking
+from search.frontier.constraints import is_in_parts
 from search.frontier.objectives import Objectives, nondominated
 from search.studies.results import Results
 from simcore.inputs.errors import InputError, shown
@@ -24,16 +25,16 @@ def named(results: Results, name: str) -> pd.Series:
     rows = results.evaluations
     found = rows[(rows["search"] == search) & (rows["seed"].astype(str) == seed) & (rows["trial"].astype(str) == trial)]
     if found.empty or found["status"].iloc[0] == "failed":
-        raise InputError(
-            f"this run has no result for the point {shown(name)}; write SEARCH/SEED/TRIAL, as the report does"
-        )
+        raise InputError(f"this run has no result for {shown(name)}; write SEARCH/SEED/TRIAL, as the report does")
     return found.iloc[0]
 
 
 def ranked(results: Results, points: pd.DataFrame) -> pd.DataFrame:
-    """The most to be recommended first. Under a limit in periods that is the safest, unless it costs what another does not."""
+    """The most to be recommended first. Under a limit in periods that is the safest of those that cost nothing."""
     frontier, objectives, baseline = results.frontier, results.objectives, results.baseline
-    order = picking.by_preference(points, frontier, objectives, baseline)
+    others = [m.name for m in results.metrics.values() if m.log_scale and not m.more_is_better]
+    others = [name for name in others if name not in objectives.names and not is_in_parts(name)]
+    order = picking.by_preference(points, frontier, objectives, baseline, others)
     if baseline is None:
         return order
     signed = objectives.signed(frontier[objectives.names].to_numpy(float))
@@ -49,7 +50,7 @@ def recommended(results: Results, where: Sequence[str] = ()) -> pd.Series:
 
 
 def offered(results: Results) -> pd.DataFrame:
-    """The frontier, and what would join it under a limit on another stored metric, `ranked`. Of many, an even sample."""
+    """The frontier, and what would join it under a limit on another stored metric, `ranked`; of many, a sample."""
     frontier = results.frontier
     if frontier.empty:
         return frontier
@@ -62,4 +63,4 @@ def offered(results: Results) -> pd.DataFrame:
         kept.append(
             picking.even_sample(others[~others["policy"].isin(frontier["policy"])], MOST_OFFERED - len(frontier))
         )
-    return ranked(results, pd.concat(kept).drop_duplicates("policy")).reset_index(drop=True)
+    return pd.concat([kept[0], ranked(results, pd.concat(kept))]).drop_duplicates("policy", ignore_index=True)

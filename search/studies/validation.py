@@ -66,9 +66,9 @@ def _further(plan: Plan, results: Results, made: list[_Request]) -> list[_Reques
 
 def is_validated(plan: Plan, results: Results) -> bool:
     stored = set(zip(results.validation["policy"], results.validation["check"]))
-    if plan.logs and not (plan.experiment.workloads or results.baseline is None):
-        if not offered(results)["policy"].isin(results.groups["policy"]).all():
-            return False
+    has_groups = plan.logs and not (plan.experiment.workloads or results.baseline is None)
+    if has_groups and not offered(results)["policy"].isin(results.groups["policy"]).all():
+        return False
     if results.is_advisory and results.advice is None:
         return False
     return all((request.policy, request.stored_as) in stored for request in _requests(plan, results))

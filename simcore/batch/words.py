@@ -34,8 +34,10 @@ def _by_score(score: Score) -> str:
         (score.nodes, "are wide", "are narrow"),
         (score.requested_time, "ask for much time", "ask for little time"),
     )
-    liked = [more if weight > 0 else less for weight, more, less in sorted(factors, key=lambda f: -abs(f[0])) if weight]
-    return f"favouring, most strongly first, those that {', that '.join(liked)}" if liked else _ORDERS["fcfs"]
+    strongest = sorted(factors, key=lambda factor: -abs(factor[0]))
+    least = abs(strongest[0][0]) / 10
+    liked = [more if weight > 0 else less for weight, more, less in strongest if abs(weight) > least]
+    return f"favouring those that {', then those that '.join(liked)}" if liked else _ORDERS["fcfs"]
 
 
 def in_words(policy: Any) -> list[str]:

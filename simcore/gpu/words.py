@@ -28,6 +28,6 @@ def in_words(policy: Any) -> list[str]:
         ]
     if policy.min_efficiency >= 0.005:
         sentences.append(
-            f"While others wait, hold a job to the GPUs that it uses at least {policy.min_efficiency:.0%} as well as one."
+            f"While others wait, give a job no more GPUs than it uses {policy.min_efficiency:.0%} efficiently."
         )
     return sentences

@@ -1,0 +1,91 @@
+"""The live view of a real run, which is suspended, killed, resumed and finished."""
+
+import http.client
+import threading
+import time
+
+import psutil
+import pytest
+
+from search.report import watching
+from search.report.watch_server import watch_server
+from search.store.status import Status, write_status
+from tests.search.execution.cluster import kill_tree, stored, wait_until
+from tests.support import COMMAND, run_on_threads
+
+MODEL = """
+import os, time
+
+def model(values):
+    time.sleep(0.05 * os.path.exists("slowly"))
+    if values["x"] > 0.8:
+        raise ValueError("<b>too far</b>")
+    return {"a": values["x"], "b": 1 - values["x"]}
+"""
+EXPERIMENT = """
+evaluator: "model.py:model"
+parameters: {x: {low: 0, high: 1}}
+objectives: [a, b]
+budget: 2000
+searches: {random: {sampler: random}}
+"""
+
+
+@pytest.fixture
+def served():
+    servers = []
+
+    def served(directory):
+        servers.append(watch_server(directory, 0))
+        threading.Thread(target=servers[-1].serve_forever, daemon=True).start()
+        return servers[-1].server_address
+
+    yield served
+    for server in servers:
+        server.shutdown()
+
+
+def test_it_says_how_the_run_is(served, visit, tmp_path, monkeypatch):
+    monkeypatch.setattr(watching, "_SILENCE", 2.5)
+    for name, text in {"model.py": MODEL, "experiment.yaml": EXPERIMENT, "slowly": ""}.items():
+        (tmp_path / name).write_text(text)
+    command = [*COMMAND, "run", "experiment.yaml", "--out=run", "--workers=2"]
+    driver = psutil.Popen(command, cwd=tmp_path)
+    try:
+        wait_until(lambda: stored(tmp_path / "run") > 40)
+        pages = [visit("http://{}:{}/".format(*served(tmp_path / "run")), width) for width in (1280, 390)]
+        page = pages[1]
+        for each in pages:
+            each.wait_for_selector("#frontier .trace")
+            each.wait_for_selector("#tiles:has-text('2 of 2')")
+        assert "ValueError: <b>too far</b>" in page.inner_text(".failures")
+        assert "\n-" not in page.inner_text("#tiles") and page.evaluate("document.documentElement.scrollWidth") <= 390
+        pages[0].close()
+        driver.suspend()
+        page.wait_for_selector("#state:text('Stalled')")
+    finally:
+        kill_tree(driver)
+    page.wait_for_selector("#state:text('Killed')")
+    (tmp_path / "slowly").unlink()
+    assert psutil.Popen(command, cwd=tmp_path).wait(120) == 0
+    page.wait_for_selector("#state:text('Finished')")
+    assert "2,000 of 2,000" in page.inner_text("#tiles")
+    page.close()
+
+
+def test_it_only_reads_and_answers_only_to_its_own_name(served, tmp_path):
+    run_on_threads(tmp_path)
+    write_status(tmp_path, Status(time.time(), "searching", 1, None, 2, 2, quiet=900, longest=1))
+    before, address = {path: path.stat().st_mtime_ns for path in tmp_path.rglob("*")}, served(tmp_path)
+
+    def get(path, **headers):
+        (link := http.client.HTTPConnection(*address)).request("GET", path, headers=headers)
+        return link.getresponse()
+
+    assert b'"stalled", "sentence": "No result has come for 15 min' in get("/view").read()
+    assert (address[0], get("/", Host="elsewhere.example").status, get("/manifest.json").status) == (
+        "127.0.0.1",
+        403,
+        404,
+    )
+    assert {path: path.stat().st_mtime_ns for path in tmp_path.rglob("*")} == before
