@@ -40,7 +40,7 @@ bench: install
 	$(BIN)/python -m benchmarks
 
 studies: install
-	$(BIN)/python -m benchmarks frontiers samplers standard width holdout bbsched_study calibration recordings sites periods pending forecast
+	$(BIN)/python -m benchmarks frontiers samplers standard width holdout themis bbsched_study calibration recordings sites periods pending forecast
 
 SCENARIOS ?= tree billing gpus tiers outages wide linear threads
 

@@ -1,12 +1,10 @@
 """BBSched and its rivals on Theta 2022, the genetic solver's hit rate, and the power learner's accuracy."""
 
-import tempfile
 from typing import Any
 
 import numpy as np
-import pandas as pd
+import yaml
 
-import search
 import simcore
 from benchmarks.common import ROOT, THETA_CLUSTER, batch_log, table, theta
 from simcore.batch import Bbsched
@@ -16,49 +14,27 @@ from simcore.inputs.limits import UNLIMITED
 from simcore.model.scenario import Scenario
 
 SEEDS = range(3)
-BUDGET = 128
 SCENARIOS = ("S1", "S2", "S3", "S4")
-METRICS = ["utilization", "bb_utilization", "wait.avg", "wait.max"]
-TIGHT_BB_GB = 420_000
-# The four scenarios as the log stands, and then the heaviest with a third of the burst buffer.
-CASES = [*((scenario, THETA_CLUSTER["bb_gb"]) for scenario in SCENARIOS), ("S4", TIGHT_BB_GB)]
-
-
-def one_seed(scenario: str, bb_gb: int, seed: int) -> pd.DataFrame:
-    overrides = {
-        "workload.trace": str(batch_log("theta_2022")),
-        "workload.burst_buffer": scenario,
-        "workload.seed": seed,
-    }
-    overrides |= {"cluster.bb_gb": bb_gb, "budget": BUDGET, "seeds": [seed]}
-    with tempfile.TemporaryDirectory() as out:
-        run = search.run(
-            ROOT / "experiments/bbsched.yaml", out, executor="threads", overrides=overrides, progress=False
-        )
-        rows, frontier = run.baselines().set_index("baseline")[METRICS], run.frontier()
-    rows.loc["searched: least wait"] = frontier.sort_values("wait.avg")[METRICS].iloc[0]
-    rows.loc["searched: most nodes"] = frontier.sort_values(["utilization", "wait.avg"], ascending=[False, True])[
-        METRICS
-    ].iloc[0]
-    return rows
+METRICS = ["utilization", "bb_utilization", "wait.avg"]
+# The mix, the load on the nodes if not the log's own 0.75, and that on the burst buffer if not the mix's own.
+CASES = [("S4", None, None), *((mix, None, 0.85) for mix in SCENARIOS), ("S4", 1.0, 1.0)]
 
 
 def comparison() -> None:
-    columns = []
-    for scenario, bb_gb in CASES:
-        runs = pd.concat(one_seed(scenario, bb_gb, seed) for seed in SEEDS).groupby(level=0, sort=False)
-        means, spread = runs.mean(), (runs["wait.avg"].max() - runs["wait.avg"].min()) / 2
-        columns.append(
-            {
-                name: f"{100 * nodes:.1f} / {100 * bb:.1f} / {wait / 3600:.1f} ±{spread[name] / 3600:.1f}"
-                for name, (nodes, bb, wait, _) in means.iterrows()
-            }
-        )
-        if (scenario, bb_gb) == ("S4", THETA_CLUSTER["bb_gb"]):
-            longest = {name: f"{value / 86400:.1f}" for name, value in means["wait.max"].items()}
-    heading = ["Method", *SCENARIOS, "S4, 420 TB", "Longest wait in S4 (days)"]
-    rows = [[name, *(column[name] for column in columns), longest[name]] for name in longest]
-    table("Node utilisation (%) / burst-buffer utilisation (%) / mean wait (h)", heading, rows)
+    rivals, columns = yaml.safe_load((ROOT / "experiments/bbsched.yaml").read_text())["baselines"], []
+    for mix, nodes, buffer in CASES:
+        spec = {"trace": str(batch_log("theta_2022")), "load": nodes}
+        spec["burst_buffer"] = {"mix": mix, "load": buffer} if buffer else mix
+        workloads = (simcore.build_workload(spec | {"seed": seed}, THETA_CLUSTER) for seed in SEEDS)
+        values = [simcore.evaluate(jobs, THETA_CLUSTER, list(rivals.values()), METRICS)[METRICS] for jobs in workloads]
+        means = np.mean(values, axis=0) * [100, 100, 1 / 3600]
+        columns.append(["{:.1f} / {:.1f} / {:.0f}".format(*row) for row in means])
+    heading = ["Method", *(f"{mix}, {nodes or 0.75} / {buffer or 'as drawn'}" for mix, nodes, buffer in CASES)]
+    table(
+        "Node utilisation (%) / burst-buffer utilisation (%) / mean wait (h)",
+        heading,
+        list(map(list, zip(rivals, *columns))),
+    )
 
 
 def windows(scenario: str, count: int) -> Any:

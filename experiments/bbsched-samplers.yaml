@@ -3,7 +3,7 @@
 name: bbsched-samplers
 workload:
   synthetic: {kind: hpc, jobs: 4000, load: 0.85}
-  burst_buffer: S4
+  burst_buffer: {mix: S4, load: 0.85}
 cluster: {nodes: from_log, bb_gb: 1260000}
 objectives: [wait.avg, wait.max]
 baselines: [easy, bbsched]

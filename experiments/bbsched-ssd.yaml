@@ -3,7 +3,7 @@
 name: bbsched-ssd
 workload:
   synthetic: {kind: hpc, jobs: 4000, load: 0.85}
-  burst_buffer: S2
+  burst_buffer: {mix: S2, load: 0.85}
   ssd: {large_share: 0.5}
 cluster: {nodes: from_log, bb_gb: 1260000, ssd_gb: {128: 0.5, 256: 0.5}}
 objectives: [utilization, bb_utilization, ssd_utilization, ssd_waste]

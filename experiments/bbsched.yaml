@@ -1,9 +1,9 @@
 # BBSched's settings against the seven comparison settings of Fan et al. (HPDC 2019).
-# Other scenarios: --set workload.burst_buffer=S1 (or S2, S3). On a real log: --set workload.trace=theta_2022.swf.gz
+# Other scenarios: --set workload.burst_buffer.mix=S1 (or S2, S3). On a real log: --set workload.trace=theta_2022.swf.gz
 name: bbsched
 workload:
   synthetic: {kind: hpc, jobs: 4000, load: 0.85}
-  burst_buffer: S4
+  burst_buffer: {mix: S4, load: 0.85}  # as scarce as the nodes
 cluster: {nodes: from_log, bb_gb: 1260000}
 objectives: [utilization, bb_utilization, wait.avg]
 metrics: [wait.max]

@@ -2,11 +2,12 @@
 
 import io
 import sys
+import warnings
 
 import typer
 
 from search.cli import audit, calibrate, changes, collect, forecast, live, logs, pick, results, runs
-from search.cli.output import note
+from search.cli.output import note, printable
 from search.cli.verbose import can_be_verbose
 from search.errors import RunError
 from simcore.inputs.errors import InputError
@@ -48,6 +49,7 @@ for _registered in (*app.registered_commands, *forecast.app.registered_commands)
 def main() -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # a name that the locale cannot show is no reason to fail
+    warnings.formatwarning = lambda message, *where, **more: f"warning: {printable(message)}\n"
     try:
         app(prog_name="schedfront")
     except (InputError, RunError) as error:

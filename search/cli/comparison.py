@@ -9,6 +9,7 @@ import pandas as pd
 from search.cli.output import note, print_json, print_table, say
 from search.cli.subject import Subject
 from search.frontier.objectives import MetricInfo
+from simcore.inputs.counting import counted
 from simcore.inputs.errors import InputError
 from simcore.metrics.classes import split_column
 from simcore.metrics.fidelity import AUDIT_ADVICE, Fidelity, as_table, disagreement
@@ -78,7 +79,7 @@ class Comparison:
     def print(self, as_json: bool) -> None:
         workload, family = self._scenario.workload, self._scenario.family
         dropped = list_drops(workload.dropped)
-        note(f"Replayed {len(workload):,} jobs" + (f"; dropped {dropped}" if dropped else ""))
+        note(f"Replayed {counted(len(workload), 'job[s]')}" + (f"; dropped {dropped}" if dropped else ""))
         for notice in workload.notices:
             note(f"note: {notice}")
         fidelity = self._schedules[0].fidelity()

@@ -9,6 +9,7 @@ from typer import Option
 
 from search.cli import options as shared
 from search.cli.output import note, print_json, print_table, refuse_to_overwrite, save_table, save_text, say
+from simcore.inputs.counting import counted
 from simcore.inputs.durations import format_duration
 from simcore.inputs.errors import InputError, at
 
@@ -49,7 +50,7 @@ def _print_summary(summary: dict[str, Any]) -> None:
     from simcore.workload.table import list_drops
 
     since = f" from {summary['first_submit']}" if summary["first_submit"] else ""
-    say(f"{summary['jobs']:,} jobs ({summary['format']}) over {format_duration(summary['span'])}{since}")
+    say(f"{counted(summary['jobs'], 'job[s]')} ({summary['format']}) over {format_duration(summary['span'])}{since}")
     say(f"Dropped: {list_drops(summary['dropped']) or 'none'}")
     if summary["span"]:
         load = f", a load of {summary['load']:.2f} on {summary['capacity']:,}" if summary["capacity"] else ""

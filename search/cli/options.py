@@ -27,7 +27,9 @@ Json = Annotated[bool, Option("--json", help="Print only JSON on standard output
 
 Curves = Annotated[str | None, Option(metavar="FILE", help="Speed-up curves (model,gpus,speedup), or 'linear'.")]
 Limit = Annotated[int | None, Option(metavar="N", parser=whole, help="Keep only the first N jobs.")]
-LogFormat = Annotated[str | None, Option(metavar="table|swf|sacct", help="The log's format, if it is not recognised.")]
+LogFormat = Annotated[
+    str | None, Option(metavar="NAME", help="If it is not recognised: table, json, swf, sacct, jobcomp, pbs, sge, lsf.")
+]
 Columns = Annotated[
     list[str] | None,
     Option("--column", metavar="OURS=THEIRS", help="Map a column, as in submit=submit_time. Repeatable."),
@@ -36,9 +38,16 @@ Decimal = Annotated[
     str | None, Option(metavar="MARK", help="The decimal mark, '.' or ',', where a table is ambiguous.")
 ]
 
-Unit = Annotated[str | None, Option(metavar="nodes|cpus|gpus", help="What an sacct, Helios or Acme log schedules.")]
+Unit = Annotated[
+    str | None, Option(metavar="nodes|cpus|gpus", help="What an accounting, Helios or Acme log schedules.")
+]
 Partition = Annotated[
     str | None, Option(metavar="NAME", help="Keep only the jobs of this partition (the log's queue).")
+]
+
+Timezone = Annotated[str | None, Option(metavar="ZONE", help="That of the log's times, such as Europe/Berlin.")]
+ClusterName = Annotated[
+    str | None, Option(metavar="NAME", help="Keep only this cluster's jobs, from an export of several.")
 ]
 
 Gpus = Annotated[int | None, Option(metavar="N", parser=whole, help="A cluster of N GPUs for elastic jobs.")]
@@ -61,6 +70,8 @@ _READING = {
     "decimal": Decimal,
     "unit": Unit,
     "partition": Partition,
+    "timezone": Timezone,
+    "cluster_name": ClusterName,
 }
 
 

@@ -8,7 +8,8 @@ from pathlib import Path
 from typing import Any
 
 from search.plain import plain
-from simcore.inputs.errors import InputError, writing
+from simcore.inputs.errors import InputError
+from simcore.inputs.saving import save
 
 
 def print_json(data: Any) -> None:
@@ -46,8 +47,7 @@ def print_table(rows: Sequence[Sequence[str]], text_columns: Sequence[int] = (0,
 
 
 def save_text(text: str, path: Path) -> None:
-    with writing(path):
-        path.write_text(text, "utf-8")
+    save(path, text.encode())
 
 
 @contextmanager
@@ -66,8 +66,7 @@ def save_table(table: Any, path: Path) -> None:
     """Write a DataFrame as Parquet, or as CSV in which no text can be taken for a spreadsheet formula."""
     from search.report.downloads import as_csv
 
-    with writing(path):
-        path.write_bytes(table.to_parquet(index=False) if path.suffix == ".parquet" else as_csv(table).encode())
+    save(path, table.to_parquet(index=False) if path.suffix == ".parquet" else as_csv(table).encode())
 
 
 def refuse_to_overwrite(path: Path | None) -> None:

@@ -8,9 +8,10 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Option
 
 from search.cli import options as shared
-from search.cli.output import note, print_json, print_table, printable, refuse_to_overwrite, save_text
+from search.cli.output import note, print_json, print_table, printable, refuse_to_overwrite
 from search.cli.results import open_results, point_of
-from simcore.inputs.errors import InputError, unknown, writing
+from simcore.inputs.errors import InputError, unknown
+from simcore.inputs.saving import save_folder
 
 if TYPE_CHECKING:
     from search.studies.results import Results
@@ -160,11 +161,12 @@ def _as_comment(text: str) -> str:
 
 
 def _write_patch(out: Path, lines: str, patch: dict[str, Any]) -> None:
-    with writing(out):
-        out.mkdir(parents=True)
-    texts = {"change.conf": lines, "change.diff": patch["diff"], "apply.sh": patch["apply"]}
-    for name, text in (texts | {"rollback.sh": patch["rollback"]}).items():
-        if text:
-            save_text(text, out / name)
+    texts = {
+        "change.conf": lines,
+        "change.diff": patch["diff"],
+        "apply.sh": patch["apply"],
+        "rollback.sh": patch["rollback"],
+    }
+    save_folder(out, {name: text.encode() for name, text in texts.items() if text})
     apply, rollback = (shlex.quote(str(out / name)) for name in ("apply.sh", "rollback.sh"))
     note(f"Wrote {out}. On the controller: sh {apply} /etc/slurm. To undo that: sh {rollback} /etc/slurm")

@@ -10,6 +10,7 @@ from search.collect.period import Period
 from search.collect.script import collecting_script
 from simcore.inputs.errors import InputError, naming, writing
 from simcore.inputs.files import read_bytes
+from simcore.inputs.saving import save_folder
 
 Listener = Callable[[str], None]
 
@@ -36,10 +37,7 @@ def anonymise_folder(source: Path, out: Path, tell: Listener) -> None:
         copies, left_out = anonymised(texts)
     for name in left_out:
         tell(f"note: {name} is left out, since it is not a file that collect writes")
-    with writing(out):
-        out.mkdir(parents=True, exist_ok=True)
-        for name, text in copies.items():
-            (out / name).write_text(text, "utf-8", _ANY_BYTES)
+    save_folder(out, {name: text.encode("utf-8", _ANY_BYTES) for name, text in copies.items()})
 
 
 def _read_folder(source: Path) -> dict[str, str]:

@@ -10,6 +10,7 @@ from typing import Self
 
 from search.driver.events import Event, Failed, Notice, Resumed, Stage
 from search.store import files
+from simcore.inputs.counting import counted
 
 _log = logging.getLogger("search.run")
 
@@ -57,7 +58,7 @@ class RunLog:
             case Stage(name):
                 self.write(logging.INFO, name)
             case Resumed(done) if done:
-                self.write(logging.INFO, f"resuming after {done:,} stored trials")
+                self.write(logging.INFO, f"resuming after {counted(done, 'stored trial[s]')}")
             case Notice(text, is_warning):
                 self.write(logging.WARNING if is_warning else logging.INFO, text)
             case Failed(what, policy, result) if result.traceback is None:

@@ -8,6 +8,7 @@ import numpy as np
 
 from search.evaluation.protocol import Values
 from search.frontier.constraints import Constraint, Groups, Periods
+from simcore.inputs.counting import counted
 from simcore.inputs.errors import InputError
 from simcore.metrics.classes import grouped
 from simcore.metrics.measures import Metric, Replay
@@ -91,7 +92,7 @@ def members(scenario: Scenario, parts: Periods | Groups, among: np.ndarray | Non
 def check_parts(scenario: Scenario, constraint: Constraint) -> None:
     parts, jobs, quantity = constraint.parts, len(scenario.workload), scenario.metric(constraint.metric).quantity
     if isinstance(parts, Periods) and parts.number > jobs:
-        raise InputError(f"the search sees {jobs:,} jobs, too few for {parts.number} periods")
+        raise InputError(f"the search sees {counted(jobs, 'job[s]')}, too few for {parts.number} periods")
     if isinstance(parts, Groups):
         if quantity.whole_run and not quantity.by_job:
             raise InputError(f"{constraint.metric} describes the whole cluster, so no {parts.by} has its own")

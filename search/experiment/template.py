@@ -10,6 +10,7 @@ from search.samplers.registry import SAMPLERS
 from search.spaces.around import Around
 from search.spaces.ladder import NO_LIMIT, Ladder
 from search.spaces.registry import SPACES, default_space, spaces_of
+from simcore.inputs.counting import counted
 from simcore.inputs.durations import format_duration
 from simcore.inputs.errors import InputError, at
 from simcore.model.registry import cluster_settings
@@ -56,7 +57,8 @@ def starter_experiment(
         return f"{indent}{key}: {inline(value)}" + (f"  # {notes[key]}" if key in notes else "")
 
     lines = [
-        f"# {len(workload):,} jobs over {format_duration(workload.span)}, offering this cluster a load of {load:.2f}.",
+        f"# {counted(len(workload), 'job[s]')} over {format_duration(workload.span)}, "
+        f"offering this cluster a load of {load:.2f}.",
         line("name", name),
         "",
         "workload:  # paths are relative to this file",

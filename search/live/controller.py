@@ -12,6 +12,7 @@ from search.live.jobs import Job, Launch, Piece, Run, Shape
 from search.live.ledger import Ledger
 from search.live.planner import Planner
 from search.live.records import Ending, recorded_ending, reported_share
+from simcore.inputs.counting import counted
 from simcore.inputs.errors import InputError, KeyedError
 from simcore.inputs.models import parse
 from simcore.model.enforcing import Decision
@@ -163,13 +164,18 @@ class Controller:
         shape = parse(Shape, given)
         gpus = shape.max_gpus or min(shape.trials or len(shape.speedup) or 1, self._most_gpus)
         if gpus > self._most_gpus:
-            raise KeyedError(("max_gpus",), f"{gpus} is more than the cluster's {self._most_gpus} GPUs")
+            raise KeyedError(("max_gpus",), f"{gpus} is more than the cluster's {counted(self._most_gpus, 'GPU[s]')}")
         job = Job(self._ledger.next_id(), shape.size, gpus, shape.trials or 0, shape.speedup)
         job.add_pieces()
         widest = max(self._capacity().values(), default=0)
         if not widest:
             return job, "has no prediction, since no node with GPUs is up"
-        return job, f"runs on one node, and so on at most {widest} GPUs" if gpus > widest and not job.trials else None
+        return (
+            job,
+            f"runs on one node, and so on at most {counted(widest, 'GPU[s]')}"
+            if gpus > widest and not job.trials
+            else None,
+        )
 
     @staticmethod
     def _end_of_last(decision: Decision | None, count: int, now: float) -> float | None:

@@ -11,6 +11,7 @@ from search.live.agent import Agent
 from search.live.controller import Controller, Node
 from search.live.jobs import Run
 from search.live.records import Ending
+from simcore.inputs.counting import counted
 
 _log = logging.getLogger(__name__)
 _PATIENCE = 60.0  # seconds for an agent to start, before its GPUs are taken to have gone to another
@@ -75,7 +76,7 @@ class RayFleet:
         self.nodes[name] = Node(address, tuple(gpu for node, gpu in self._holders if node == name))
         if not self.nodes[name].gpus:
             del self.nodes[name]
-        _log.info("holding %d GPUs on %d nodes", len(self._holders), len(self.nodes))
+        _log.info("holding %s on %s", counted(len(self._holders), "GPU[s]"), counted(len(self.nodes), "node[s]"))
         self.controller.reckon_capacity()
 
     def start(self, run: Run, order: dict[str, Any]) -> None:

@@ -8,6 +8,7 @@ from search.report.differences import changes_in_words, move, percent, shown, sp
 from search.report.wording import listed
 from search.studies.advice import BACKFILL_COSTS, NOTHING, UNTESTED
 from search.studies.intervals import CONFIDENCE
+from simcore.inputs.counting import counted
 from simcore.inputs.durations import format_duration
 
 _DEARER = 1.1  # times the work, for a cost to slurmctld to be worth a sentence
@@ -20,7 +21,7 @@ def advised(advice: Mapping[str, Any]) -> list[str]:
         return [f"Change nothing. No setting that was tried meets the limits and improves {goal} beyond chance."]
     test, changes = advice["test"], changes_in_words(candidate["changes"])
     found = test["differences"][goal]
-    later = f"{test['jobs']:,} later jobs that had no part in choosing it"
+    later = f"{counted(test['jobs'], 'later job[s]')} that had no part in choosing it"
     if advice["verdict"] == NOTHING:
         why = {
             "worse": "it does harm there",
@@ -91,7 +92,7 @@ def _fit(found: Mapping[str, Any]) -> list[str]:
         return ["The log records no waits, so whether the model fits is not known."]
     row = found["fidelity"][0]
     recorded, replayed = (format_duration(row[which]["avg"]) for which in ("recorded", "replayed"))
-    jobs = f"{found['jobs']:,} jobs" + (f" since {found['since']}" if found["since"] else "")
+    jobs = counted(found["jobs"], "job[s]") + (f" since {found['since']}" if found["since"] else "")
     return [
         f"The model {'still fits' if found['fits'] else 'does not fit'}: the {jobs} waited {recorded} on average, "
         f"and wait {replayed} ± {format_duration(row['deviation'])} in replays.",

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
+from simcore.inputs.counting import counted
 from simcore.metrics.fidelity import ENOUGH_EXPLAINED
 
 _MOST_FINDINGS = 12
@@ -30,7 +31,8 @@ def doubt(audit: Mapping[str, Any] | None) -> str | None:
 def findings(audit: Mapping[str, Any]) -> list[str]:
     """Those with a likely cause come first."""
     shown, rest = audit["findings"][:_MOST_FINDINGS], audit["findings"][_MOST_FINDINGS:]
-    more = [f"{sum(one['jobs'] for one in rest):,} more jobs are in {len(rest):,} smaller groups"] * bool(rest)
+    others = counted(sum(one["jobs"] for one in rest), "more job[s] [is|are]")
+    more = [f"{others} in {counted(len(rest), 'smaller group[s]')}"] * bool(rest)
     return [f"{text}." for text in (*(one["text"] for one in shown), *more)]
 
 

@@ -15,6 +15,7 @@ from search.studies.choices import name_of, recommended
 from search.studies.export import with_patch
 from search.studies.paired import worst_hit
 from search.studies.results import Results
+from simcore.inputs.counting import counted
 from simcore.inputs.durations import format_duration
 from simcore.metrics.fidelity import disagreement
 
@@ -190,14 +191,14 @@ class Judge:
         if not results.has_log:
             yield "Each figure is one answer of your evaluator. If it is noisy, the best answers are partly luck."
         elif effects.is_held_out:
-            yield f"Measured on {effects.jobs:,} later jobs that had no part in the search."
+            yield f"Measured on {counted(effects.jobs or 0, 'later job[s]')} that had no part in the search."
             if UNSURE in kinds:
                 yield "The gain appeared there too, but has no interval to rule out chance."
         elif "held_out" in results.manifest["periods"]:
             yield "Not yet tested on the later jobs, so these figures flatter it. Run the experiment again to test it."
         elif UNTESTED in kinds or self._label:
             yield (
-                f"Measured on the {effects.jobs:,} jobs that it was tuned on, which flatter it. "
+                f"Measured on the {counted(effects.jobs or 0, 'job[s]')} that it was tuned on, which flatter it. "
                 "To test it, add validation: {holdout: 0.3} to the experiment."
             )
 

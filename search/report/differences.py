@@ -7,6 +7,7 @@ from search.frontier.objectives import MetricInfo
 from search.report.wording import listed
 from search.studies.intervals import CONFIDENCE
 from search.studies.paired import worst_hit
+from simcore.inputs.counting import counted
 from simcore.inputs.durations import format_duration
 
 Row = Mapping[str, Any]
@@ -47,8 +48,9 @@ def differences_table(differences: Mapping[str, Row], title: Callable[[str], str
 
 def method(found: Row) -> str:
     return (
-        f"Each figure is the mean of {found['replays']} replays with arrivals shaken by a few seconds, over "
-        f"{found['jobs']:,} jobs. An interval allows for that chance and for which jobs came, but not for the model."
+        f"Each figure is the mean of {counted(found['replays'], 'replay[s]')} with arrivals shaken by a few seconds, "
+        f"over {counted(found['jobs'], 'job[s]')}. An interval allows for that chance and for which jobs came, "
+        "but not for the model."
     )
 
 
@@ -62,7 +64,7 @@ def _named(row: Row) -> str:
 
 def worst_hit_in_words(rows: Iterable[Row]) -> str:
     worst = [
-        f"{_named(row)} ({row['jobs']:,} job{'s' * (row['jobs'] != 1)}), "
+        f"{_named(row)} ({counted(row['jobs'], 'job[s]')}), "
         f"from {format_duration(row['before'])} to {format_duration(row['after'])}"
         for row in worst_hit(rows)
     ]

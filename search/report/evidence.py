@@ -8,6 +8,7 @@ from search.report.wording import change, gain, listed
 from search.studies import intervals
 from search.studies.intervals import Comparison, noise
 from search.studies.results import Results
+from simcore.inputs.counting import counted
 
 
 class Evidence:
@@ -67,7 +68,7 @@ class Evidence:
         broken = self.broken(knee)
         limits = [f"It breaks {' and '.join(broken)} there."] if broken else []
         return [
-            f"On {self._held_out['jobs']:,} later jobs that the search never saw, {listed(clauses)}.",
+            f"On {counted(self._held_out['jobs'], 'later job[s]')} that the search never saw, {listed(clauses)}.",
             *limits,
         ]
 

@@ -126,4 +126,5 @@ def tally(results: Results) -> str:
     }
     details = ", ".join(f"{count:,} {name}" for name, count in counts.items() if count)
     done = f"{len(evaluations):,}" + (f" of {results.planned:,}" if len(evaluations) < results.planned else "")
-    return f"{done} evaluations{f' ({details})' if details else ''}, {len(results.frontier):,} on the frontier"
+    done += " evaluation" + "s" * (done != "1")
+    return f"{done}{f' ({details})' if details else ''}, {len(results.frontier):,} on the frontier"

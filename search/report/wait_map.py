@@ -1,5 +1,6 @@
 """A picture of expected wait by nodes and requested time."""
 
+import io
 from pathlib import Path
 
 import numpy as np
@@ -8,7 +9,7 @@ from matplotlib.colors import LogNorm
 from matplotlib.figure import Figure
 
 from simcore.inputs.durations import format_duration
-from simcore.inputs.errors import writing
+from simcore.inputs.saving import save
 
 
 def draw_wait_map(waits: pd.DataFrame, path: Path) -> None:
@@ -22,5 +23,5 @@ def draw_wait_map(waits: pd.DataFrame, path: Path) -> None:
     axes.set_xticks(range(waits.shape[1]), list(map(format_duration, waits.columns)))
     axes.set_yticks(range(waits.shape[0]), [f"{nodes:,}" for nodes in waits.index])
     axes.set(xlabel="requested time", ylabel="nodes", title="Expected (median) wait")
-    with writing(path):
-        figure.savefig(path, dpi=150)
+    figure.savefig(picture := io.BytesIO(), format=path.suffix[1:] or "png", dpi=150)
+    save(path, picture.getvalue())

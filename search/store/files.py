@@ -1,8 +1,6 @@
 """The files of a run directory, and how they are written."""
 
 import json
-import os
-from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -10,6 +8,7 @@ import pyarrow as pa
 import pyarrow.parquet
 
 from search.errors import RunError
+from simcore.inputs.saving import replace_file
 
 MANIFEST = "manifest.json"
 EVALUATIONS = "evaluations"
@@ -27,17 +26,9 @@ LOCK = ".lock"
 
 
 def write_atomically(path: Path, content: bytes) -> None:
-    """After a crash or a full disk, `path` holds either its old content or all the new."""
-    temporary = path.with_name(f".{path.name}.{os.getpid()}.tmp")  # hidden from Parquet readers
     try:
-        with temporary.open("wb") as file:
-            file.write(content)
-            file.flush()
-            os.fsync(file.fileno())
-        temporary.replace(path)
+        replace_file(path, content)
     except OSError as error:
-        with suppress(OSError):
-            temporary.unlink()
         raise RunError(
             f"cannot write {path} ({error.strerror}); what was stored is intact, so mend that and run again"
         ) from None

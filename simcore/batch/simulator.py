@@ -20,6 +20,7 @@ from simcore.batch.rules.submissions import planned_limits, seniority
 from simcore.batch.rules.tables import build_rules
 from simcore.batch.settings.cluster import BatchCluster
 from simcore.batch.settings.policies import BatchPolicy, Constrained, Slurm
+from simcore.inputs.counting import counted
 from simcore.inputs.errors import InputError, KeyedError, WorkLimitError
 from simcore.metrics.measures import Replay
 from simcore.metrics.queued import backfill_effort
@@ -43,7 +44,9 @@ def runnable(workload: Workload, cluster: BatchCluster) -> Workload:
         workload = workload.with_notice(f"{share:.0%} of the jobs do not fit this cluster; check its size and unit")
     if cut := int((workload["runtime"] > workload["requested_time"]).sum()):
         workload = workload.with_columns(runtime=np.minimum(workload["runtime"], workload["requested_time"]))
-        workload = workload.with_notice(f"{cut:,} jobs ran longer than they requested, and are cut to their requests")
+        workload = workload.with_notice(
+            counted(cut, "job[s] ran longer than requested, and [is|are] cut to [its|their] request[s]")
+        )
     return reduce(Workload.with_notice, _idle_settings(workload, cluster), workload)
 
 

@@ -8,6 +8,7 @@ import numpy as np
 from simcore.calibration.finding import Finding
 from simcore.calibration.history import Chances, History
 from simcore.inputs import limits
+from simcore.inputs.counting import counted
 from simcore.inputs.dates import HOUR, as_date
 from simcore.inputs.durations import format_duration
 
@@ -65,7 +66,7 @@ def as_downtime(outages: list[Outage], origin: float | None) -> list[Finding]:
         Finding(
             "downtime",
             [as_date(time, origin) or round(time, 3) for time in (begin, end)],
-            f"Nothing ran for {format_duration(end - begin)}, while {waiting:,} jobs waited.",
+            f"Nothing ran for {format_duration(end - begin)}, while {counted(waiting, 'job[s]')} waited.",
         )
         for begin, end, waiting, *_ in outages
     ]

@@ -4,14 +4,14 @@ import io
 import json
 import zipfile
 from os import PathLike
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from simcore.forecast import boosting
 from simcore.forecast.history import History
-from simcore.inputs.errors import InputError, writing
+from simcore.inputs import saving
+from simcore.inputs.errors import InputError
 
 FORMAT_VERSION = 1
 _FACTS = {"now", "origin", "largest", "names", "offsets"}
@@ -21,8 +21,7 @@ def write_archive(path: str | PathLike[str], history: History, facts: dict[str, 
     arrays = {f"model_{level}": np.frombuffer(model.save_raw("ubj"), np.uint8) for level, model in models.items()}
     text, content = json.dumps({"format_version": FORMAT_VERSION, **facts}), io.BytesIO()
     np.savez_compressed(content, allow_pickle=False, facts=np.array(text), **history._asdict(), **arrays)
-    with writing(path):
-        Path(path).write_bytes(content.getvalue())
+    saving.save(path, content.getvalue())
 
 
 def read_archive(path: str | PathLike[str]) -> tuple[History, dict[str, Any], dict[str, Any]]:

@@ -11,7 +11,7 @@ from pydantic import Field
 from simcore.forecast.archive import read_archive, write_archive
 from simcore.forecast.history import History, Probability, history_of, moment
 from simcore.forecast.learned import MEDIAN, LearnedWaits
-from simcore.forecast.outlook import Outlook
+from simcore.forecast.outlook import Outlook, shortness
 from simcore.inputs import limits
 from simcore.inputs.dates import DAY, HOUR, as_date
 from simcore.inputs.errors import InputError, shown, unknown
@@ -278,9 +278,10 @@ class Forecaster:
         if attainable := chance >= asked.probability:
             answer["notices"] += self._outlook_in(queue).doubts(asked.nodes, asked.time + lead, asked.confidence)
             answer["notices"].append(
-                f"the probability rests on {known:,} waits taken as independent, and can be too high on a short or "
-                "changing history; `forecast backtest --reservations` tries it on this log"
+                f"the probability rests on {known:,} waits taken as independent, and can be too high if the load "
+                "changes; `forecast backtest --reservations` tries it on this log"
             )
+            answer["notices"][:0] = filter(None, [shortness(self._outlook_in(queue).history.submit)])
         return answer | {
             "attainable": attainable,
             "probability": chance,

@@ -8,6 +8,7 @@ from simcore.forecast import boosting
 from simcore.forecast.history import History
 from simcore.forecast.queue_state import Moments
 from simcore.forecast.signals import Queries, own_jobs, signals
+from simcore.inputs.counting import counted
 from simcore.inputs.errors import InputError
 
 MEDIAN = 0.5
@@ -30,7 +31,7 @@ class LearnedWaits:
         rows = boosting.training_rows(history, self._now)
         if len(rows) < 2 * boosting.FEWEST_JOBS:
             raise InputError(
-                f"the history is too short to learn from: {len(rows)} jobs had started, "
+                f"the history is too short to learn from: {counted(len(rows), 'job[s]')} had started, "
                 f"and {2 * boosting.FEWEST_JOBS} would do"
             )
         if levels := [level for level in dict.fromkeys((MEDIAN, quantile)) if str(level) not in self.models]:

@@ -5,10 +5,14 @@ from typing import NamedTuple
 import numpy as np
 
 from simcore.forecast.history import History
+from simcore.inputs.counting import counted
+from simcore.inputs.dates import DAY
+from simcore.inputs.durations import format_duration
 from simcore.metrics.bounds import chance_within, classes, least_history, ranks, stream_bounds
 
 _CHANGE_POINTS_AT = 0.95  # the quantile whose misses trim the history behind a chance
 _LEADS = 64
+_ENOUGH_JOBS, _ENOUGH_DAYS = 10_000, 90
 
 
 class Peers(NamedTuple):
@@ -21,6 +25,17 @@ class Reservation(NamedTuple):
     lead: float
     chance: float
     known: int  # how many jobs the chance rests on
+
+
+def shortness(submit: np.ndarray) -> str | None:
+    """A warning, if a history has seen too few busy and quiet spells for a reservation's promise to be trusted."""
+    if len(submit) >= _ENOUGH_JOBS and np.ptp(submit) >= _ENOUGH_DAYS * DAY:
+        return None
+    return (
+        f"warning: the history is short ({counted(len(submit), 'job[s]')} over {format_duration(np.ptp(submit))}), so "
+        "this promise may well be kept less often than stated: waits come in spells, and on such a history promises of "
+        f"95% were kept 86% of the time. Use {_ENOUGH_JOBS:,} jobs and {_ENOUGH_DAYS} days or more"
+    )
 
 
 class Outlook:

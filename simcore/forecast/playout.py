@@ -14,7 +14,7 @@ from simcore.model.registry import family_of
 from simcore.model.settings import ClusterLike, PolicyLike
 from simcore.workload.clean import clean
 from simcore.workload.readers.curve_file import read_curves
-from simcore.workload.readers.log import ReadOptions
+from simcore.workload.readers.options import ReadOptions
 from simcore.workload.readers.sheet import Source
 from simcore.workload.readers.snapshot import load_snapshot
 from simcore.workload.readers.tabular import read_table
@@ -58,7 +58,7 @@ def finish(
     with naming(snapshot):
         sheet = load_snapshot(snapshot, mapping)
         mapping = {name: header for name, header in snapshots.columns(sheet, mapping).items() if name != "remaining"}
-        raw = read_table(sheet, mapping, decimal, None)
+        raw = read_table(sheet, ReadOptions.model_construct(columns=mapping, decimal=decimal))
         jobs = clean(raw, known)
         if jobs.dropped:
             raise InputError(f"some jobs are incomplete ({list_drops(jobs.dropped)}); fill them in or remove them")

@@ -8,6 +8,7 @@ import numpy as np
 from simcore.forecast import boosting, published
 from simcore.forecast.history import History, Probability, history_of
 from simcore.forecast.signals import last_wait, own_jobs, signals
+from simcore.inputs.counting import counted
 from simcore.inputs.errors import InputError
 from simcore.inputs.models import Model, parse
 from simcore.metrics import bounds
@@ -83,8 +84,8 @@ def backtest(
     needed = max(bounds.least_history(levels.quantile, levels.confidence), boosting.FEWEST_JOBS)
     if known < needed:
         raise InputError(
-            f"the history is too short: {known} jobs start in the log's first half, and a backtest at this quantile "
-            f"needs {needed}; use a log of at least {2 * needed + 20} jobs"
+            f"the history is too short: {counted(known, 'job[s] start[s|]')} in the log's first half, and a "
+            f"backtest at this quantile needs {needed}; use a log of at least {2 * needed + 20} jobs"
         )
     upper, estimates = forecasts(
         history, workload.origin or 0.0, levels.quantile, levels.confidence, progress or (lambda *_: None)

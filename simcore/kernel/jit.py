@@ -8,9 +8,12 @@ Numba's reference counting, whose atomic operations would otherwise dominate sma
 import inspect
 import logging
 import time
+import warnings
 from collections.abc import Callable
 from contextlib import ExitStack, suppress
+from functools import cache
 from pathlib import Path
+from tempfile import TemporaryFile
 from typing import Any, TypeAlias, TypeVar, cast
 
 import numba
@@ -21,7 +24,7 @@ from numba.core.codegen import JITCodeLibrary
 from numba.core.compiler import Compiler
 from numba.extending import overload
 
-from simcore.kernel.cache import cache_directory
+from simcore.kernel.cache import cache_directory, cache_root
 
 F = TypeVar("F", bound=Callable[..., Any])
 Record: TypeAlias = Any
@@ -36,15 +39,36 @@ _log = logging.getLogger(__name__)
 _OPTIONS = {"nogil": True, "error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
 
 
+@cache
+def _warn_of_no_cache(reason: str | None) -> None:
+    warnings.warn(
+        f"compiled code cannot be kept in the cache at {cache_root()} ({reason}), so this runs without the cache, and "
+        "the next run will compile again; make room there, or set SCHEDFRONT_CACHE",
+        stacklevel=1,
+    )
+
+
 def kernel(function: F) -> F:
     """Compile an entry point that Python calls."""
     directory = cache_directory(function.__module__, Path(inspect.getfile(function)), numba.config.BOUNDSCHECK)
     users_directory, numba.config.CACHE_DIR = numba.config.CACHE_DIR, str(directory)
     try:
-        dispatcher = numba.njit(cache=True, **_OPTIONS)(function)
+        directory.mkdir(parents=True, exist_ok=True)
+        TemporaryFile(dir=directory).close()  # or Numba would cache beside the source, where it could go stale
+        dispatcher, fault = numba.njit(cache=True, **_OPTIONS)(function), None
+    except OSError as error:
+        dispatcher, fault = numba.njit(**_OPTIONS)(function), error
     finally:
         numba.config.CACHE_DIR = users_directory
-    load_or_compile = dispatcher.compile
+    load_or_compile, save = dispatcher.compile, dispatcher._cache.save_overload
+
+    def save_if_possible(*compiled: Any) -> None:
+        try:
+            save(*compiled)
+        except OSError as error:
+            _warn_of_no_cache(error.strerror)
+        if fault is not None:
+            _warn_of_no_cache(fault.strerror)
 
     def once_a_machine(signature: Any) -> Any:
         # With a cold cache, one process compiles while the others wait to load its result.
@@ -57,7 +81,7 @@ def kernel(function: F) -> F:
         _log.debug("loaded or compiled the kernel of %s in %.2f s", function.__module__, time.perf_counter() - began)
         return compiled
 
-    dispatcher.compile = once_a_machine
+    dispatcher.compile, dispatcher._cache.save_overload = once_a_machine, save_if_possible
     return cast(F, dispatcher)
 
 

@@ -13,7 +13,8 @@ from simcore.model.settings import Cluster
 from simcore.workload import demands, transforms
 from simcore.workload.generators import DEFAULT_CAPACITY, generate
 from simcore.workload.readers.history import is_history
-from simcore.workload.readers.log import ReadOptions, read_log
+from simcore.workload.readers.log import read_log
+from simcore.workload.readers.options import ReadOptions
 from simcore.workload.readers.sheet import Source
 from simcore.workload.spec import WorkloadSpec
 from simcore.workload.table import Workload
@@ -29,6 +30,8 @@ def read_workload(
     decimal: str | None = None,
     unit: str | None = None,
     partition: str | None = None,
+    timezone: str | None = None,
+    cluster_name: str | None = None,
 ) -> Workload:
     """Read a job log.
 
@@ -39,8 +42,10 @@ def read_workload(
         format: Overrides what is recognised from the content.
         columns: Maps our column names to the log's.
         decimal: "." or ",", which settles whether 1,500 is a thousand and a half.
-        unit: What an sacct, Helios or Acme log schedules: "nodes", "cpus" or "gpus".
+        unit: What an accounting, Helios or Acme log schedules: "nodes", "cpus" or "gpus".
         partition: Keep the jobs of this queue alone.
+        timezone: That of the times which have none, such as "Europe/Berlin".
+        cluster_name: Keep the jobs of this cluster alone, from an export of several.
 
     Example:
         >>> import pandas as pd, simcore
@@ -57,6 +62,8 @@ def read_workload(
             "decimal": decimal,
             "unit": unit,
             "partition": partition,
+            "timezone": timezone,
+            "cluster_name": cluster_name,
         },
     )
     if family := family_reading(source):
@@ -97,8 +104,12 @@ def build_workload(recipe: WorkloadSpec | Mapping[str, Any], cluster: Cluster | 
             workload = transforms.at_load(workload, spec.load, machine.capacity)
     if spec.size_error:
         workload = transforms.with_size_error(workload, spec.size_error, spec.rng("size_error"))
-    if spec.burst_buffer is not None:
-        workload = demands.with_burst_buffer(workload, spec.burst_buffer, spec.rng("burst_buffer"))
+    if isinstance(buffer := spec.burst_buffer, demands.ContendedBuffer):
+        workload = demands.with_burst_buffer(workload, buffer.mix, spec.rng("burst_buffer"))
+        with at("burst_buffer"):
+            workload = demands.at_buffer_load(workload, buffer.load, getattr(machine, "bb_gb", None))
+    elif buffer is not None:
+        workload = demands.with_burst_buffer(workload, buffer, spec.rng("burst_buffer"))
     if spec.ssd is not None:
         workload = demands.with_ssd(workload, spec.ssd, spec.rng("ssd"))
     if spec.power is not None:

@@ -12,7 +12,7 @@ from simcore.model.alteration import Alteration
 from simcore.model.enforcing import Decision, Standing
 from simcore.model.present import Present
 from simcore.model.settings import Cluster, ClusterLike, Policy, PolicyLike
-from simcore.workload.readers.log import ReadOptions
+from simcore.workload.readers.options import ReadOptions
 from simcore.workload.readers.sheet import Sheet
 from simcore.workload.table import Workload
 

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from simcore.inputs import limits
+from simcore.inputs.counting import counted
 from simcore.inputs.errors import InputError, shown, unknown
 from simcore.workload.curves import LINEAR, Curves
 from simcore.workload.table import ESTIMATED_REQUESTS, Workload, no_job_left
@@ -142,4 +143,4 @@ def _fill_optional(columns: dict[str, np.ndarray]) -> list[str]:
             del columns[name]
         elif name in columns and name != "wait":
             columns[name] = np.nan_to_num(columns[name])
-    return [f"{without_request:,} jobs have {ESTIMATED_REQUESTS}"] if without_request else []
+    return [counted(without_request, f"job[s] [has|have] {ESTIMATED_REQUESTS}")] if without_request else []

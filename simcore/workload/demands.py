@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 from pydantic import Field, model_validator
 
+from simcore.inputs import limits
 from simcore.inputs.errors import KeyedError
 from simcore.inputs.models import Fraction, Model, Positive
 from simcore.workload.table import Workload
@@ -15,6 +16,13 @@ BurstBuffer: TypeAlias = Literal["S1", "S2", "S3", "S4"]
 _MIXES = {"S1": (0.5, 5e3), "S2": (0.75, 5e3), "S3": (0.5, 20e3), "S4": (0.75, 20e3)}
 _MOST_BB_GB = 285e3
 _MIRA_RANGE_KW = (36.48, 160.60)  # a rack (Wallace et al., SC 2016)
+
+
+class ContendedBuffer(Model):
+    """A mix whose requests are all scaled by one factor, until they offer the burst buffer this load."""
+
+    mix: BurstBuffer
+    load: Annotated[Positive, Field(le=limits.LOAD)]
 
 
 class _Switch(Model):
@@ -46,6 +54,21 @@ def with_burst_buffer(workload: Workload, mix: BurstBuffer, rng: np.random.Gener
     asks, size = rng.random((len(workload), 2)).T
     workload = workload.with_columns(bb_gb=np.where(asks < share, np.round(least * (_MOST_BB_GB / least) ** size), 0.0))
     return workload.with_notice(f"burst-buffer requests are synthetic ({mix})")
+
+
+def at_buffer_load(workload: Workload, load: float, capacity_gb: float | None) -> Workload:
+    """No request is made larger than the buffer."""
+    if not capacity_gb:
+        raise KeyedError(("load",), "needs a cluster with bb_gb")
+    requests, runtime, wanted = workload["bb_gb"], workload["runtime"], load * capacity_gb * workload.span
+    if not 0 < wanted < capacity_gb * runtime[requests > 0].sum():
+        raise KeyedError(("load",), "cannot be reached with these jobs; lower it")
+    low, high = 0.0, capacity_gb / requests[requests > 0].min()
+    for _ in range(60):
+        factor = (low + high) / 2
+        low, high = (factor, high) if np.minimum(factor * requests, capacity_gb) @ runtime < wanted else (low, factor)
+    workload = workload.with_columns(bb_gb=np.minimum(np.round(factor * requests), capacity_gb))
+    return workload.with_notice(f"burst-buffer requests are scaled by {factor:.2f}, to a load of {load:g}")
 
 
 def with_ssd(workload: Workload, demand: SsdDemand, rng: np.random.Generator) -> Workload:

@@ -2,16 +2,16 @@
 
 import zlib
 from collections.abc import Mapping
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, Self, get_args
 
 import numpy as np
-from pydantic import Field, model_validator
+from pydantic import Field, field_validator, model_validator
 
-from simcore.inputs.errors import InputError, KeyedError
-from simcore.inputs.models import Number, Seconds, Seed
+from simcore.inputs.errors import InputError, KeyedError, unknown
+from simcore.inputs.models import Number, Seconds, Seed, parse
 from simcore.workload import demands
 from simcore.workload.generators import Load, Synthetic
-from simcore.workload.readers.log import ReadOptions
+from simcore.workload.readers.options import ReadOptions
 from simcore.workload.table import Workload
 
 
@@ -22,7 +22,7 @@ class WorkloadSpec(ReadOptions):
     window: tuple[Seconds, Seconds] | None = None
     load: Load | None = None
     size_error: Annotated[Number, Field(ge=0, lt=1)] | None = None
-    burst_buffer: demands.BurstBuffer | None = None
+    burst_buffer: demands.BurstBuffer | demands.ContendedBuffer | None = None
     ssd: demands.SsdDemand | None = None
     power: demands.PowerDemand | None = None
     seed: Seed = 0
@@ -40,10 +40,20 @@ class WorkloadSpec(ReadOptions):
     def _one_source(self) -> Self:
         if (self.trace is None) == (self.synthetic is None):
             raise InputError("give either trace: (a log file) or synthetic: (a generator), and not both")
-        for key in ("curves", "format", "columns", "decimal", "unit", "partition"):
+        for key in ("curves", "format", "columns", "decimal", "unit", "partition", "timezone", "cluster_name"):
             if self.synthetic is not None and getattr(self, key) is not None:
                 raise KeyedError((key,), "applies to a trace, not to a synthetic workload; remove it")
         return self
+
+    @field_validator("burst_buffer", mode="before")
+    @classmethod
+    def _one_kind(cls, data: Any) -> Any:
+        """So that a mistake is told against the kind that was meant."""
+        if isinstance(data, Mapping):
+            return parse(demands.ContendedBuffer, data)
+        if isinstance(data, demands.ContendedBuffer | None) or data in get_args(demands.BurstBuffer):
+            return data
+        raise InputError(unknown("mix", data, get_args(demands.BurstBuffer)))
 
     def rng(self, transform: str) -> np.random.Generator:
         """A stream for one transform, so that adding another changes none of its draws."""

@@ -8,11 +8,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from simcore.inputs.counting import counted
 from simcore.inputs.errors import InputError
 from simcore.workload.curves import LINEAR, Curves
 
 TEXT_COLUMNS = ("model", "user", "group", "queue", "qos")
-ESTIMATED_REQUESTS = "no requested time, so their run times stand in and backfilling has perfect knowledge of them"
+ESTIMATED_REQUESTS = "no requested time, so the run time stands in and backfilling has perfect knowledge of it"
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -55,7 +56,7 @@ class Workload:
         return name in self.columns
 
     def __repr__(self) -> str:
-        return f"<Workload of {len(self):,} jobs ({self.format})>"
+        return f"<Workload of {counted(len(self), 'job[s]')} ({self.format})>"
 
     @property
     def jobs(self) -> pd.DataFrame:
@@ -109,7 +110,7 @@ class Workload:
     def caveats(self) -> list[str]:
         """What was dropped, and what was assumed."""
         dropped = list_drops(self.dropped)
-        return [f"dropped {dropped}; {len(self):,} jobs are left"] * bool(dropped) + list(self.notices)
+        return [f"dropped {dropped}; {counted(len(self), 'job[s] [is|are]')} left"] * bool(dropped) + list(self.notices)
 
     def with_notice(self, notice: str) -> "Workload":
         return self if notice in self.notices else replace(self, notices=(*self.notices, notice))

@@ -23,7 +23,7 @@ from simcore.site.settings.policy import SiteCluster, SitePolicy, applied
 from simcore.site.tables.build import Conditions, Jobs, build_setup, fresh_machine, fresh_state
 from simcore.site.tables.jobs import job_tables
 from simcore.site.tables.options import Options, kinds_of
-from simcore.workload.readers.log import ReadOptions
+from simcore.workload.readers.options import ReadOptions
 
 _STRIDE = 600  # seconds between looks at whether a playout may stop
 _OF_REPLAYS = ("replayed but not scored", "no submit line explains", "ended by preemption", "usage at the start")

@@ -5,18 +5,21 @@ from collections.abc import Iterable
 from fnmatch import fnmatch
 from pathlib import Path, PurePosixPath
 
+from simcore.inputs.counting import counted
 from simcore.inputs.errors import InputError, naming
 from simcore.inputs.files import read_bytes
 from simcore.site.settings.keys import SYNONYMS
 from simcore.slurmconf.conf import Keys
 from simcore.slurmconf.values import written
+from simcore.workload.readers.clocks import stamps_in_utc
 
 _NEVER_INCLUDED = {f"{name}.conf" for name in ("slurm", "slurmdbd", "gres", "cgroup", "topology", "plugstack")}
 
 
 class Folder:
-    def __init__(self, path: Path) -> None:
-        self.path, self._hashes = path, dict[str, str]()
+    def __init__(self, path: Path, zone: str | None = None) -> None:
+        """With a `zone`, the times in its texts are turned from that into UTC."""
+        self.path, self.zone, self._hashes = path, zone, {"timezone": zone} if zone else {}
         self.notices: list[str] = []
 
     def note(self, notice: str) -> None:
@@ -47,7 +50,8 @@ class Folder:
 
     def text(self, name: str) -> str | None:
         content = self.content(name)
-        return None if content is None else content.decode("utf-8", "replace")
+        text = None if content is None else content.decode("utf-8", "replace")
+        return stamps_in_utc(text, self.zone) if text and self.zone else text
 
     def included(self, path: str) -> dict[str, str]:
         """By name, the texts of what an `Include` names, which lies here or in a folder named like its own."""
@@ -118,4 +122,4 @@ def some(names: Iterable[object], most: int = 5) -> str:
 
 
 def jobs_counted(count: int) -> str:
-    return f"{count:,} job{'' if count == 1 else 's'}"
+    return counted(count, "job[s]")

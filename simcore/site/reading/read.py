@@ -5,6 +5,7 @@ from pathlib import Path
 
 import pandas as pd
 
+from simcore.inputs.counting import counted
 from simcore.inputs.errors import InputError
 from simcore.site.reading.accounts import read_associations, read_qos, read_sshare
 from simcore.site.reading.calendar import moment, read_outages, read_reservations
@@ -23,15 +24,17 @@ from simcore.site.settings.parameters import Parameters, parameters_of
 from simcore.slurmconf.conf import Conf
 from simcore.slurmconf.values import hosts, names, seconds, written
 from simcore.workload.clean import RawLog, clean
-from simcore.workload.readers.log import ReadOptions
+from simcore.workload.readers.options import ReadOptions
 from simcore.workload.table import Workload, list_drops, no_job_left
 
 
 def read_site(path: Path, options: ReadOptions) -> Workload:
     """The jobs that are scored, with the site. `unit` matters only to a replay on pooled units."""
-    if options.columns or options.format or options.decimal:
-        raise InputError("is a site's folder, whose files are Slurm's own; drop format, columns and decimal")
-    folder = Folder(path)
+    if options.columns or options.format or options.decimal or options.cluster_name:
+        raise InputError(
+            "is a site's folder, whose files are Slurm's own; drop format, columns, decimal and cluster_name"
+        )
+    folder = Folder(path, options.timezone)
     if not any((path / name).is_file() for name in (SACCT, f"{SACCT}.gz")):
         raise InputError(
             f"has no {SACCT}, so it is neither a site nor a run; `schedfront collect` makes a site's folder"
@@ -112,9 +115,9 @@ def _note_changes(folder: Folder, conf: Conf, parameters: Parameters, hardware: 
             f"jobs ran on {some(sorted(gone))}, which the site no longer has, {changed}; the replay is without them"
         )
     if moved:
-        folder.note(f"{jobs_counted(moved)} ran on nodes that are not now in their partition, {changed}")
+        folder.note(counted(moved, f"job[s] ran on nodes that are not now in [its|their] partition, {changed}"))
     if parameters.preempts_by == "none" and (preempted := int((runs["state"] == "PREEMPTED").sum())):
-        folder.note(f"{jobs_counted(preempted)} were preempted though preemption is now off, {changed}")
+        folder.note(counted(preempted, f"job[s] [was|were] preempted though preemption is now off, {changed}"))
     booted = conf.settings.get("boot_time", "")
     if runs["start"].min() < moment(booted, 0) < runs["submit"].max():
         folder.note(

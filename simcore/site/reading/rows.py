@@ -13,9 +13,11 @@ import pyarrow.csv
 
 from simcore.inputs.errors import InputError
 from simcore.site.reading.folder import Folder, some
+from simcore.workload.readers.records import opening
+from simcore.workload.readers.sacct_rows import header_of
 
 SACCT = "sacct.psv"
-_SEPARATOR = b"\x1f"
+_SEPARATOR, _BAR = b"\x1f", b"\x1a"
 _CHUNK = 20_000  # rows
 _ID = rb"[0-9]+(?:_[0-9]+|_\[[^|]*|\+[0-9]+)?(?:\.[\w+-]+)?"
 _TIME = rb"[0-9][0-9T:-]+|Unknown|None|"
@@ -35,6 +37,11 @@ def read_rows(folder: Folder, wanted: Collection[str]) -> pd.DataFrame:
     content = folder.content(SACCT)
     if content is None:
         raise InputError(f"{SACCT}, line 1: the file is empty; run `schedfront collect` again")
+    found = header_of(opening(content)[:1])
+    if (
+        found and found[1] != "|"
+    ):  # `--delimiter`. A bar in the text is then no delimiter, and waits under another byte.
+        content = _with_bars(content, found[1])
     lines = ((number, line.strip()) for number, line in enumerate(io.BytesIO(content), 1) if line.strip(b"| \t\n"))
     first, header = next(lines, (1, b""))
     names = [name.strip().lower() for name in header.decode("utf-8", "replace").split("|")]
@@ -51,7 +58,7 @@ def read_rows(folder: Folder, wanted: Collection[str]) -> pd.DataFrame:
     chunks, numbers = [], list[int]()
     while chunk := list(islice(records, _CHUNK)):
         numbers += (number for number, _ in chunk)
-        text = b"\n".join(record for _, record in chunk).decode("utf-8", "replace").encode() + b"\n"
+        text = b"\n".join(record for _, record in chunk).replace(_BAR, b"|").decode("utf-8", "replace").encode() + b"\n"
         chunks.append(
             pyarrow.csv.read_csv(
                 pa.BufferReader(text),
@@ -73,6 +80,14 @@ def read_rows(folder: Folder, wanted: Collection[str]) -> pd.DataFrame:
         )
     table = pa.concat_tables(chunks).to_pandas().rename(columns=kept).set_axis(numbers)
     return table.apply(lambda column: column.str.strip())
+
+
+def _with_bars(content: bytes, delimiter: str) -> bytes:
+    if delimiter == ",":
+        raise InputError(
+            f"{SACCT}, line 1: has commas as its delimiter, which its fields also hold; run `schedfront collect`"
+        )
+    return content.replace(delimiter.encode(), _SEPARATOR).replace(b"|", _BAR).replace(_SEPARATOR, b"|")
 
 
 def each(column: pd.Series, convert: Callable[[str], Any]) -> np.ndarray:

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
+from simcore.inputs.counting import counted
 from simcore.inputs.errors import InputError, naming, shown
 from simcore.inputs.files import check_length
 from simcore.site.reading import requests, times
@@ -20,7 +21,9 @@ from simcore.site.settings.description import ROOT, Request
 from simcore.site.settings.hardware import Hardware
 from simcore.slurmconf.conf import Conf
 from simcore.slurmconf.submit_line import component, scheduling_options
-from simcore.slurmconf.values import amount, names
+from simcore.slurmconf.values import amount, hosts, names, written
+from simcore.workload.readers.sacct import duration_of, seconds_of
+from simcore.workload.readers.sacct_pieces import joined
 
 _TEXTS = ("user", "account", "partition", "qos", "reservation", "nodelist", "jobname", "reason")
 _WANTED = {
@@ -76,7 +79,11 @@ def read_runs(folder: Folder, conf: Conf) -> tuple[pd.DataFrame, list[Request]]:
         )
     given = set(table)
     table = table.assign(**dict.fromkeys(_WANTED - given, "") | {"eligible": table.get("eligible", table["submit"])})
-    table = _one_row_a_run(folder, _of_cluster(folder, table, conf.settings.get("clustername", "")))
+    table, told = joined(_of_cluster(folder, table, conf.settings.get("clustername", "")), seconds_of, duration_of)
+    for notice in told:
+        folder.note(f"in {SACCT}, {notice}")
+    table = _one_row_a_run(folder, table)
+    _check_counts(folder, table)
     # Energy differs from job to job, and would keep like requests apart.
     table["alloctres"] = table["alloctres"].str.replace(r"energy=[0-9]+", "", regex=True)
     runs = times.times_of(folder, table)
@@ -90,12 +97,38 @@ def read_runs(folder: Folder, conf: Conf) -> tuple[pd.DataFrame, list[Request]]:
             folder.note(f"{SACCT} has no {name} for {jobs_counted(count)}, so it is taken to be {blank}")
         table[name] = table[name].str.strip(",").replace("", blank)
     listed = table["partition"]
-    table["partition"] = listed.str.replace(r",.*", "", regex=True)
+    table["partition"] = _used_partitions(table, conf)
     for name in _TEXTS:
         runs[name] = table[name].astype("category")
     found = _add_options(runs, table.assign(listed=listed), conf)
     runs["billing"] = runs["billing"].fillna(runs["cpus"])
     return _with_each_task(folder, runs[runs["submit"].notna()]), found
+
+
+def _check_counts(folder: Folder, table: pd.DataFrame) -> None:
+    for name in sorted(table.columns.intersection(["reqtres", "alloctres", "nnodes", "ncpus", "reqcpus", "reqnodes"])):
+        count = r"(?:^|(?:cpu|node|gpu)=)"
+        if (lost := table[name].str.contains(count + r"0\.\d+K")).any():
+            raise InputError(f"{SACCT}, line {lost.idxmax()}: a count is rounded to thousands; export with --noconvert")
+        if (rounded := table[name].str.contains(count + r"\d+\.(?:[1-46-9]\d|\d[1-9])K")).any():
+            folder.note(
+                f"{SACCT}, line {some(table.index[rounded])}: a count is rounded like 1.02K; export with --noconvert"
+            )
+
+
+def _used_partitions(table: pd.DataFrame, conf: Conf) -> pd.Series:
+    """Of several that a row lists, the first that has its nodes."""
+    used, several = table["partition"].copy(), table[table["partition"].str.contains(",", regex=False)]
+    hardware = Hardware(conf) if len(several) else None
+    for (listed, nodelist), rows in several.groupby(["partition", "nodelist"]).groups.items():
+        assert hardware is not None
+        named = hosts(written(nodelist, f"{SACCT}, line {rows[0]}, NodeList"))
+        nodes = [hardware.number[node] for node in named if node in hardware.number]
+        fitting = (
+            name for name in names(listed) if name in hardware.partitions and hardware.partitions[name][nodes].all()
+        )
+        used[rows] = next(fitting, listed.partition(",")[0])
+    return used
 
 
 def _of_cluster(folder: Folder, table: pd.DataFrame, cluster: str) -> pd.DataFrame:
@@ -107,7 +140,9 @@ def _of_cluster(folder: Folder, table: pd.DataFrame, cluster: str) -> pd.DataFra
             f"{SACCT}, line {clusters.ne(clusters.iloc[0]).idxmax()}: begins another cluster's jobs, "
             "and ClusterName is none of them; collect one cluster's"
         )
-    folder.note(f"{(~ours).sum():,} rows of {SACCT} are not of the cluster {cluster}, and are left out")
+    folder.note(
+        counted((~ours).sum(), f"row[s] of {SACCT} [is|are] of another cluster, and left out: ours is ") + cluster
+    )
     return table[ours]
 
 
@@ -125,7 +160,7 @@ def _one_row_a_run(folder: Folder, table: pd.DataFrame) -> pd.DataFrame:
     )
     for left_out, what in ((is_step, "job steps"), (repeated & ~is_step, "repeats of a run")):
         if left_out.any():
-            folder.note(f"{left_out.sum():,} rows of {SACCT} are {what}, and are left out")
+            folder.note(counted(left_out.sum(), f"row[s] of {SACCT} [is|are] {what}, and [is|are] left out"))
     return table[~(is_step | repeated)] if (is_step | repeated).any() else table
 
 

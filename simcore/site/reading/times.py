@@ -10,17 +10,27 @@ from simcore.site.reading.folder import Folder, some
 from simcore.site.reading.rows import SACCT, each
 from simcore.site.settings.description import YEAR
 from simcore.slurmconf.values import amount
+from simcore.workload.readers.clocks import clock_doubts, in_utc
+from simcore.workload.readers.sacct import duration_of, job_numbers, seconds_of
+from simcore.workload.readers.sacct_pieces import cut_doubts
 
 _MOMENTS = ("submit", "eligible", "start", "end")
-COLUMNS = (*_MOMENTS, "elapsed", "elapsedraw", "timelimit", "timelimitraw")
+COLUMNS = (*_MOMENTS, "elapsed", "elapsedraw", "timelimit", "timelimitraw", "suspended")
 _CLOCK_CHANGE = 3600
 _RUNAWAY = 86_400  # past its limit, a job is only a record that slurmdbd failed to close
 
 
 def times_of(folder: Folder, table: pd.DataFrame) -> pd.DataFrame:
     """In seconds, for each of sacct's rows. One that is to be left out has no `submit`."""
-    moments = _times(pd.concat([table[name] for name in _MOMENTS]))
-    runs = pd.DataFrame(moments.reshape(len(_MOMENTS), -1).T, table.index, _MOMENTS)
+    moments = {name: _times(table[name]) for name in _MOMENTS}
+    elapsed, suspended, told = duration_of(table), np.nan_to_num(duration_of(table, "suspended")), list[str]()
+    if table["submit"].str.contains(":", regex=False).any():
+        if folder.zone:
+            moments, told = in_utc(moments, folder.zone, elapsed + suspended, job_numbers(table["jobid"]))
+        told += clock_doubts(moments, elapsed + suspended, folder.zone)
+    for notice in (*told, *cut_doubts(moments["submit"], moments["start"], moments["end"])):
+        folder.note(f"in {SACCT}, {notice}")
+    runs = pd.DataFrame(moments, table.index)
     # Older versions give a job that was cancelled while pending a start, at its end.
     is_unplaced = (table["nodelist"] == "None assigned") | (
         (table["nodelist"] == "") & (table["alloctres"] == "") & table["state"].str.startswith("CANCELLED")
@@ -36,11 +46,10 @@ def times_of(folder: Folder, table: pd.DataFrame) -> pd.DataFrame:
         )
     runs["eligible"] = runs["eligible"].mask(runs["eligible"] > last)
     between = runs["end"] - runs["start"]
-    elapsed = pd.Series(each(table["elapsedraw"], amount), table.index)
-    elapsed = elapsed.fillna(pd.Series(each(table["elapsed"], clock_seconds), table.index))
-    if (odd := elapsed > between + _CLOCK_CHANGE).any():
+    if (odd := between + _CLOCK_CHANGE < elapsed).any():
         folder.note(f"{SACCT}, line {some(runs.index[odd])}: Elapsed is more than from Start to End, and is used")
-    return runs.assign(elapsed=np.minimum(elapsed.fillna(between), YEAR), submit=runs["submit"].mask(runaway))
+    elapsed = np.where(np.isnan(elapsed), (between - suspended).clip(lower=0), elapsed)
+    return runs.assign(elapsed=np.minimum(elapsed, YEAR), submit=runs["submit"].mask(runaway))
 
 
 def _limits(folder: Folder, table: pd.DataFrame) -> pd.Series:
@@ -55,18 +64,13 @@ def _limits(folder: Folder, table: pd.DataFrame) -> pd.Series:
 
 
 def _times(column: pd.Series) -> np.ndarray:
-    lines, column = column.index, column.reset_index(drop=True)
-    stamps = pd.to_datetime(
-        column.where(column.str.fullmatch(r"\d{4}-\d\d-\d\d[T ]\d\d:\d\d:\d\d")), format="ISO8601", errors="coerce"
-    )
-    seconds = (stamps - pd.Timestamp(0, unit="s")).dt.total_seconds()
-    seconds = seconds.fillna(column.where(column.str.fullmatch("[0-9]{9,10}")).astype(float))
-    if (bad := seconds.isna() & ~column.isin(("", "Unknown", "None"))).any():
+    seconds = seconds_of(column)
+    if (bad := np.isnan(seconds) & ~column.isin(("", "Unknown", "None"))).any():
         raise InputError(
-            f"{SACCT}, line {lines[bad.idxmax()]}: {shown(column[bad].iloc[0])} is not a time like "
+            f"{SACCT}, line {bad.idxmax()}: {shown(column[bad].iloc[0])} is not a time like "
             "2025-03-01T14:30:00; collect again, and keep spreadsheets away from the file"
         )
-    return seconds.to_numpy()
+    return seconds
 
 
 def _check_times(folder: Folder, runs: pd.DataFrame) -> None:

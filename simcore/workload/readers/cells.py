@@ -11,6 +11,7 @@ from pandas.api import types
 from simcore.inputs.dates import DAY
 from simcore.inputs.durations import NUMBER, clock_seconds
 from simcore.inputs.errors import InputError
+from simcore.workload.readers.clocks import months_in_digits
 from simcore.workload.readers.sheet import Sheet
 
 _MISSING = ("", "na", "n/a", "#n/a", "nan", "nat", "null", "none", "unknown", "-")
@@ -126,7 +127,7 @@ class Cells:
         return pd.concat([point[plain].astype(float), clocks])
 
     def _parse_times(self, text: pd.Series) -> tuple[pd.Series, str]:
-        iso = text.str.replace(r" ?(?:UTC|GMT)$", "Z", regex=True)
+        iso = months_in_digits(text).str.replace(r" ?(?:UTC|GMT)$", "Z", regex=True)
         if iso.head(20).str.upper().str.contains("[AP]M").any():
             iso = iso.str.replace(_TWELVE_HOURS, _in_24_hours, regex=True)
         zoned = iso.str.contains(r":\d\d(?:\.\d+)? ?(?:Z|[+-]\d\d(?::?\d\d)?)$")

@@ -10,6 +10,7 @@ import pandas as pd
 from simcore.inputs.database import LIVE_STATE, opened
 from simcore.workload.clean import clean
 from simcore.workload.curves import Curves
+from simcore.workload.readers.options import ReadOptions
 from simcore.workload.readers.sheet import from_frame
 from simcore.workload.readers.tabular import read_table
 from simcore.workload.table import Workload, no_job_left
@@ -28,6 +29,6 @@ def read_history(folder: Path, limit: int | None, partition: str | None) -> Work
         raise no_job_left({})
     speedups = {model: np.array(json.loads(model)) for model in jobs["model"].dropna().unique()}
     curves = Curves({model: (np.arange(len(values)) + 1.0, values) for model, values in speedups.items()})
-    raw = read_table(from_frame(jobs, "live history"), {}, ".", None)
+    raw = read_table(from_frame(jobs, "live history"), ReadOptions(decimal="."))
     raw = replace(raw, origin=0.0, capacity=in_force["cluster"]["gpus"])
     return replace(clean(raw, curves, limit, partition), in_force=in_force)

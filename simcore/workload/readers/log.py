@@ -1,20 +1,26 @@
 """Reading a job log, in whichever format it has."""
 
 import logging
+from collections.abc import Callable
 from pathlib import Path
-from typing import Literal
 
 import pandas as pd
 
 from simcore.inputs.errors import InputError, naming
 from simcore.inputs.files import read_bytes
-from simcore.inputs.models import Count, Model
 from simcore.workload.clean import RawLog, clean
 from simcore.workload.readers import sheet as sheets
 from simcore.workload.readers.curve_file import read_curves
+from simcore.workload.readers.grid_engine import is_grid_engine, read_grid_engine
 from simcore.workload.readers.history import is_history, read_history
-from simcore.workload.readers.sacct import Unit, read_sacct
-from simcore.workload.readers.sacct_rows import is_sacct
+from simcore.workload.readers.jobcomp import is_jobcomp, read_jobcomp
+from simcore.workload.readers.json_logs import is_json, read_json
+from simcore.workload.readers.lsf import is_lsf, read_lsf
+from simcore.workload.readers.options import ReadOptions
+from simcore.workload.readers.pbs import is_pbs, read_pbs
+from simcore.workload.readers.records import Records
+from simcore.workload.readers.sacct import COLUMNS, read_accounting
+from simcore.workload.readers.sacct_rows import is_sacct, split_rows
 from simcore.workload.readers.sheet import Source
 from simcore.workload.readers.swf import is_swf, read_swf
 from simcore.workload.readers.tabular import expected_headers, read_table
@@ -23,13 +29,13 @@ from simcore.workload.table import Workload
 _log = logging.getLogger(__name__)
 
 
-class ReadOptions(Model):
-    limit: Count | None = None
-    format: Literal["table", "csv", "tsv", "parquet", "pcs", "helios", "acme", "swf", "sacct"] | None = None
-    columns: dict[str, str] | None = None
-    decimal: Literal[".", ","] | None = None
-    unit: Unit | None = None
-    partition: str | None = None
+# By format: whether a file is of it, and its records.
+_ACCOUNTING: dict[str, tuple[Callable[[bytes], bool], Callable[[bytes], Records]]] = {
+    "pbs": (is_pbs, read_pbs),
+    "lsf": (is_lsf, read_lsf),
+    "jobcomp": (is_jobcomp, read_jobcomp),
+    "sge": (is_grid_engine, read_grid_engine),
+}
 
 
 def read_log(source: Source, curves: Source | None, options: ReadOptions) -> Workload:
@@ -43,18 +49,40 @@ def read_log(source: Source, curves: Source | None, options: ReadOptions) -> Wor
     return workload
 
 
+def _format_of(content: bytes, is_mapped: bool) -> str:
+    if is_json(content):
+        return "json"
+    if found := next((name for name, (is_it, _) in _ACCOUNTING.items() if is_it(content)), None):
+        return found
+    return "swf" if is_swf(content) else "sacct" if is_sacct(content, is_mapped) else "table"
+
+
 def _read_log(source: Source, options: ReadOptions) -> RawLog:
-    mapping = options.columns or {}
     if isinstance(source, pd.DataFrame):
-        return read_table(sheets.from_frame(source), mapping, options.decimal, options.unit)
-    content = read_bytes(Path(source))
-    format = options.format or ("swf" if is_swf(content) else "sacct" if is_sacct(content, bool(mapping)) else "table")
-    if format in ("swf", "sacct") and mapping:
+        return read_table(sheets.from_frame(source), options)
+    return read_content(read_bytes(Path(source)), options)
+
+
+def read_content(content: bytes, options: ReadOptions) -> RawLog:
+    format: str = options.format or _format_of(content, bool(options.columns))
+    if format == "json" or (format in ("sacct", "sge") and is_json(content)):
+        if isinstance(found := read_json(content), pd.DataFrame):
+            return read_table(
+                sheets.from_frame(found, "json"), options.model_copy(update={"decimal": options.decimal or "."})
+            )
+        format, records = found
+    elif format in _ACCOUNTING:
+        records = _ACCOUNTING[format][1](content)
+    elif format == "sacct":
+        records = split_rows(content, COLUMNS)
+    elif format != "swf":
+        return read_table(sheets.from_bytes(content, expected_headers(options.columns or {})), options)
+    if options.columns:
         raise InputError(f"is {format}, whose columns are fixed; remove the mapping, or give format: table")
-    if format == "swf" and options.unit is not None:
-        raise InputError("is SWF, which counts processors only; remove the unit")
-    if format == "swf":
-        return read_swf(content)
-    if format == "sacct":  # job names may hold any bytes, and are not used
-        return read_sacct(content.decode("utf-8-sig", "replace"), options.unit)
-    return read_table(sheets.from_bytes(content, expected_headers(mapping)), mapping, options.decimal, options.unit)
+    if format != "swf":
+        return read_accounting(records, format, options)
+    if options.unit or options.cluster_name:
+        raise InputError(
+            f"is SWF, of one cluster's processors; remove the {'unit' if options.unit else 'cluster_name'}"
+        )
+    return read_swf(content, options.timezone)

@@ -1,29 +1,34 @@
-"""The output of Slurm's `sacct --parsable2` or `--parsable`."""
+"""From a scheduler's accounting, in sacct's columns, to jobs."""
 
 import re
 from collections import Counter
 from collections.abc import Callable
-from typing import Literal
 
 import numpy as np
 import pandas as pd
 
 from simcore.inputs import limits
+from simcore.inputs.counting import counted
 from simcore.inputs.durations import clock_seconds
-from simcore.inputs.errors import InputError
+from simcore.inputs.errors import InputError, unknown
 from simcore.workload.clean import RawLog
-from simcore.workload.readers.sacct_rows import EXPORT, JOB_ID, STAMP, split_rows
+from simcore.workload.readers.clocks import clock_doubts, in_utc, months_in_digits, offset_at
+from simcore.workload.readers.energy import add_power, share_nodes
+from simcore.workload.readers.options import ReadOptions
+from simcore.workload.readers.records import Records
+from simcore.workload.readers.sacct_fields import JOB_ID, STAMP
+from simcore.workload.readers.sacct_pieces import cut_doubts, joined
+from simcore.workload.readers.sacct_rows import EXPORT
 
-Unit = Literal["nodes", "cpus", "gpus"]
 SHARED_NODES = "jobs overlap on single nodes, so this site shares them; read the log with unit: cpus"
 _NO_TIME = ("", "Unknown", "None")
 _NO_LIMIT = ("UNLIMITED", "Partition_Limit")
 _COUNT = re.compile(r"([0-9]{1,15}(?:\.[0-9]{1,9})?)([KMGTP]?)")
 _COUNT_COLUMNS = {"nodes": ("nnodes", "allocnodes", "reqnodes"), "cpus": ("alloccpus", "ncpus", "reqcpus"), "gpus": ()}
 _TEXTS = {"user": "user", "group": "account", "queue": "partition", "qos": "qos"}
-_USED = {
+COLUMNS = {
     *("jobid", "jobidraw", "submit", "eligible", "start", "end", "elapsed", "elapsedraw", "timelimit", "timelimitraw"),
-    *("alloctres", "reqtres", "consumedenergyraw", "state", "nodelist", *_TEXTS.values()),
+    *("alloctres", "reqtres", "consumedenergyraw", "state", "nodelist", "suspended", "cluster", *_TEXTS.values()),
     *_COUNT_COLUMNS["nodes"],
     *_COUNT_COLUMNS["cpus"],
 }
@@ -35,7 +40,12 @@ def _amount(text: str) -> float:
     return round(float(match[1]) * 1024 ** " KMGTP".index(match[2] or " ")) if match else np.nan
 
 
-def _tracked(tres: str, what: str) -> float:
+def _exact(text: str) -> float:
+    """Slurm shortens exactly only to a whole or a half."""
+    return _amount(text) if re.fullmatch(r"[0-9.]*|[1-9][0-9]*(?:\.[05]0)?[KMGTP]", text) else np.nan
+
+
+def _tracked(tres: str, what: str, amount: Callable[[str], float]) -> float:
     """One resource from a TRES string. Burst buffer is in GiB."""
     amounts = dict(item.partition("=")[::2] for item in tres.split(","))
     if what == "bb":  # MiB, unless it has a unit
@@ -46,8 +56,8 @@ def _tracked(tres: str, what: str) -> float:
         ]
         return sum(sizes) / 2**30 if sizes else np.nan
     if what == "gpus" and "gres/gpu" not in amounts:  # the untyped entry already counts the typed ones
-        return sum(_amount(count) for key, count in amounts.items() if key.startswith("gres/gpu:"))
-    return _amount(amounts.get({"nodes": "node", "cpus": "cpu", "gpus": "gres/gpu"}[what], ""))
+        return sum(amount(count) for key, count in amounts.items() if key.startswith("gres/gpu:"))
+    return amount(amounts.get({"nodes": "node", "cpus": "cpu", "gpus": "gres/gpu"}[what], ""))
 
 
 def _each(column: pd.Series, convert: Callable[[str], float | None]) -> np.ndarray:
@@ -55,120 +65,148 @@ def _each(column: pd.Series, convert: Callable[[str], float | None]) -> np.ndarr
     return np.array([convert(text) for text in distinct], float)[codes]
 
 
-class _Columns:
-    def __init__(self, table: pd.DataFrame) -> None:
-        self._table, self.absent = table, np.full(len(table), np.nan)
-        self.malformed = np.zeros(len(table), bool)
-
-    def times(self, name: str) -> np.ndarray:
-        if name not in self._table:
-            return self.absent
-        text = self._table[name]
-        stamps = pd.to_datetime(text.where(text.str.fullmatch(STAMP)), format="ISO8601", errors="coerce")
-        seconds = (
-            (stamps - pd.Timestamp(0, unit="s"))
-            .dt.total_seconds()
-            .fillna(text.where(text.str.fullmatch("[0-9]{9,10}")).astype(float))
-        )
-        self.malformed |= (seconds.isna() & ~text.isin(_NO_TIME)).to_numpy()
-        return seconds.to_numpy(float)
-
-    def duration(self, name: str, raw_unit: float) -> np.ndarray:
-        """From the `Raw` column if there is one. `UNLIMITED` and the like are unknown."""
-        if f"{name}raw" in self._table:
-            return raw_unit * _each(self._table[f"{name}raw"], _amount)
-        return _each(self._table[name], clock_seconds) if name in self._table else self.absent
-
-    def unlimited(self) -> np.ndarray:
-        """1 for a job that set no time limit, as opposed to one whose limit the log does not give."""
-        name = "timelimitraw" if "timelimitraw" in self._table else "timelimit"
-        return np.where(self._table[name].isin(_NO_LIMIT), 1.0, np.nan) if name in self._table else self.absent
-
-    def resource(self, what: str) -> np.ndarray:
-        """From the first column that gives it, job by job."""
-        plain = [_each(self._table[name], _amount) for name in _COUNT_COLUMNS.get(what, ()) if name in self._table]
-        tres = [
-            _each(self._table[name], lambda text: _tracked(text, what))
-            for name in ("alloctres", "reqtres")
-            if name in self._table
-        ]
-        if not plain + tres and what != "bb":
-            raise InputError(f"has no column that counts {what}; add AllocTRES, or {EXPORT}")
-        result = self.absent
-        for values in (*plain[:2], *tres[:1], *plain[2:], *tres[1:]):
-            result = np.where(result > 0, result, values)
-        return result
+def seconds_of(text: pd.Series) -> np.ndarray:
+    """Since 1970, by the clock that wrote them. NaN for what is no time."""
+    text = months_in_digits(text)
+    stamps = pd.to_datetime(text.where(text.str.fullmatch(STAMP)), format="ISO8601", errors="coerce")
+    seconds = (stamps - pd.Timestamp(0, unit="s")).dt.total_seconds()
+    return seconds.fillna(text.where(text.str.fullmatch("[0-9]{9,10}")).astype(float)).to_numpy(float)
 
 
-def read_sacct(text: str, unit: Unit | None) -> RawLog:
-    table, malformed = split_rows(text, _USED)
+def duration_of(table: pd.DataFrame, name: str = "elapsed", raw_unit: float = 1) -> np.ndarray:
+    """From the `Raw` column where that has it. `UNLIMITED` and the like are unknown."""
+    found = raw_unit * _each(table[f"{name}raw"], _amount) if f"{name}raw" in table else np.full(len(table), np.nan)
+    return np.where(np.isnan(found), _each(table[name], clock_seconds), found) if name in table else found
+
+
+def _unlimited(table: pd.DataFrame) -> np.ndarray:
+    """1 for a job that set no time limit, as opposed to one whose limit the log does not give."""
+    name = "timelimitraw" if "timelimitraw" in table else "timelimit"
+    return np.where(table[name].isin(_NO_LIMIT) if name in table else np.zeros(len(table)), 1.0, np.nan)
+
+
+def _resource(table: pd.DataFrame, what: str, amount: Callable[[str], float] = _amount) -> np.ndarray:
+    """From the first column that gives it, job by job."""
+    plain = [_each(table[name], amount) for name in _COUNT_COLUMNS.get(what, ()) if name in table]
+    tres = [
+        _each(table[name], lambda text: _tracked(text, what, amount))
+        for name in ("alloctres", "reqtres")
+        if name in table
+    ]
+    if not plain + tres and what != "bb":
+        raise InputError(f"has no column that counts {what}; choose another unit, or from Slurm {EXPORT}")
+    result = np.full(len(table), np.nan)
+    for values in (*plain[:2], *tres[:1], *plain[2:], *tres[1:]):
+        result = np.where(result > 0, result, values)
+    return result
+
+
+def _counts(table: pd.DataFrame, unit: str, notices: list[str]) -> np.ndarray:
+    """A column with the exact count is preferred to one in which it was rounded to something like 1.02K."""
+    exact, rounded = _resource(table, unit, _exact), _resource(table, unit)
+    counts = np.where(abs(exact - rounded) <= np.maximum(6, rounded / 100), exact, rounded)
+    is_rounded = ~np.isnan(rounded) & (counts != exact)
+    if (is_rounded & (rounded < 1000)).any():
+        raise InputError(f"its counts of {unit} are rounded to thousands, which loses them; export with --noconvert")
+    if is_rounded.any():
+        told = counted(int(is_rounded.sum()), "job[s] [has|have] a count rounded like 1.02K")
+        notices.append(f"{told}, which may be 0.5% out; export with --noconvert")
+    return counts
+
+
+def _of_one_cluster(table: pd.DataFrame, name: str | None) -> tuple[pd.DataFrame, int]:
+    """And how many rows are of others."""
+    found = sorted(set(table["cluster"].unique()) - {""}) if "cluster" in table else []
+    if name is None and len(found) > 1:
+        raise InputError(f"has the jobs of several clusters ({', '.join(found[:10])}); choose one with --cluster-name")
+    if name is not None and name not in found:
+        raise InputError(unknown("cluster", name, found) if found else "names no cluster; drop cluster_name")
+    return (table, 0) if name is None else (table[table["cluster"] == name], int((table["cluster"] != name).sum()))
+
+
+def _moments(table: pd.DataFrame, zone: str | None, notices: list[str]) -> tuple[dict[str, np.ndarray], np.ndarray]:
+    """And which rows have a time that cannot be read."""
+    names, malformed = (
+        [name for name in ("submit", "eligible", "start", "end") if name in table],
+        np.zeros(len(table), bool),
+    )
+    moments = {name: seconds_of(table[name]) for name in names}
+    for name in names:
+        malformed |= np.isnan(moments[name]) & ~table[name].isin(_NO_TIME).to_numpy()
+    held = duration_of(table) + np.nan_to_num(duration_of(table, "suspended"))
+    if table["submit"].str.contains(":", regex=False).any():
+        if zone is not None:
+            moments, told = in_utc(moments, zone, held, job_numbers(table["jobid"]))
+            notices += told
+        notices += clock_doubts(moments, held, zone)
+    return dict.fromkeys(("eligible", "end"), np.full(len(table), np.nan)) | moments, malformed
+
+
+def job_numbers(ids: pd.Series) -> np.ndarray:
+    return ids.str.extract("^([0-9]{1,15})", expand=False).astype(float).to_numpy()
+
+
+def _queues(listed: pd.Series, kept: str | None, ran: np.ndarray, notices: list[str]) -> pd.Series:
+    """sacct may give all the partitions that a job was sent to."""
+    if not (count := int((listed.str.contains(",", regex=False) & ran).sum())):
+        return listed
+    which = "the first" if kept is None else "the one that is kept, if it is among them"
+    notices.append(counted(count, "job[s] list[s|] several partitions, and [is|are] taken to have run in ") + which)
+    return listed.map({text: kept if kept in text.split(",") else text.partition(",")[0] for text in listed.unique()})
+
+
+def read_accounting(records: Records, format: str, options: ReadOptions) -> RawLog:
+    table, notices = records.table, list[str]()
     if not {"submit", "start"} <= set(table) or not {"end", "elapsed", "elapsedraw"} & set(table):
         raise InputError(f"needs the columns Submit, Start, and End or Elapsed; {EXPORT}")
-    ids = table["jobid" if "jobid" in table else "jobidraw"]
+    table, elsewhere = _of_one_cluster(
+        table if "jobid" in table else table.rename(columns={"jobidraw": "jobid"}), options.cluster_name
+    )
     repeated = table.duplicated()  # exports of consecutive periods both list the jobs that span their border
-    table, ids = table[~repeated], ids[~repeated]
-    repeats = int(repeated.sum())
-    is_step = ids.str.contains(".", regex=False)
-    table, ids = table[~is_step].reset_index(drop=True), ids[~is_step].reset_index(drop=True)
-    columns = _Columns(table)
-    submit, eligible, start, end = map(columns.times, ("submit", "eligible", "start", "end"))
+    is_step = table["jobid"].str.contains(".", regex=False) & ~repeated
+    if is_step.any():
+        notices.append(counted(int(is_step.sum()), "job step[s] [was|were] left out, since steps are not jobs"))
+    table, told = joined(table[~(repeated | is_step)], seconds_of, duration_of)
+    table, notices = table.reset_index(drop=True), notices + told
+    moments, bad = _moments(table, options.timezone, notices)
+    submit, eligible, start, end = (moments[name] for name in ("submit", "eligible", "start", "end"))
+    notices += cut_doubts(submit, start, end) if format.startswith("sacct") else []
     submit = np.where(np.isnan(eligible) | (eligible > start), submit, eligible)
-    elapsed = columns.duration("elapsed", 1)
-    runtime = np.where(np.isnan(start) | (start == end), np.nan, np.where(np.isnan(elapsed), end - start, elapsed))
-    numbers = {"submit": submit, "runtime": runtime, "wait": start - submit, "nodes": columns.resource(unit or "nodes")}
-    numbers |= {"requested_time": columns.duration("timelimit", 60), "bb_gb": columns.resource("bb")}
-    numbers["unlimited"] = columns.unlimited()
+    elapsed, between = duration_of(table), end - start - np.nan_to_num(duration_of(table, "suspended"))
+    runtime = np.where(np.isnan(start) | (start == end), np.nan, np.where(np.isnan(elapsed), between, elapsed))
+    unit = options.unit or ("cpus" if format == "sge" else "nodes")
+    numbers = {"submit": submit, "runtime": runtime, "wait": start - submit, "nodes": _counts(table, unit, notices)}
+    numbers |= {"requested_time": duration_of(table, "timelimit", 60), "bb_gb": _resource(table, "bb")}
+    numbers["unlimited"] = _unlimited(table)
     unended = np.isnan(end) if "end" in table else np.zeros(len(table), bool)
     if "state" in table:
         unended = unended | table["state"].str.match("RUNNING|PENDING|SUSPENDED").to_numpy()
-    notices = [f"{is_step.sum():,} job steps were left out, since they are not jobs"] * bool(is_step.any())
-    if unit in (None, "nodes"):
-        shared = "nodelist" in table and _overlap(table["nodelist"], start, runtime, numbers["nodes"])
-        notices += [SHARED_NODES] if shared else _add_power(table, numbers)
+    if unit == "nodes" and "nodelist" in table and share_nodes(table["nodelist"], start, runtime, numbers["nodes"]):
+        notices.append(SHARED_NODES)
+    elif unit == "nodes" and "consumedenergyraw" in table:
+        notices += add_power(_each(table["consumedenergyraw"], _amount), numbers)
     bounds = {"nodes": limits.UNITS, "bb_gb": limits.AMOUNT, "power_w": limits.AMOUNT}
-    bad = columns.malformed | ~ids.str.fullmatch(JOB_ID.pattern).to_numpy(bool)
+    bad = bad | ~table["jobid"].str.fullmatch(JOB_ID.pattern).to_numpy(bool)
     for name, values in numbers.items():
         bad = bad | (np.abs(values) > bounds.get(name, limits.SECONDS))
-    if bad.all() and len(bad):
+    if bad.all() and format == "sacct" and (len(bad) or records.malformed):
         raise InputError(
-            f"no row can be read; times must look like 2024-04-03T14:30:00, which a spreadsheet or SLURM_TIME_FORMAT "
-            f"may have changed. Read it with format: table and its columns mapped, or {EXPORT}"
+            "no row can be read; no field may hold the delimiter, and times must look like 2024-04-03T14:30:00, which "
+            f"a spreadsheet or SLURM_TIME_FORMAT may have changed. Read it with format: table and its columns mapped, "
+            f"or {EXPORT}"
         )
-    texts = {
-        "job_id": ids,
-        **{name: table[column].mask(table[column] == "") for name, column in _TEXTS.items() if column in table},
-    }
-    dropped = +Counter({"malformed": malformed + int(bad.sum()), "listed twice": repeats})
-    kept = {name: values[~bad] for name, values in numbers.items()}
+    if format == "jobcomp" and np.isnan(submit).all():
+        raise InputError(f"has no SubmitTime, which older versions of Slurm left out; {EXPORT}")
+    if "partition" in table:
+        table["partition"] = _queues(table["partition"], options.partition, runtime > 0, notices)
+    texts = {name: table[column].mask(table[column] == "") for name, column in _TEXTS.items() if column in table}
+    dropped = {"malformed": records.malformed + int(bad.sum()), "listed twice": int(repeated.sum())}
     return RawLog(
-        kept,
-        {name: values[~bad] for name, values in texts.items()},
-        "sacct",
-        unended[~bad],
-        dict(dropped),
-        tuple(notices),
-        0.0,
+        numbers={name: values[~bad] for name, values in numbers.items()},
+        texts={name: values[~bad] for name, values in {"job_id": table["jobid"], **texts}.items()},
+        format=format,
+        unended=unended[~bad],
+        dropped=dict(+Counter(dropped | {"of another cluster": elsewhere})),
+        notices=tuple(notices),
+        origin=offset_at(np.fmin.reduce(submit[~bad], initial=np.inf), options.timezone),
     )
-
-
-def _overlap(node_lists: pd.Series, start: np.ndarray, runtime: np.ndarray, nodes: np.ndarray) -> bool:
-    """Whether one-node jobs ever share a node for more than a minute."""
-    jobs = pd.DataFrame({"node": node_lists, "start": start, "end": start + runtime})[(nodes == 1) & (runtime > 60)]
-    jobs = jobs.sort_values("start")
-    return bool((jobs["start"] + 60 < jobs.groupby("node")["end"].shift()).any())
-
-
-def _add_power(table: pd.DataFrame, numbers: dict[str, np.ndarray]) -> list[str]:
-    """Energy is a job's own only where it had its nodes to itself. 0 means that none was measured."""
-    if "consumedenergyraw" not in table:
-        return []
-    ran = (numbers["runtime"] > 0) & (numbers["nodes"] > 0)
-    watts = _each(table["consumedenergyraw"], _amount) / np.where(ran, numbers["runtime"], np.nan)
-    measured = watts > 0
-    if not measured.any():
-        return []
-    numbers["power_w"] = np.where(
-        measured, watts, np.median(watts[measured] / numbers["nodes"][measured]) * numbers["nodes"]
-    )
-    missing = int((ran & ~measured).sum())
-    return [f"{missing:,} jobs have no measured energy, and are given the median power a node"] * bool(missing)

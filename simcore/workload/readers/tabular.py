@@ -1,15 +1,17 @@
 """Job tables: which of a sheet's columns is which of ours."""
 
 from collections.abc import Iterator, Mapping
-from typing import Literal
 
 import numpy as np
 import pandas as pd
 
 from simcore.inputs import limits
+from simcore.inputs.counting import counted
 from simcore.inputs.errors import InputError, unknown
 from simcore.workload.clean import RawLog
 from simcore.workload.readers.cells import Cells, same_clock
+from simcore.workload.readers.clocks import clock_doubts, in_utc, offset_at
+from simcore.workload.readers.options import ReadOptions
 from simcore.workload.readers.sheet import Sheet, column_key
 from simcore.workload.table import TEXT_COLUMNS
 
@@ -50,7 +52,12 @@ def expected_headers(mapping: Mapping[str, str]) -> set[str]:
     return {*COLUMNS, *layouts, *map(column_key, mapping.values())}
 
 
-def read_table(sheet: Sheet, mapping: Mapping[str, str], decimal: Literal[".", ","] | None, unit: str | None) -> RawLog:
+def read_table(sheet: Sheet, options: ReadOptions) -> RawLog:
+    mapping, decimal, unit, zone = options.columns or {}, options.decimal, options.unit, options.timezone
+    if options.cluster_name is not None:
+        raise InputError(
+            "is a plain table, so it has no choice of cluster; map that column as queue, and give partition"
+        )
     layout, source = _sources(
         sheet, {"nodes": _HELIOS_UNITS[unit], **mapping} if unit and "gpu_num" in sheet else mapping
     )
@@ -77,23 +84,39 @@ def read_table(sheet: Sheet, mapping: Mapping[str, str], decimal: Literal[".", "
             numbers[name] = cells.numbers(header, limits.AMOUNT)
             sheet.refuse(sheet[header], numbers[name] < 0, "is negative; write 0 or leave the cell empty")
     same_clock(clocks)
+    told = _settle_local_times(numbers, zone) if "local" in clocks.values() else []
     unended = _apply_timestamps(numbers)
     if "gpus" in numbers:
         numbers.setdefault("max_gpus", numbers.pop("gpus"))
     texts = {name: cells.text(source[name]) for name in ("job_id", *TEXT_COLUMNS) if name in source}
-    origin = None if "seconds" in clocks.values() else 0.0
+    first = np.fmin.reduce(numbers["submit"], initial=np.inf)
+    origin = None if "seconds" in clocks.values() and not (zone and first > 5e8) else offset_at(first, zone)
+    told += ["timezone is not used, since the times are no dates"] * bool(zone and origin is None)
     unused = (
         () if layout else tuple(header for header in sheet.cells.columns if header and header not in source.values())
     )
-    notices = tuple(_oddities(sheet, numbers, texts.get("job_id"), "start" in source))
+    notices = (*told, *_oddities(sheet, numbers, texts.get("job_id"), "start" in source))
     return RawLog(numbers, texts, layout or sheet.format, unended, notices=notices, origin=origin, unused=unused)
+
+
+def _settle_local_times(numbers: dict[str, np.ndarray], zone: str | None) -> list[str]:
+    """Rows need not be in order, so that tells nothing of a repeated hour."""
+    moments = {name: numbers[name] for name in _TIMES if name in numbers}
+    held, told = numbers.get("runtime", np.full(len(numbers["submit"]), np.nan)), list[str]()
+    if zone is not None:
+        moments, told = in_utc(moments, zone, held, numbers["submit"])
+        numbers |= moments
+    return told + clock_doubts(moments, held, zone)
 
 
 def _oddities(sheet: Sheet, numbers: dict[str, np.ndarray], ids: pd.Series | None, has_starts: bool) -> Iterator[str]:
     if has_starts and (early := int((numbers["wait"] < 0).sum())):
-        yield f"{early:,} jobs start before they are submitted, so their recorded waits are not used"
+        yield counted(
+            early,
+            "job[s] start[s|] before [it|they] [is|are] submitted, so [its|their] recorded wait[s] [is|are] not used",
+        )
     if ids is not None and (repeats := int(sheet.cells[ids.duplicated(keep=False)].astype("str").duplicated().sum())):
-        yield f"{repeats:,} rows repeat another exactly, id included; each is replayed as a job"
+        yield counted(repeats, "row[s] repeat[s|] another exactly, id included; each is replayed as a job")
 
 
 def _sources(sheet: Sheet, mapping: Mapping[str, str]) -> tuple[str | None, dict[str, str]]:

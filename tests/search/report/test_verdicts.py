@@ -25,7 +25,9 @@ def decision(folder, **changes):
 
 
 def test_a_gain_is_the_held_out_one(tmp_path):
-    run, found = decision(tmp_path, baselines=["fcfs"], workload={"synthetic": {"kind": "hpc", "jobs": 30_000, "load": 0.4}})
+    run, found = decision(
+        tmp_path, baselines=["fcfs"], workload={"synthetic": {"kind": "hpc", "jobs": 30_000, "load": 0.4}}
+    )
     held = run.validation().query("check == 'holdout'")["bounded_slowdown.avg"]
     (figure,) = found["figures"]
     assert (found["verdict"], figure["after"], figure["before"]) == ("gain", held.min(), held.max())

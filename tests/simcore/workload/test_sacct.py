@@ -9,7 +9,9 @@ from hypothesis import strategies as st
 
 import simcore
 from simcore.workload.clean import clean
-from simcore.workload.readers.sacct import SHARED_NODES, read_sacct
+from simcore.workload.readers.log import read_content
+from simcore.workload.readers.options import ReadOptions
+from simcore.workload.readers.sacct import SHARED_NODES
 
 JOB = {
     "JobID": "1",
@@ -158,7 +160,7 @@ def test_exports_that_cannot_be_used(read, text, message):
 @given(st.lists(st.tuples(st.sampled_from(list(JOB)), st.text("|\n09-:=,.TKnode/b[_", max_size=22)), max_size=3))
 def test_any_damage_gives_sound_numbers_or_an_input_error(changes):
     try:
-        workload = clean(read_sacct(export({}, dict(changes), dict(changes[:1])), None), None)
+        workload = clean(read_content(export({}, dict(changes), dict(changes[:1])).encode(), ReadOptions()), None)
     except simcore.InputError:
         return
     for name in ("runtime", "nodes", "requested_time"):

@@ -1,0 +1,130 @@
+"""Times as a site's clocks showed them, which jump twice a year, and dates as spreadsheets write them."""
+
+import re
+from collections.abc import Mapping
+from contextlib import suppress
+from datetime import UTC, datetime
+from zoneinfo import ZoneInfo
+
+import numpy as np
+import pandas as pd
+
+from simcore.inputs.counting import counted
+from simcore.inputs.dates import DAY, HOUR
+
+Moments = dict[str, np.ndarray]  # some of `submit`, `eligible`, `start` and `end`, in seconds
+
+_MONTHS = "january february march april may june july august september october november december".split()  # noqa: SIM905
+_NUMBERS = {name[:length]: number for number, name in enumerate(_MONTHS, 1) for length in (3, 4, None)}
+_DAY, _MONTH = r"(?P<day>\d\d?)(?:st|nd|rd|th)?", r"(?P<month>[a-z]{3,9})\.?"
+_TIME = r"(?P<hour>\d\d?)(?P<rest>:\d\d(?::\d\d(?:\.\d+)?)?)(?: ?(?P<half>[ap])m)?"
+_THEN = rf"(?:(?:,? | at |:){_TIME})?(?P<zone> ?(?:z|utc|gmt|[+-]\d\d:?\d\d))?"
+_NAMED = [
+    re.compile(r"(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? )?" + form)
+    for form in (
+        rf"{_DAY}\.?[ /-]?{_MONTH},?[ /-]?(?P<year>\d\d(?:\d\d)?){_THEN}",
+        rf"{_MONTH}[ /-]{_DAY}[ ,/-] ?(?P<year>\d\d(?:\d\d)?){_THEN}",
+        rf"(?P<year>\d{{4}})[ /-]{_MONTH}[ /-]{_DAY}{_THEN}",
+        rf"{_MONTH} {_DAY} {_TIME}(?P<zone> (?:utc|gmt|[+-]\d{{4}}))? (?P<year>\d{{4}})",
+    )
+]
+_EARLIEST, _LATEST = 0, 9e9  # seconds since 1970 that a zone is applied to
+
+
+def _in_digits(text: str) -> str:
+    tidy = " ".join(text[:80].lower().split())
+    found = next(filter(None, (form.fullmatch(tidy) for form in _NAMED)), None)
+    if found is None or found["month"] not in _NUMBERS:
+        return text
+    year, hour = int(found["year"]), int(found["hour"] or 0)
+    year += 0 if year > 99 else 2000 if year < 70 else 1900
+    hour = hour % 12 + 12 * (found["half"] == "p") if found["half"] and hour <= 12 else hour
+    rest, zone = (found["rest"] or ":00"), (found["zone"] or "").strip()
+    time = f"{hour:02}{rest}{':00' * (len(rest) == 3)}{'Z' if zone.isalpha() else zone}"
+    return f"{year}-{_NUMBERS[found['month']]:02}-{int(found['day']):02} {time}"
+
+
+def months_in_digits(text: pd.Series) -> pd.Series:
+    """Dates with English month names, in ISO form. Other cells stay as they are."""
+    named = text.str.contains(r"[A-Za-z]{3}.*\d")
+    return text.mask(named, text[named].map(_in_digits)) if named.any() else text
+
+
+def offset_at(seconds: float, zone: str | None) -> float:
+    """By how much the zone's clocks were then ahead of UTC."""
+    if zone is None or not _EARLIEST <= seconds <= _LATEST:
+        return 0.0
+    return pd.Timestamp(seconds, unit="s", tz=ZoneInfo(zone)).utcoffset().total_seconds()
+
+
+def stamps_in_utc(text: str, zone: str) -> str:
+    """Each ISO time without a zone in `text`."""
+
+    def turned(stamp: re.Match[str]) -> str:
+        with suppress(ValueError, OverflowError):
+            moment = datetime.fromisoformat(stamp[0]).replace(tzinfo=ZoneInfo(zone))
+            return moment.astimezone(UTC).replace(tzinfo=None).isoformat()
+        return stamp[0]
+
+    return re.sub(r"\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d(?!Z|[+-]\d\d:?\d\d(?![\d-]))", turned, text)
+
+
+def readings(local: np.ndarray, zone: str) -> tuple[np.ndarray, np.ndarray]:
+    """The earlier and the later time at which the zone's clocks showed each. They differ only in a repeated hour."""
+    usable = (local >= _EARLIEST + DAY) & (local <= _LATEST)
+    shown = pd.to_datetime(np.floor(np.where(usable, local, DAY)).astype(np.int64), unit="s")
+    both = [
+        shown.tz_localize(ZoneInfo(zone), ambiguous=np.full(len(shown), is_summer), nonexistent=pd.Timedelta(hours=1))
+        for is_summer in (True, False)
+    ]
+    shifts = np.array([(one.tz_convert(None) - shown).total_seconds() for one in both]) * usable
+    return local + shifts.min(axis=0), local + shifts.max(axis=0)
+
+
+def in_utc(
+    local: Mapping[str, np.ndarray], zone: str, held: np.ndarray, order: np.ndarray
+) -> tuple[Moments, list[str]]:
+    """`held` is each job's time from start to end, where it is known, and `order` rises with submission.
+
+    A time in a repeated hour is taken as its first passing, unless those or the job's other times show otherwise.
+    """
+    both = {name: readings(values, zone) for name, values in local.items()}
+    early, late = ({name: pair[side] for name, pair in both.items()} for side in (0, 1))
+    found = dict(early)
+    found["submit"] = np.where(_is_second_pass(early["submit"], late["submit"], order), late["submit"], early["submit"])
+    for name in found.keys() & {"eligible", "start"}:
+        found[name] = np.where(early[name] < found["submit"], late[name], early[name])
+    if found.keys() >= {"start", "end"}:
+        fits = [abs(end["end"] - late["start"] - held) <= 2 for end in (early, late)]
+        is_settled = np.logical_or(*(abs(end["end"] - found["start"] - held) <= 2 for end in (early, late)))
+        found["start"] = np.where(~is_settled & (fits[0] | fits[1]), late["start"], found["start"])
+        is_late = (early["end"] < found["start"]) | (abs(late["end"] - found["start"] - held) <= 2)
+        found["end"] = np.where(is_late, late["end"], early["end"])
+    doubtful = int(np.logical_or.reduce([early[name] < late[name] for name in early]).sum())
+    notice = counted(doubtful, "job[s] [has|have] a time in the hour that the clocks repeated")
+    return found, [f"{notice}, which is ambiguous: a wait may be an hour out"] * bool(doubtful)
+
+
+def _is_second_pass(early: np.ndarray, late: np.ndarray, order: np.ndarray) -> np.ndarray:
+    """Submissions from the one at which the clock ran backwards."""
+    rows = np.flatnonzero(early < late)
+    rows = rows[np.argsort(order[rows], kind="stable")]
+    times = pd.Series(early[rows])
+    nights = times.groupby(late[rows] // (60 * DAY))
+    is_second = np.zeros(len(early), bool)
+    is_second[rows] = (times < nights.cummax() - 60).groupby(nights.ngroup()).cummax()
+    return is_second
+
+
+def clock_doubts(moments: Mapping[str, np.ndarray], held: np.ndarray, zone: str | None) -> list[str]:
+    """A notice if times show that the clock jumped. Jobs that ran for `held` then seem an hour shorter or longer."""
+    if "start" not in moments:
+        return []
+    wait, span = moments["start"] - moments["submit"], moments.get("end", np.nan) - moments["start"]
+    is_odd = (abs(abs(span - held) - HOUR) <= 2) | ((wait < -120) & (wait >= -HOUR)) | ((span < 0) & (span >= -HOUR))
+    if not is_odd.any():
+        return []
+    seen = f"the times of {counted(int(is_odd.sum()), 'job[s]')} show a change of the clock"
+    if zone is not None:
+        return [f"{seen} that {zone} does not explain; check the timezone"]
+    return [f"{seen}, so waits and arrivals may be an hour out; give the log's time zone as timezone, or export in UTC"]

@@ -1,0 +1,52 @@
+"""The accounting logs of PBS Professional, OpenPBS and Torque."""
+
+import re
+from collections.abc import Iterator
+
+from simcore.workload.readers.records import Records, epoch, gathered, lines_of, opening
+
+_RECORD = re.compile(r"\d\d/\d\d/\d{4} \d\d:\d\d:\d\d(?:\.\d+)?;(\w);([^;]*);")
+_PAIR = re.compile(r"""(?<!\S)([\w.-]+)=(?:"([^"]*)"|'([^']*)'|(\S*))""")
+_ID = re.compile(r"(\d+)(?:\[(\d*)\]|-(\d+))?")
+_COLUMNS = ("jobid", "submit", "eligible", "start", "end", "elapsed", "timelimit")
+_MORE = ("nnodes", "ncpus", "alloctres", "nodelist", "user", "account", "partition")
+
+
+def is_pbs(content: bytes) -> bool:
+    return any(map(_RECORD.match, opening(content)[:5]))
+
+
+def read_pbs(content: bytes) -> Records:
+    return gathered(_ends(content), (*_COLUMNS, *_MORE))
+
+
+def _ends(content: bytes) -> Iterator[tuple[str, ...] | None]:
+    """A job's `E` record. That of a whole array only sums up its subjobs'."""
+    for line in lines_of(content):
+        record = _RECORD.match(line)
+        if record is None or (record[1] == "E" and not _ID.match(record[2])):
+            yield None
+        elif record[1] == "E" and (job := _ID.match(record[2])) and job[2] != "":
+            said = {key: "".join(values) for key, *values in _PAIR.findall(line[record.end() :])}
+            yield _job("_".join(filter(None, job.groups())), said) if "end" in said else None
+
+
+def _job(job_id: str, said: dict[str, str]) -> tuple[str, ...]:
+    def first(*keys: str) -> str:
+        return next(filter(None, map(said.get, keys)), "")
+
+    # `nodect` counts chunks, of which one host may hold several.
+    chunks, nodes = said.get("exec_host", "").split("+"), first("unique_node_count", "Resource_List.nodect")
+    hosts = dict.fromkeys(chunk.partition("/")[0] for chunk in chunks if chunk)
+    if hosts and not (nodes.isdecimal() and int(nodes[:12]) > len(chunks)):
+        nodes = str(len(hosts))
+    slots = re.findall(r"(?:^|\+)(\d{0,9})[^+]*?:ppn=(\d{1,9})", said.get("Resource_List.nodes", "")[:1000])
+    cpus = first("total_execution_slots", "Resource_List.ncpus", "resources_used.ncpus", "Resource_List.procs")
+    cpus = cpus or str(sum(int(count or 1) * int(each) for count, each in slots) or len(chunks))
+    project = first("project").removeprefix("_pbs_project_default")
+    return (
+        *(job_id, *map(epoch, (first("qtime", "ctime"), first("etime"), first("start"), first("end")))),
+        *(first("resources_used.walltime"), first("Resource_List.walltime"), nodes, cpus),
+        *(f"gres/gpu={first('Resource_List.ngpus', 'Resource_List.gpus') or 0}", ",".join(hosts), first("user")),
+        *(first("account") or project or first("group"), first("queue")),
+    )

@@ -1,0 +1,46 @@
+"""What the readers of schedulers' accounting share. Each gives sacct's columns, as sacct would write them."""
+
+import io
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import islice
+from typing import NamedTuple
+
+import pandas as pd
+
+from simcore.inputs.files import check_length
+
+_CHUNK = 50_000  # rows
+
+
+class Records(NamedTuple):
+    table: pd.DataFrame  # of text
+    malformed: int  # records that could not be read
+
+
+def lines_of(content: bytes) -> Iterator[str]:
+    """Those that are not blank. Job names may hold any bytes, and are not used."""
+    lines = io.TextIOWrapper(io.BytesIO(content), "utf-8-sig", "replace")
+    return (line.rstrip("\n") for line in lines if not line.isspace())
+
+
+def opening(content: bytes) -> list[str]:
+    """Enough lines to know a format by."""
+    return list(islice(lines_of(content[: 2**18]), 200))
+
+
+def gathered(rows: Iterable[Sequence[str] | None], names: Sequence[str]) -> Records:
+    """None stands for a malformed record."""
+    chunks, count, rows = [], 0, iter(rows)
+    while chunk := list(islice(rows, _CHUNK)):
+        check_length(count := count + len(chunk))
+        chunks.append(pd.DataFrame([row for row in chunk if row is not None], columns=list(names), dtype="str"))
+    table = pd.concat(chunks, ignore_index=True) if chunks else pd.DataFrame(columns=list(names), dtype="str")
+    return Records(table, count - len(table))
+
+
+def epoch(text: str) -> str:
+    """Whole seconds, from seconds, milliseconds or microseconds since 1970. A time of 0 or less has not come."""
+    digits = text.partition(".")[0]
+    if digits in ("0", "-1"):
+        return ""
+    return digits[:-3] if len(digits) in (12, 13) else digits[:-6] if len(digits) in (15, 16) else digits
