@@ -40,7 +40,7 @@ def calibrate(
 
     refuse_to_overwrite(out)
     workload, machine = read_log(log, reading), read_cluster(cluster, nodes=nodes)
-    known = None if policy is None else read_policy(policy).checked({"nodes": None})
+    known = None if policy is None else read_policy(policy, cluster=cluster).checked({"nodes": None})
     for caveat in workload.caveats():
         note(f"note: {caveat}")
     with progress_bar("calibrating") as progress:

@@ -68,7 +68,7 @@ def compare(
     family = scenario.family
 
     def policy(spec: str) -> Any:
-        chosen = read_policy(spec, family)
+        chosen = read_policy(spec, family, cluster)
         with chosen.document.blamed():
             return scenario.policy(chosen.policy)
 

@@ -264,7 +264,7 @@ def finish(
 
     if snapshot.is_dir():
         raise InputError(f"{snapshot}: is a folder, not a table; for a site, run `schedfront forecast pending`")
-    chosen, machine = read_policy(policy), read_cluster(cluster, gpus=gpus, nodes=nodes)
+    chosen, machine = read_policy(policy, cluster=cluster), read_cluster(cluster, gpus=gpus, nodes=nodes)
     if not machine:
         raise InputError(f"a snapshot does not say how large its cluster is; give --{size_key(chosen.policy)} N")
     reading = shared.given(columns=columns, curves=curves, decimal=decimal)

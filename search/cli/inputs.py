@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from search.cli.output import note
-from search.experiment.site_file import SiteFile, as_site
+from search.experiment.site_file import SITE, SiteFile, as_site
 from search.experiment.yamlfile import Document
 from simcore.inputs.errors import InputError, at
 from simcore.model.building import read_workload, with_family_of_log
@@ -42,8 +42,13 @@ def _document(spec: str, option: str) -> Document:
     return Document.read(Path(spec)) if is_file(spec) else Document(spec, option)
 
 
-def read_policy(spec: str, preferred: Family | None = None) -> Chosen:
-    """From a name, a YAML or JSON file, a `slurm.conf`, or inline YAML. Several families can read a `slurm.conf`."""
+def read_policy(spec: str, preferred: Family | None = None, cluster: str | None = None) -> Chosen:
+    """From a name, a YAML or JSON file, a `slurm.conf`, or inline YAML. Several families can read a `slurm.conf`.
+
+    `site` names the policy in the file that `--cluster` gives.
+    """
+    if spec == SITE and cluster is not None and (policy := read_site(cluster).policy) is not None:
+        return Chosen(spec, policy, _document(cluster, "--cluster"))
     named: dict[str, Any] = {name: name for family in all_families().values() for name in family.policies}
     named |= {name: policy for family in all_families().values() for name, policy in family.baselines.items()}
     if spec in named or not (any(mark in spec for mark in "{./") or Path(spec).exists()):

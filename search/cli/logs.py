@@ -114,7 +114,7 @@ def simulate(
     if shakes is not None and not (shakes == 0 or 2 <= shakes <= _MOST_SHAKES):
         raise InputError(f"--shakes {shakes}: give 0, or from 2 to {_MOST_SHAKES:,}")
     machine = read_cluster(cluster, None if is_run(log) else log, gpus=gpus, nodes=nodes, machines=machines)
-    subject = subject_of(log, reading, machine, policies)
+    subject = subject_of(log, reading, machine, policies, cluster)
     comparison = Comparison(subject, metrics, by or [], shakes, keep_jobs=jobs_out is not None)
     if jobs_out is not None:
         save_table(comparison.jobs(), jobs_out)

@@ -1,5 +1,6 @@
 """Printing results. Names from logs and experiments are always printed as text."""
 
+import gzip
 import json
 import sys
 from collections.abc import Callable, Iterator, Sequence
@@ -66,7 +67,8 @@ def save_table(table: Any, path: Path) -> None:
     """Write a DataFrame as Parquet, or as CSV in which no text can be taken for a spreadsheet formula."""
     from search.report.downloads import as_csv
 
-    save(path, table.to_parquet(index=False) if path.suffix == ".parquet" else as_csv(table).encode())
+    content = table.to_parquet(index=False) if path.suffix == ".parquet" else as_csv(table).encode()
+    save(path, gzip.compress(content) if path.suffix == ".gz" else content)
 
 
 def refuse_to_overwrite(path: Path | None) -> None:

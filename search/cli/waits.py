@@ -38,7 +38,7 @@ class Waits:
 
     def replay_settings(self, workload: Workload) -> tuple[Any, Any]:
         """The cluster and the policy. Here `--nodes` is the job's size, so only `--cluster` can give the machine's."""
-        chosen = read_policy(self.policy or "easy")
+        chosen = read_policy(self.policy or "easy", cluster=self.cluster)
         cluster = read_cluster(self.cluster) or cluster_for(chosen.policy, workload, "--cluster '{{{}: N}}'")
         return cluster, chosen.checked(cluster)
 

@@ -158,9 +158,9 @@ def _one_row_a_run(folder: Folder, table: pd.DataFrame) -> pd.DataFrame:
     repeated = table.duplicated(["jobid", "submit", "start"], keep="last") | (
         table.duplicated(["jobid", "submit"], keep="last") & (table["state"] == "PENDING")
     )
-    for left_out, what in ((is_step, "job steps"), (repeated & ~is_step, "repeats of a run")):
+    for left_out, what in ((is_step, "[a|job] step[s]"), (repeated & ~is_step, "[a|mere] repeat[s] of a run")):
         if left_out.any():
-            folder.note(counted(left_out.sum(), f"row[s] of {SACCT} [is|are] {what}, and [is|are] left out"))
+            folder.note(counted(left_out.sum(), f"row[s] of {SACCT} [is|are] left out, as {what}"))
     return table[~(is_step | repeated)] if (is_step | repeated).any() else table
 
 

@@ -5,7 +5,6 @@ are wanted come out the same wherever those blocks may lie.
 """
 
 import re
-from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import groupby
 from typing import NamedTuple
@@ -18,14 +17,15 @@ _FREE_TEXT = {
     *("stdin", "stdout", "stderr", "wckey", "licenses", "container"),
 }
 _LISTS = {"nodelist", "flags"}  # which hold commas
+_NAMES = ("user", "account", "group", "partition", "qos", "cluster")
 _KINDS = {
     JOB_ID.pattern: ("jobid", "jobidraw"),
-    rf"{STAMP}|[0-9]{{9,10}}|Unknown|None|": ("submit", "eligible", "start", "end"),
+    r"(?=.{9,40}$).*[0-9].*|Unknown|None|": ("submit", "eligible", "start", "end"),
     r"[0-9:.-]*|UNLIMITED|Partition_Limit|INVALID": ("elapsed", "elapsedraw", "timelimit", "timelimitraw", "suspended"),
     r"[0-9.]*[KMGT]?": ("nnodes", "allocnodes", "reqnodes", "alloccpus", "ncpus", "reqcpus", "consumedenergyraw"),
     r"[A-Z_]+(?: by [0-9]+)?\+?": ("state",),
     r"(?:[\w/:.-]+=\S*)?": ("alloctres", "reqtres"),
-    r"[\w.,@$+-]*": ("user", "account", "group", "partition", "qos", "cluster"),
+    r"[\w.,@$+\\ -]*": _NAMES,
 }
 _LOOKS = {name: re.compile(rf" *(?:{pattern}) *").fullmatch for pattern, names in _KINDS.items() for name in names}
 _WITH_COMMAS = re.compile(
@@ -41,43 +41,64 @@ class _Block(NamedTuple):
     names: Sequence[str]
 
 
+def _joined(lines: Sequence[list[str]]) -> list[str]:
+    fields = list(lines[0])
+    for line in lines[1:]:
+        fields[-1:] = [fields[-1] + _BREAK + line[0], *line[1:]]
+    return fields
+
+
 class Splitter:
     def __init__(self, names: Sequence[str], delimiter: str, wanted: Sequence[int]) -> None:
         self._names, self._delimiter, self._wanted = names, delimiter, wanted
         self._free = [name in _FREE_TEXT or (delimiter == "," and name in _LISTS) for name in names]
         runs = (list(places) for _, places in groupby(range(len(names)), self._free.__getitem__))
         self._blocks = [_Block(run[0], names[run[0] : run[-1] + 1]) for run in runs if not self._free[run[0]]]
-        self._telling = [place for place, name in enumerate(names) if name in ("jobid", "jobidraw", "submit", "end")]
-        self._seen: dict[int, set[str]] = {place: set() for place in wanted if names[place] in _LOOKS}
+        strict = [place for place, name in enumerate(names) if name in _LOOKS and name not in _NAMES]
+        self._telling = strict[:1] + strict[-2:]
+        self._seen: dict[int, set[str]] = {place: set() for place in wanted if names[place] in _NAMES}
 
     def records(self, lines: Iterable[str]) -> Iterator[list[str] | None]:
         """None for each that cannot be split with certainty. Only the wanted fields are sure to be right."""
-        width, has_free, learnt = len(self._names), any(self._free), 0
-        pending: deque[list[str]] = deque()
-        doubtful: list[list[str]] = []  # they wait for what the plain records teach
-        for line in lines:
-            fields = self._fields(line)
-            if len(fields) == width and not (has_free and not self._looks_whole(fields)):
-                yield from self._abandoned(pending)
-                if (learnt := learnt + 1) < _LEARNT_FROM:
-                    for place, seen in self._seen.items():
-                        seen.add(fields[place])
-                yield fields
-            elif not has_free:
+        width, doubtful = len(self._names), list[list[str]]()  # which wait for what the plain records teach
+        split = map(self._fields, lines)
+        if not any(self._free):
+            yield from (fields if len(fields) == width else None for fields in split)
+            return
+        for count, (fields, loose) in enumerate(self._with_loose_lines(split)):
+            if fields and loose and not self._free[-1] and self._aligned(fields, by_values=True) is None:
+                longer = _joined([fields, *loose])  # it only seemed to end, having as many strays as it lacked fields
+                fields, loose = (longer, []) if self._is_whole(longer) else (fields, loose)
+            if len(fields) == width and count < _LEARNT_FROM:
+                for place, seen in self._seen.items():
+                    seen.add(fields[place])
+            if fields and (record := fields if len(fields) == width else self._aligned(fields, by_values=False)):
+                yield record
+            elif fields:
+                doubtful.append(fields)
+            # Lines that came to nothing are a malformed record, unless they may be the tail of this one's text.
+            if loose and not (self._free[-1] and not any(re.search(STAMP, "".join(line)) for line in loose)):
                 yield None
-            elif len(fields) > 1 or not pending:
-                pending.append(fields)
-                whole = self._completed(pending)
-                if len(pending) > _MOST_LINES:
-                    yield from self._abandoned(deque([pending.popleft()]))
-                if whole is not None:
-                    yield from self._abandoned(pending)
-                    if (record := self._aligned(whole, by_values=False)) is None:
-                        doubtful.append(whole)
-                    else:
-                        yield record
-        yield from self._abandoned(pending)
         yield from (self._aligned(fields, by_values=True) for fields in doubtful)
+
+    def _with_loose_lines(self, lines: Iterable[list[str]]) -> Iterator[tuple[list[str], list[list[str]]]]:
+        """The fields of each record, and the lines after it that belong to no other. The first has no fields."""
+        last, loose = list[str](), list[list[str]]()
+        for fields in lines:
+            if len(fields) == len(self._names) and self._looks_whole(fields):
+                yield last, loose
+                last, loose = fields, []
+            elif len(fields) > 1 or not loose:
+                loose.append(fields)
+                for count in range(1, min(len(loose), _MOST_LINES) + 1):
+                    if self._is_whole(whole := _joined(loose[-count:])):
+                        yield last, loose[:-count]
+                        last, loose = whole, []
+                        break
+        yield last, loose
+
+    def _is_whole(self, fields: list[str]) -> bool:
+        return 0 <= len(fields) - len(self._names) <= _MOST_STRAYS and self._shifts(fields, False, False) is not None
 
     def _fields(self, line: str) -> list[str]:
         if self._delimiter != ",":
@@ -87,24 +108,7 @@ class Splitter:
 
     def _looks_whole(self, fields: list[str]) -> bool:
         """So that a line which has as many strays as it has lost fields is not taken for a record."""
-        return all(fields[place][:1].isdigit() or _LOOKS[self._names[place]](fields[place]) for place in self._telling)
-
-    def _completed(self, pending: deque[list[str]]) -> list[str] | None:
-        """The fields of the fewest last lines that make a record, which are then taken out."""
-        fields: list[str] = []
-        for count, line in enumerate(reversed(pending), 1):
-            fields = [*line[:-1], line[-1] + _BREAK + fields[0], *fields[1:]] if fields else line
-            if 0 <= len(fields) - len(self._names) <= _MOST_STRAYS and self._shifts(fields, False, False) is not None:
-                for _ in range(count):
-                    pending.pop()
-                return fields
-        return None
-
-    def _abandoned(self, pending: deque[list[str]]) -> Iterator[None]:
-        """Lines that came to nothing are a malformed record, unless they may be the tail of the last one's text."""
-        is_tail = self._free[-1] and not any(re.search(STAMP, "".join(line)) for line in pending)
-        yield from [None] * bool(pending and not is_tail)
-        pending.clear()
+        return all(_LOOKS[self._names[place]](fields[place]) for place in self._telling)
 
     def _shifts(self, fields: list[str], from_right: bool, by_values: bool) -> list[int] | None:
         """How many strays lie before each block, with the blocks as far to one side as they go."""
@@ -126,26 +130,22 @@ class Splitter:
             field = fields[place + shift]
             if _BREAK in field or (name in _LOOKS and not _LOOKS[name](field)):
                 return False
-            if (
-                by_values
-                and name in ("user", "account", "partition", "qos")
-                and field not in self._seen.get(place, [field])
-            ):
+            if by_values and place in self._seen and field not in self._seen[place]:
                 return False
         return True
 
     def _aligned(self, fields: list[str], by_values: bool) -> list[str] | None:
-        records = []
-        for shifts in (self._shifts(fields, side, by_values) for side in (False, True)):
-            if shifts is None:
+        """With `by_values`, a name must also be one that plain records have had."""
+        lowest, highest = (self._shifts(fields, side, by_values) for side in (False, True))
+        if lowest is None or highest is None:
+            return None
+        record, taken = list[str](), 0
+        for block, low, high in zip(self._blocks, lowest, highest):
+            wanted = [place for place in self._wanted if 0 <= place - block.first < len(block.names)]
+            shifts = (shift for shift in range(low, high + 1) if self._fits(fields, block, shift, by_values))
+            if len({tuple(fields[place + shift] for place in wanted) for shift in shifts}) > 1:
                 return None
-            record, after, before = [], 0, 0
-            for block, shift in zip(
-                [*self._blocks, _Block(len(self._names), ())], [*shifts, len(fields) - len(self._names)]
-            ):
-                between = fields[after + before : block.first + shift]
-                record += [self._delimiter.join(between)] * (block.first - after)
-                after, before = block.first + len(block.names), shift
-                record += fields[block.first + shift : after + shift]
-            records.append(record)
-        return records[0] if all(records[0][place] == records[1][place] for place in self._wanted) else None
+            record += [self._delimiter.join(fields[taken : block.first + low])] * (block.first - len(record))
+            taken = block.first + low + len(block.names)
+            record += fields[block.first + low : taken]
+        return record + [self._delimiter.join(fields[taken:])] * (len(self._names) - len(record))

@@ -17,7 +17,9 @@ def joined(
     if "end" not in table or (rows := table[table.duplicated("jobid", keep=False)]).empty:
         return table, []
     pieces = pd.DataFrame({name: seconds(rows[name]) for name in ("submit", "start", "end")}, rows.index)
-    pieces = pieces.assign(job=rows["jobid"], state=rows.get("state", ""), ran=elapsed(rows))
+    pieces = pieces.assign(
+        job=rows["jobid"] + " " + rows.get("user", ""), state=rows.get("state", ""), ran=elapsed(rows)
+    )
     pieces = pieces.dropna(subset="start").sort_values(["job", "start", "end"], kind="stable")
     before = pieces.shift()
     # A job that was still waiting has a piece of no length, at the end of that period.

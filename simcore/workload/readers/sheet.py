@@ -129,7 +129,7 @@ def _split(body: str, delimiter: str, width: int, first_line: int) -> pd.DataFra
     cells.index = first_line + np.delete(np.arange(len(cells) + len(skipped)), skipped)
     if len(cells):
         # An open quote in the last column swallows the lines after it without making any row ragged.
-        swallowed = cells[names[-1]].str.contains(f"\n(?:[^\n]*{re.escape(delimiter)}){{{width - 1}}}")
+        swallowed = cells[names[-1]].str.contains(f"\n(?:[^\n]*{re.escape(delimiter)}){{{min(width - 1, 100)}}}")
         if width > 1 and swallowed.any():
             raise InputError(f"line {swallowed.idxmax()} opens a quote that runs on into the next rows; close it")
     return cells[cells.ne("").any(axis=1)]

@@ -42,7 +42,7 @@ def _with_spaces(content: bytes) -> bytes:
     return _SEMICOLON_ROW.sub(lambda row: row[0].replace(b";", b" "), content)
 
 
-def read_swf(content: bytes, zone: str | None) -> RawLog:
+def read_swf(content: bytes, zone: str | None = None) -> RawLog:
     content, names = _with_spaces(content.removeprefix(_BOM)), dict[str, int]()
 
     def code(text: str) -> float:

@@ -199,7 +199,7 @@ def test_requests_come_from_submit_lines_and_from_either_form_of_reqmem(tmp_path
 def test_only_the_sites_own_cluster_is_read(tmp_path):
     workload = read(tmp_path, toy(job(1, Cluster="toy"), job(2, Cluster="other")))
     assert list(roles(workload)) == ["1"]
-    assert "not of the cluster toy" in said(workload)
+    assert "of another cluster, and left out: ours is toy" in said(workload)
 
 
 def test_outages_and_reservations_keep_jobs_off_nodes(tmp_path):

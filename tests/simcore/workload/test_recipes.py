@@ -75,3 +75,12 @@ def test_power_matches_mira(tmp_path):
     found = [kilowatts.mean(), kilowatts.std(), *np.percentile(kilowatts, [5, 95])]
     assert found == pytest.approx([65.67, 6.18, 56.60, 74.57], abs=0.4)
     assert 36.48 <= kilowatts.min() < kilowatts.max() <= 160.60
+
+
+def test_a_contended_burst_buffer_is_offered_its_load():
+    recipe, cluster = {"synthetic": "hpc", "burst_buffer": {"mix": "S4", "load": 0.9}}, {"nodes": 512, "bb_gb": 1e6}
+    jobs = simcore.build_workload(recipe, cluster)
+    assert jobs["bb_gb"] @ jobs["runtime"] / (1e6 * jobs.span) == pytest.approx(0.9, rel=1e-3)
+    assert jobs["bb_gb"].max() <= 1e6
+    with pytest.raises(simcore.InputError, match=r"burst_buffer\.load: needs a cluster with bb_gb"):
+        simcore.build_workload(recipe, {"nodes": 512})

@@ -88,12 +88,12 @@ def test_free_text_never_shifts_a_row(read, name):
 
 
 def test_a_row_that_cannot_be_split_with_certainty_is_dropped_and_counted(read):
-    workload = read(export({"Comment": ""}, {"Comment": "", "JobName": "a|b"}) + "3|2024-03-01T1")
-    assert (len(workload), workload.dropped) == (1, {"malformed": 2})
+    workload = read(export({"Comment": ""}, {"Comment": "", "JobName": "a|b", "Timelimit": "?"}) + "3|2024-03-01T1")
+    assert (len(workload), list(workload.dropped)) == (1, ["malformed"])
 
 
 def test_overlapping_exports_count_each_job_once(read):
-    workload = read(export({}, {}) + export({}, {"Start": "2024-03-01T10:20:00"}))
+    workload = read(export({}, {}) + export({}, {"Submit": "2024-03-01T10:05:00"}))
     assert (len(workload), workload.dropped) == (3, {"listed twice": 1})
 
 

@@ -81,8 +81,8 @@ def test_timestamps(read, times):
         ("submit,runtime,nodes\n1,2,3\n\n2,abc,3\n", "line 4, column runtime: 'abc' is not a number"),
         ("job_id,submit,runtime,nodes\n1,1,2,3\nTotal,1,2,3\n", "line 3.*totals"),
         ("submit,runtime,nodes\n45352.41,2,3\n45353.5,2,3\n", "day number"),
-        ("submit,runtime,nodes\n1 Mar 2024 10:00,2,3\n", "write times as"),
-        ("submit,runtime,nodes\n13-Mar-24 08:00,2,3\n", "write times as"),
+        ("submit,runtime,nodes\n1 Mrz 2024 10:00,2,3\n", "write times as"),
+        ("submit,runtime,nodes\n31-Feb-24 08:00,2,3\n", "write times as"),
         ("submit,runtime,nodes\n20240313,2,3\n20240401,2,3\n", "date without separators"),
         ("submit,runtime,nodes\n1.71032E+09,2,3\n1.71033E+09,2,3\n", "has been rounded"),
         ("submit,runtime,nodes\n23:50:00,2,3\n00:10:00,2,3\n", "line 3.*time of day"),
@@ -124,7 +124,7 @@ def test_noon_midnight_and_single_digit_hours(read):
 def test_what_is_odd_or_unused_is_reported(read):
     workload = read("job_id,submit,start,end,nodes,Partition,limit\n1,9,5,20,1,a,5\n" + "2,9,9,20,1,b,5\n" * 2)
     assert (workload.jobs["queue"].tolist(), workload.unused) == (["a", "b", "b"], ("limit",))
-    assert [notice[:14] for notice in workload.notices[:2]] == ["1 jobs start b", "1 rows repeat "]
+    assert [notice[:14] for notice in workload.notices[:2]] == ["1 job starts b", "1 row repeats "]
 
 
 def test_a_start_of_zero_means_never_started(read):
