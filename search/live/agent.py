@@ -23,7 +23,7 @@ class Agent:
         self._stops: dict[int, asyncio.Event] = defaultdict(asyncio.Event)  # a stop may overtake its run
         self._keepers, theirs = socket.socketpair()
         with theirs:
-            subprocess.run([sys.executable, "-I", "-S", _KEEPER], stdin=theirs, check=True)
+            subprocess.run([sys.executable, "-I", "-S", _KEEPER], stdin=theirs.fileno(), check=True)
 
     async def gpus(self, state: Path) -> list[str]:
         """As CUDA names them."""

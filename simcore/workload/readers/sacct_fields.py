@@ -66,9 +66,10 @@ class Splitter:
             yield from (fields if len(fields) == width else None for fields in split)
             return
         for count, (fields, loose) in enumerate(self._with_loose_lines(split)):
-            if fields and loose and not self._free[-1] and self._aligned(fields, by_values=True) is None:
+            if fields and loose and self._aligned(fields, by_values=True) is None:
                 longer = _joined([fields, *loose])  # it only seemed to end, having as many strays as it lacked fields
-                fields, loose = (longer, []) if self._is_whole(longer) else (fields, loose)
+                if self._is_whole(longer) and (not self._free[-1] or self._aligned(longer, by_values=True)):
+                    fields, loose = longer, []
             if len(fields) == width and count < _LEARNT_FROM:
                 for place, seen in self._seen.items():
                     seen.add(fields[place])
@@ -85,16 +86,17 @@ class Splitter:
         """The fields of each record, and the lines after it that belong to no other. The first has no fields."""
         last, loose = list[str](), list[list[str]]()
         for fields in lines:
-            if len(fields) == len(self._names) and self._looks_whole(fields):
+            if not loose and len(fields) == len(self._names) and self._looks_whole(fields):
                 yield last, loose
-                last, loose = fields, []
+                last = fields
             elif len(fields) > 1 or not loose:
                 loose.append(fields)
-                for count in range(1, min(len(loose), _MOST_LINES) + 1):
-                    if self._is_whole(whole := _joined(loose[-count:])):
-                        yield last, loose[:-count]
-                        last, loose = whole, []
-                        break
+                ways = [_joined(loose[-count:]) for count in range(1, min(len(loose), _MOST_LINES) + 1)]
+                if counts := [count for count, way in enumerate(ways, 1) if self._is_whole(way)]:
+                    likeliest = counts[0] if counts[0] == 1 or self._free[-1] else counts[-1]
+                    count = next((count for count in counts if self._aligned(ways[count - 1], True)), likeliest)
+                    yield last, loose[:-count]
+                    last, loose = ways[count - 1], []
         yield last, loose
 
     def _is_whole(self, fields: list[str]) -> bool:
