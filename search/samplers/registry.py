@@ -6,6 +6,7 @@ from pkgutil import resolve_name
 from typing import Any
 
 from search.samplers.base import FromStarts, Problem, Sampler
+from search.spaces.own import OwnSpace
 from simcore.inputs.code import is_reference, resolve
 from simcore.inputs.errors import InputError, shown, unknown
 
@@ -38,6 +39,8 @@ def make_sampler(name: str, problem: Problem, seed: int, parallelism: int | None
     given = resolve(name) if name not in SAMPLERS and is_reference(name) else sampler_named(name)
     if name == "auto" and (parallelism or 0) > _USUAL_WIDTH:
         given = resolve_name("search.samplers.auto.wide:Wide")
+    elif name == "auto" and isinstance(problem.space, OwnSpace):
+        given = resolve_name("search.samplers.auto.thorough:Thorough")
     if not (isinstance(given, type) and issubclass(given, Sampler)):
         return _adapted(given() if isinstance(given, type) or isroutine(given) else given, problem, seed, parallelism)
     if parallelism is not None:

@@ -11,6 +11,7 @@ import tempfile
 from pathlib import Path
 
 import numpy as np
+from markupsafe import escape
 
 import search
 import simcore
@@ -105,7 +106,7 @@ def answers(run):
         "knee": run.pick(),
         "best": run.pick(best=run.manifest["experiment"]["objectives"][0]),
         "coverage": ends[["coverage", "hypervolume"]].round(6).values.tolist(),
-        "headline": re.search("Against .*", schedfront("frontier", run.path).out)[0].replace("`", ""),
+        "headline": escape(re.search("Against .*", schedfront("frontier", run.path).out)[0].replace("`", "")),
     }
     run.report().unlink()
     return found | ({"slurm_conf": run.slurm_conf(run.pick())} if run.manifest["current"] else {})

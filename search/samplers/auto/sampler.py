@@ -181,6 +181,9 @@ class Auto(FromStarts):
         costs = points[rows]
         violations = np.array([self._tried[row].violation for row in rows])
         targets = np.column_stack([costs, np.where(violations > 0, 0.1 + np.log1p(violations), -0.1)])
+        return self._surrogate(features, targets)
+
+    def _surrogate(self, features: np.ndarray, targets: np.ndarray) -> Surrogate:
         if self._is_time_to_tune():
             self._setting = best_setting(features, targets, self._distances)
         return Surrogate(features, targets, self._setting, self._distances)

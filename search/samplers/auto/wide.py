@@ -17,7 +17,6 @@ from search.samplers.auto.surrogate import Surrogate, by_products
 from search.spaces.base import Space
 
 _VARIANTS = 3  # for each place in a batch, in each step
-_STEPS = 2
 _UNJUDGED = 0.12  # the share of a batch that the surrogate does not choose, in case it is wrong
 _DRAWS = 4
 
@@ -25,6 +24,8 @@ _DRAWS = 4
 class Wide(Auto):
     batch_size = 0  # set from the width
     _memory = 300
+    _steps = 2
+    _near = 0  # places kept for the first step, in case the surrogate is right only near what it knows
     _distances = staticmethod(by_products)
 
     def __init__(self, space: Space, objectives: int, seed: int) -> None:
@@ -57,8 +58,9 @@ class Wide(Auto):
         genomes = self._neighbourhood.vary_each([self._tried[index].genome for index in parents], mates, self._rng)
         genomes += islice(self._scatter, 2)
         mean, deviation = surrogate.predict(self._neighbourhood.features(genomes))
-        for _ in range(_STEPS - 1):
-            best = _greedy(mean, deviation, noise, expected, self.batch_size // 2)
+        near = _greedy(mean, deviation, noise, expected, self._near)
+        for _ in range(self._steps - 1):
+            best = _greedy(mean, deviation, noise, expected, max(self.batch_size // 2, 16))
             again = self._neighbourhood.vary_each(
                 [genomes[index] for index in np.resize(best, len(mates))],
                 [mates[index % len(mates)] for index in np.resize(best, len(mates))],
@@ -69,8 +71,10 @@ class Wide(Auto):
             )
             genomes += again
         unjudged = range(max(round(_UNJUDGED * self.batch_size), 1))
+        if near:
+            expected = np.concatenate([expected, mean[near][mean[near, -1] < 0, :-1]])
         order = _greedy(mean, deviation, noise, expected, self.batch_size * 5 // 4)
-        return [genomes[index] for index in dict.fromkeys((*unjudged, *order, *range(len(genomes))))]
+        return [genomes[index] for index in dict.fromkeys((*unjudged, *near, *order, *range(len(genomes))))]
 
     def _expected_front(self, surrogate: Surrogate, front: np.ndarray) -> np.ndarray:
         """If all that is in flight does as predicted."""

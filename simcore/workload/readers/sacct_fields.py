@@ -66,9 +66,10 @@ class Splitter:
             yield from (fields if len(fields) == width else None for fields in split)
             return
         for count, (fields, loose) in enumerate(self._with_loose_lines(split)):
-            if fields and loose and self._aligned(fields, by_values=True) is None:
-                longer = _joined([fields, *loose])  # it only seemed to end, having as many strays as it lacked fields
-                if self._is_whole(longer) and (not self._free[-1] or self._aligned(longer, by_values=True)):
+            # It may only have seemed to end, having as many strays as it lacked fields.
+            if fields and loose and self._is_whole(longer := _joined([fields, *loose])):
+                is_odd, is_tail = self._aligned(fields, by_values=True) is None, self._free[-1]
+                if (is_odd or not is_tail) if self._aligned(longer, by_values=True) else (is_odd and not is_tail):
                     fields, loose = longer, []
             if len(fields) == width and count < _LEARNT_FROM:
                 for place, seen in self._seen.items():
@@ -93,8 +94,9 @@ class Splitter:
                 loose.append(fields)
                 ways = [_joined(loose[-count:]) for count in range(1, min(len(loose), _MOST_LINES) + 1)]
                 if counts := [count for count, way in enumerate(ways, 1) if self._is_whole(way)]:
-                    likeliest = counts[0] if counts[0] == 1 or self._free[-1] else counts[-1]
-                    count = next((count for count in counts if self._aligned(ways[count - 1], True)), likeliest)
+                    if not (self._free[-1] or (counts[0] == 1 and len(fields) == len(self._names) and fields[0])):
+                        counts.reverse()  # no line can be a tail, so it takes as many as it can
+                    count = next((count for count in counts if self._aligned(ways[count - 1], True)), counts[0])
                     yield last, loose[:-count]
                     last, loose = ways[count - 1], []
         yield last, loose

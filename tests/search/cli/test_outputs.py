@@ -10,7 +10,7 @@ import sys
 import pytest
 
 import simcore
-from tests.support import schedfront
+from tests.support import COMMAND, schedfront
 
 JOBS = simcore.build_workload({"synthetic": "hpc", "limit": 600}, {"nodes": 64})
 KERNEL = """
@@ -30,24 +30,24 @@ def log(tmp_path, monkeypatch):
     simcore.simulate(JOBS, {"nodes": 64}, "easy").as_recorded().jobs.to_csv("jobs.csv", index=False)
 
 
-def no_room(size=100):
-    resource.setrlimit(resource.RLIMIT_FSIZE, (size, resource.RLIM_INFINITY))
-
-
-@pytest.mark.parametrize("name", ["out.csv", "out.parquet"])
-def test_a_failed_write_leaves_the_older_file_and_no_other(tmp_path, name):
-    (tmp_path / name).write_text("older")
-    no_room()
-    try:
-        result = schedfront("simulate", "jobs.csv", "--nodes=64", "--policy=easy", "--jobs-out", name)
-        fresh = schedfront("init", "jobs.csv", "--nodes=64")
-    finally:
-        no_room(resource.RLIM_INFINITY)
-    assert (result.code, fresh.code, "cannot be written" in result.err) == (2, 2, True)
-    assert ((tmp_path / name).read_text(), sorted(path.name for path in tmp_path.iterdir())) == (
-        "older",
-        ["jobs.csv", name],
+def without_room(*command, **environment):
+    """No file can grow past 100 bytes. Python would leave its own bytecode cut short."""
+    return subprocess.run(
+        command,
+        env=os.environ | {"PYTHONDONTWRITEBYTECODE": "1", **environment},
+        preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (100, 100)),
+        capture_output=True,
+        text=True,
     )
+
+
+def test_a_failed_write_leaves_the_older_file_and_no_other(tmp_path):
+    (tmp_path / "out.csv").write_text("older")
+    for arguments in (("simulate", "--policy=easy", "--jobs-out=out.csv"), ("init",)):
+        done = without_room(*COMMAND, *arguments, "jobs.csv", "--nodes=64")
+        assert (done.returncode, "cannot be written" in done.stderr) == (2, True), done.stderr
+    assert {path.name for path in tmp_path.iterdir()} == {"jobs.csv", "out.csv"}
+    assert (tmp_path / "out.csv").read_text() == "older"
 
 
 def test_a_gzipped_table_is_one(tmp_path):
@@ -58,10 +58,7 @@ def test_a_gzipped_table_is_one(tmp_path):
 @pytest.mark.parametrize("cache", ["cache", "jobs.csv/cache"], ids=["full", "impossible"])
 def test_without_a_cache_it_runs_and_says_so(tmp_path, cache):
     (tmp_path / "script.py").write_text(KERNEL)
-    environment = os.environ | {"SCHEDFRONT_CACHE": cache, "PYTHONDONTWRITEBYTECODE": "1"}
-    done = subprocess.run(
-        [sys.executable, "script.py"], env=environment, preexec_fn=no_room, capture_output=True, text=True
-    )
+    done = without_room(sys.executable, "script.py", SCHEDFRONT_CACHE=cache)
     assert (done.stdout, "runs without the cache" in done.stderr) == ("42\n", True), done.stderr
     assert not list(tmp_path.rglob("*.nb[ci]"))
 

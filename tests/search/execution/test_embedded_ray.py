@@ -53,6 +53,8 @@ def test_a_run_reaches_only_loopback_and_leaves_home_alone(tmp_path):
     assert reached
     assert [address for address in reached if not address.is_loopback] == []
     assert list((tmp_path / "home").iterdir()) == []
+    on_ray, on_threads = search.open_run(tmp_path / "run"), run_on_threads(tmp_path / "threads")
+    pd.testing.assert_frame_equal(outcomes(on_ray), outcomes(on_threads))
 
 
 def marked(mark):
@@ -60,7 +62,8 @@ def marked(mark):
     return [p for p in processes if (p.info["environ"] or {}).get(MARK) == mark and p.info["status"] != "zombie"]
 
 
-def test_a_run_leaves_no_process_behind_and_equals_one_on_threads(tmp_path):
+@pytest.mark.slow
+def test_a_run_leaves_no_process_behind(tmp_path):
     mark, family = uuid.uuid4().hex, set()
     command = isolated(
         *COMMAND, "run", write_experiment(tmp_path), "--executor=ray", "--out", tmp_path / "run", "--workers", 2
@@ -72,9 +75,6 @@ def test_a_run_leaves_no_process_behind_and_equals_one_on_threads(tmp_path):
     assert (tmp_path / "run/report.html").exists()
     assert len(family) >= 4  # at least Ray's two servers and two workers
     assert [p for p in family if p.is_running() and p.status() != "zombie"] + marked(mark) == []
-    pd.testing.assert_frame_equal(
-        outcomes(search.open_run(tmp_path / "run")), outcomes(run_on_threads(tmp_path / "threads"))
-    )
 
 
 @pytest.mark.slow

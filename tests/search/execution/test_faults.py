@@ -133,6 +133,7 @@ def test_a_run_in_progress_can_be_read_and_stopped_but_not_shared(network, job, 
     assert len(kept.merge(undisturbed)) == len(kept)
 
 
+@slow
 def test_a_full_disk(tmp_path):
     if subprocess.run(
         ["unshare", "--mount", "--map-root-user", "mount", "-t", "tmpfs", "x", tmp_path], capture_output=True

@@ -45,6 +45,7 @@ def served():
         server.shutdown()
 
 
+@pytest.mark.slow
 def test_it_says_how_the_run_is(served, visit, tmp_path, monkeypatch):
     monkeypatch.setattr(watching, "_SILENCE", 2.5)
     for name, text in {"model.py": MODEL, "experiment.yaml": EXPERIMENT, "slowly": ""}.items():
@@ -89,3 +90,16 @@ def test_it_only_reads_and_answers_only_to_its_own_name(served, tmp_path):
         404,
     )
     assert {path: path.stat().st_mtime_ns for path in tmp_path.rglob("*")} == before
+
+
+@pytest.mark.parametrize("width", [1280, 390])
+def test_a_driver_that_vanished(served, visit, tmp_path, width):
+    run_on_threads(tmp_path)
+    write_status(tmp_path, Status(time.time() - 600, "validating", 48, None, 2, 2, quiet=0, longest=1))
+    page = visit("http://{}:{}/".format(*served(tmp_path)), width)
+    page.wait_for_selector("#frontier .trace")
+    assert (page.inner_text("#state"), "10 min ago while validating" in page.inner_text("#sentence")) == (
+        "Killed",
+        True,
+    )
+    page.close()

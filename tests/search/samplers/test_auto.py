@@ -1,10 +1,12 @@
 import numpy as np
 import pytest
+from scipy.optimize import approx_fprime
 from scipy.spatial.distance import cdist
 
 import simcore
 from search.samplers.auto.leads import lead_over
 from search.samplers.auto.surrogate import Surrogate
+from search.samplers.auto.tailored import Tailored, first_guess, surprise, tuned
 from simcore.model.scenario import Scenario
 from tests.support import experiment, run_on_threads
 
@@ -20,6 +22,24 @@ def test_the_surrogate_equals_the_textbook_formula():
     weights = np.linalg.solve(matern(known, known) + 0.01 * np.eye(12), targets - targets.mean(axis=0))
     mean = Surrogate(known, targets, (1.5, 0.01)).predict(new)[0]
     assert mean == pytest.approx(targets.mean(axis=0) + matern(new, known) @ weights)
+
+
+def test_the_tailored_surrogate_equals_the_textbook_and_finds_what_matters():
+    rng = np.random.default_rng(0)
+    known, new, settings = rng.random((40, 3)), rng.random((5, 3)), np.array([-1, 0, 0.5, -4])
+    target = np.sin(4 * known[:, 0])
+
+    def matern(one, other):
+        scaled = 3**0.5 * cdist(one / np.exp(settings[:3]), other / np.exp(settings[:3]))
+        return (1 + scaled) * np.exp(-scaled)
+
+    weights = np.linalg.solve(matern(known, known) + np.exp(-4) * np.eye(40), target - target.mean())
+    mean = Tailored(known, target[:, None], settings[None]).mean(new)[:, 0]
+    assert mean == pytest.approx(target.mean() + matern(new, known) @ weights)
+    slope = approx_fprime(settings, lambda at: surprise(at, known, target)[0], 1e-6)
+    assert surprise(settings, known, target)[1] == pytest.approx(slope, abs=1e-2)
+    lengths = tuned(first_guess(3), known, target, 30)[:3]
+    assert lengths[0] + 2 < lengths[1:].min()
 
 
 @pytest.mark.parametrize("objectives", [2, 3])

@@ -8,8 +8,9 @@ import pytest
 from search.samplers.base import Problem
 from search.samplers.registry import SAMPLERS, make_sampler
 from search.spaces.base import Range, Space
+from search.spaces.own import OwnSpace
 
-NAMES = [*SAMPLERS, "wide"]
+NAMES = [*SAMPLERS, "wide", "own"]
 LEARNERS = [name for name in NAMES if name not in ("random", "sobol")]
 
 
@@ -30,8 +31,9 @@ def trade_off(policy, objectives):
 
 
 def drive(name, trials, evaluate=trade_off, seed=0, objectives=2, params=None):
-    name, parallelism = ("auto", 64) if name == "wide" else (name, None)
-    problem = Problem(Cube(None, None, params), objectives, has_constraints=True)
+    space = OwnSpace(Cube.parameters(None), params) if name == "own" else Cube(None, None, params)
+    name, parallelism = {"wide": ("auto", 64), "own": ("auto", None)}.get(name, (name, None))
+    problem = Problem(space, objectives, has_constraints=True)
     sampler, untold, asked = make_sampler(name, problem, seed, parallelism), deque(), []
     while len(asked) < trials:
         if len(untold) > sampler.ahead:
