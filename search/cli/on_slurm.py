@@ -44,9 +44,9 @@ def main() -> None:
 @contextmanager
 def _cluster(others: int) -> Iterator[str]:
     """The head runs here. The token reaches the other nodes in the environment, so no folder need be shared."""
-    own_address = _own_address() if others else "127.0.0.1"
+    own_address = slurm_node.for_ray(_own_address()) if others else "127.0.0.1"
     os.environ.update(RAY_AUTH_MODE="token", RAY_AUTH_TOKEN=secrets.token_hex(32))
-    if ipaddress.ip_address(own_address).is_loopback:
+    if not others:
         os.environ.update(LOOPBACK_ONLY)
     with slurm_node.ray_node(own_address, None) as address:
         if not others:

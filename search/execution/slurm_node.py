@@ -52,12 +52,17 @@ def ray_node(own_address: str, head: str | None) -> Iterator[str]:
             yield address
 
 
+def for_ray(address: str) -> str:
+    """For several nodes on one machine. Ray would replace 127.0.0.1 by aiming a socket at a public address."""
+    return "127.0.0.2" if address in ("127.0.0.1", "::1") else address
+
+
 def _own_address(head: str) -> str:
     """That from which this node reaches the head."""
     host, _, port = head.rpartition(":")
     try:
         with socket.create_connection((host.strip("[]"), int(port)), timeout=30) as connection:
-            return str(connection.getsockname()[0])
+            return for_ray(connection.getsockname()[0])
     except OSError as error:
         raise RunError(f"{os.environ.get('SLURMD_NODENAME')} cannot reach the head at {head} ({error})") from None
 
