@@ -2,8 +2,9 @@
 # Other scenarios: --set workload.burst_buffer.mix=S1 (or S2, S3). On a real log: --set workload.trace=theta_2022.swf.gz
 name: bbsched
 workload:
-  synthetic: {kind: hpc, jobs: 4000, load: 0.85}
-  burst_buffer: {mix: S4, load: 0.85}  # as scarce as the nodes
+  synthetic: {kind: hpc, jobs: 4000}
+  load: 1.0  # only a machine that cannot keep up can gain utilisation
+  burst_buffer: {mix: S4, load: 1.0}
 cluster: {nodes: from_log, bb_gb: 1260000}
 objectives: [utilization, bb_utilization, wait.avg]
 metrics: [wait.max]

@@ -150,11 +150,13 @@ class Judge:
                 "It gains, but breaks your limit on later jobs",
                 f"Against {label} it gives {self._moves(gains)}, but not {limits}. Keep {label} if that matters.",
             )
-        headline = capital(self._moves(gains)) + (f", for {self._moves(costs)}" if costs else "")
+        dear = costs + [one for one in effects.figures if one not in own and one.is_dear]
+        moves = self._moves(gains) + (f", for {self._moves(dear)}" if dear else "")
+        headline = moves if gains[0].title == gains[0].metric else capital(moves)
         if results.has_log and not any(figure.reliability in (HOLDS, UNSURE) for figure in gains):
             return (
                 "untested gain",
-                f"Untested: {lowered(headline)}",
+                f"Untested: {moves}",
                 f"Against {label}, on the jobs that it was tuned on. Test it before you adopt it.",
             )
         is_sure = not results.has_log or any(figure.reliability == HOLDS for figure in gains)
@@ -166,11 +168,20 @@ class Judge:
             price += ", though other figures do"
         return "gain" if is_sure else "likely gain", headline, f"Against {label}, {price}: {step}."
 
+    @cached_property
+    def _is_far_off(self) -> bool:
+        """One replay of a site may be a fifth off by chance, so where the audit vouches for the model it takes more."""
+        results = self._results
+        if not disagreement(results.fidelity[:1]):
+            return False
+        recorded, replayed = (results.fidelity[0][which]["avg"] for which in ("recorded", "replayed"))
+        return not results.audit or bool(audit.doubt(results.audit)) or abs(replayed - recorded) > recorded / 2
+
     def _poor_fit(self) -> str | None:
         results = self._results
         step = "schedfront audit" if results.audit else "schedfront calibrate"
         step = f"Find the rules that the model lacks with “{step}”; until then the figures below compare only replays."
-        if disagreement(results.fidelity[:1]):
+        if self._is_far_off:
             return f"{self._fit()} {step}"
         if results.audit and audit.doubt(results.audit):
             return f"The model explains only {results.audit['share']:.1%} of the recorded starts. {step}"
@@ -212,10 +223,11 @@ class Judge:
             yield "The workload is synthetic: it shows how policies behave, not what a real cluster would gain."
         elif results.has_log and not results.fidelity:
             yield "The replay has not been checked against recorded waits."
-        elif disagreement(results.fidelity[:1]):
+        elif self._is_far_off:
             yield "The replay's waits are far from the recorded ones."
         elif results.has_log:
-            yield capital(results.mismatch) if results.mismatch else self._fit()
+            is_of_a_group = results.mismatch and not disagreement(results.fidelity[:1])
+            yield capital(str(results.mismatch)) if is_of_a_group else self._fit()
         if results.audit:
             yield f"The model explains {results.audit['share']:.1%} of the recorded starts."
 

@@ -27,6 +27,11 @@ class Figure(NamedTuple):
     reliability: str | None  # of a gain that the search found in an objective, even if it is none here
     remark: str = ""
 
+    @property
+    def is_dear(self) -> bool:
+        """Whether it is a cost of a quarter or more."""
+        return self.direction < 0 and abs(self.after - (self.before or 0)) >= abs(self.before or 0) / 4
+
 
 class Effects(NamedTuple):
     figures: list[Figure]

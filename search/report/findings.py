@@ -122,7 +122,7 @@ def tally(results: Results) -> str:
         "infeasible": statuses.get("infeasible", 0),
         "failed": statuses.get("failed", 0) - crashed,
         "crashed": crashed,
-        "repeats": evaluations["repeat"].sum(),
+        "repeated": evaluations["repeat"].sum(),
     }
     details = ", ".join(f"{count:,} {name}" for name, count in counts.items() if count)
     done = f"{len(evaluations):,}" + (f" of {results.planned:,}" if len(evaluations) < results.planned else "")

@@ -3,6 +3,7 @@
 from typing import Any
 
 from simcore.batch.settings.policies import Backfilling, Score, Selector
+from simcore.inputs.counting import counted
 from simcore.inputs.durations import format_duration
 
 _ORDERS = {
@@ -45,7 +46,7 @@ def in_words(policy: Any) -> list[str]:
     if isinstance(policy, Selector):
         sentences = [
             f"Queue jobs {order}; of the first {policy.window}, start the set that {_CHOICES[policy.policy]}.",
-            f"A job that was passed over {policy.starvation_limit:,} times goes next.",
+            f"A job that was passed over {counted(policy.starvation_limit, 'time[s]')} goes next.",
             f"Later jobs {'may fill' if policy.backfill == 'easy' else 'do not fill'} the gaps.",
         ]
     else:
