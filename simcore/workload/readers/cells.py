@@ -107,6 +107,7 @@ class Cells:
             if any((text.str.fullmatch(proof) & ~text.str.fullmatch(_grouped(mark))).any() for text in columns):
                 return mark[-1]
         doubtful = _grouped("[.,]" if self._sheet.delimiter == ";" else ",")
+        doubtful += r"|[1-9][0-9]{0,2}\.[0-9]{2}0" * (self._sheet.delimiter == "\t")  # a spreadsheet would drop that 0
         for text in columns:
             problem = "may be thousands or a decimal; say which mark is the decimal one, with decimal: '.' or ','"
             self._sheet.refuse(text, text.str.fullmatch(doubtful), problem)

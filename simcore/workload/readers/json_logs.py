@@ -106,7 +106,8 @@ def _as_text(column: pd.Series) -> pd.Series:
 
 def _text(value: Any) -> str:
     """JSON can hold half a character, which no table can."""
-    return str(value).encode(errors="replace").decode()
+    is_whole = isinstance(value, float) and value.is_integer() and abs(value) < 2**53
+    return str(int(value) if is_whole else value).encode(errors="replace").decode()
 
 
 def _cut_down(found: dict[str, Any]) -> Any:
@@ -127,6 +128,7 @@ def _number(value: Any) -> str:
     """From 23.02 some are mappings of `set`, `infinite` and `number`; before, a few large ones stood for those."""
     if isinstance(value, dict):
         value = _NOT_SET + 1 if value.get("infinite") else value.get("number") if value.get("set", True) else None
+    value = int(value) if isinstance(value, float) and value.is_integer() else value
     return {None: "", _NOT_SET: "", _NOT_SET + 1: "UNLIMITED", "Infinity": "UNLIMITED"}.get(
         value if isinstance(value, int | str | None) else 0, str(value)
     )

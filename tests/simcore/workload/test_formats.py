@@ -87,6 +87,16 @@ def test_a_last_record_cut_short_is_counted(read, write):
     assert (len(workload), workload.dropped) == (len(JOBS) - 1, {"malformed": 1})
 
 
+@pytest.mark.parametrize("name", ["records", "sacct json"])
+def test_whole_numbers_written_with_a_point(read, name):
+    assert_has(read(json.dumps(json.loads(WRITERS[name](JOBS), parse_int=float))))
+
+
+def test_a_point_that_may_mark_thousands_is_refused(read):
+    with pytest.raises(simcore.InputError, match="may be thousands"):
+        read("submit\truntime\tnodes\n0\t6.000\t1\n")
+
+
 def test_several_clusters(read):
     text = jobcomp(JOBS[:10]) + jobcomp(JOBS).replace("=north", "=south")
     with pytest.raises(simcore.InputError, match=r"several clusters \(north, south\)"):
