@@ -1,15 +1,14 @@
 """What a wide search gives up, and how busy it keeps many workers."""
 
-import tempfile
+import json
+import random
 import time
-import zlib
-from pathlib import Path
 
 import moocore
 import numpy as np
 
 from benchmarks.common import PHILLY, WFQ_OBJECTIVES, table
-from benchmarks.engine import plan_for, search_into, trivial
+from benchmarks.engine import plan_for, timed
 from benchmarks.frontiers import AUTO, searched, trace_block
 from search.evaluation.protocol import Result
 from search.execution.launch import Launch
@@ -44,23 +43,21 @@ def quality() -> None:
 
 
 def busy() -> None:
+    def sleeper(policy: str) -> Result:
+        """It travels as code and imports little, so that so many workers fit in memory."""
+        began, settings = time.monotonic(), json.loads(policy)
+        time.sleep(random.Random(policy).uniform(2, 10))
+        efficiency, step = settings["min_efficiency"], settings["relax_step"]
+        return Result((efficiency + step, 1 - efficiency + step), None, time.monotonic() - began)
+
     rows = []
     with Launch(executor="ray", workers=WORKERS).start() as executor:
-        for parallelism in (2 * WORKERS, WORKERS, 2 * WORKERS):  # the first starts the workers
-            with tempfile.TemporaryDirectory() as out:
-                spans = Path(out, "spans")
-
-                def sleeper(policy: str, spans: Path = spans) -> Result:
-                    began = time.time()
-                    time.sleep(np.random.default_rng(zlib.crc32(policy.encode())).uniform(2, 10))
-                    with spans.open("a") as file:
-                        file.write(f"{began} {time.time()}\n")
-                    return trivial(policy)._replace(seconds=time.time() - began)
-
-                plan = plan_for("auto", 3072 if rows else 1024, parallelism=parallelism)
-                seconds = search_into(Path(out, "run"), executor, plan, sleeper)
-                rows.append([parallelism, f"{np.diff(np.loadtxt(spans)).sum() / (WORKERS * seconds):.0%}"])
-    table(f"{WORKERS} Ray workers, on evaluations of 2 to 10 s", ["parallelism", "Busy, first to last"], rows[1:])
+        # The first starts the workers.
+        for budget, parallelism in ((4096, 1024), (4096, 2 * WORKERS), (2048, WORKERS)):
+            seconds, trials = timed(executor, plan_for("auto", budget, parallelism=parallelism), sleeper)
+            rows.append([parallelism, budget, f"{trials['seconds'].sum() / (WORKERS * seconds):.0%}"])
+    heading = ["parallelism", "Evaluations", "Busy, from first to last"]
+    table(f"{WORKERS} Ray workers, on evaluations of 2 to 10 s", heading, rows[1:])
 
 
 def main() -> None:
