@@ -39,6 +39,8 @@ def is_swf(content: bytes) -> bool:
 
 def _with_spaces(content: bytes) -> bytes:
     """Where semicolons part the fields, and do not begin a comment."""
+    if not _SEMICOLON_ROW.search(content[: 2**17]):
+        return content
     return _SEMICOLON_ROW.sub(lambda row: row[0].replace(b";", b" "), content)
 
 
