@@ -1,6 +1,7 @@
 """Opening a log, plain or gzipped."""
 
 import gzip
+import re
 import zlib
 from collections import deque
 from collections.abc import Iterator
@@ -13,6 +14,7 @@ from simcore.inputs.errors import InputError
 
 PARQUET = b"PAR1"
 
+_WITHOUT_LINES = re.compile(PARQUET + rb'|(?:\xef\xbb\xbf)?\s*(?:\[\s*)?\{\s*"')  # or JSON
 _PIECE = _LONGEST_LINE = 2**24
 _PIECES_ON_TRUST = 16  # a longer file is checked to its end before any more of it is kept
 
@@ -39,7 +41,7 @@ def read_bytes(path: Path) -> bytes:
 def _pieces(stream: BufferedIOBase) -> Iterator[bytes]:
     size, lines, is_text = 0, 0, True
     while piece := stream.read(_PIECE):
-        is_text &= size > 0 or not piece.startswith(PARQUET)
+        is_text &= size > 0 or not _WITHOUT_LINES.match(piece)
         if is_text and len(piece) >= _LONGEST_LINE and b"\n" not in piece and b"\r" not in piece:
             raise InputError("has a line of over 16 MiB, the limit; is it the right file?")
         size, lines = size + len(piece), lines + is_text * piece.count(b"\n")

@@ -97,6 +97,10 @@ def test_a_point_that_may_mark_thousands_is_refused(read):
         read("submit\truntime\tnodes\n0\t6.000\t1\n")
 
 
+def test_json_may_be_one_long_line(read):
+    assert_has(read(WRITERS["sacct json"]([JOBS[0]._replace(name="x" * 2**24), *JOBS[1:]])))
+
+
 def test_several_clusters(read):
     text = jobcomp(JOBS[:10]) + jobcomp(JOBS).replace("=north", "=south")
     with pytest.raises(simcore.InputError, match=r"several clusters \(north, south\)"):
