@@ -53,7 +53,7 @@ def busy() -> None:
     rows = []
     with Launch(executor="ray", workers=WORKERS).start() as executor:
         # The first starts the workers.
-        for budget, parallelism in ((2048, 1024), (4096, 2 * WORKERS)):
+        for budget, parallelism in ((5632, 1024), (4096, 2 * WORKERS)):
             seconds, trials = timed(executor, plan_for("auto", budget, parallelism=parallelism), sleeper)
             rows.append([parallelism, budget, f"{trials['seconds'].sum() / (WORKERS * seconds):.0%}"])
     heading = ["parallelism", "Evaluations", "Busy, from first to last"]
