@@ -42,7 +42,7 @@ def quality() -> None:
     table("3,072 evaluations, 512 at a time, against the default's 1,024", ["Trace", "Median seed", "Worst"], rows)
 
 
-def busy() -> None:
+def busy(kind: str) -> None:
     def sleeper(policy: str) -> Result:
         """It travels as code and imports little, so that so many workers fit in memory."""
         began, settings = time.monotonic(), json.loads(policy)
@@ -50,19 +50,18 @@ def busy() -> None:
         efficiency, step = settings["min_efficiency"], settings["relax_step"]
         return Result((efficiency + step, 1 - efficiency + step), None, time.monotonic() - began)
 
-    rows = []
-    with Launch(executor="ray", workers=WORKERS).start() as executor:
-        # The first starts the workers.
-        for budget, parallelism in ((5632, 1024), (4096, 2 * WORKERS)):
-            seconds, trials = timed(executor, plan_for("auto", budget, parallelism=parallelism), sleeper)
-            rows.append([parallelism, budget, f"{trials['seconds'].sum() / (WORKERS * seconds):.0%}"])
-    heading = ["parallelism", "Evaluations", "Busy, from first to last"]
-    table(f"{WORKERS} Ray workers, on evaluations of 2 to 10 s", heading, rows[1:])
+    with Launch(executor=kind, workers=WORKERS).start() as executor:
+        if kind == "ray":  # start the workers
+            timed(executor, plan_for("auto", 5632, parallelism=1024), sleeper)
+        seconds, trials = timed(executor, plan_for("auto", 4096, parallelism=2 * WORKERS), sleeper)
+    rows = [[kind, f"{trials['seconds'].sum() / (WORKERS * seconds):.0%}"]]
+    table(f"{WORKERS} workers, on 4,096 evaluations of 2 to 10 s", ["Executor", "Busy, from first to last"], rows)
 
 
 def main() -> None:
     quality()
-    busy()
+    busy("threads")
+    busy("ray")
 
 
 if __name__ == "__main__":
