@@ -15,6 +15,8 @@ from search.spaces.base import Space
 _DEAR_UNTIL = 512  # evaluations
 _STEPS, _CANDIDATES = 8, 96
 _TUNING_STEPS = 8
+_LATEST, _LATEST_MISSES = 24, 96
+_MISS = 0.05  # of the frontier's span behind it; a broken constraint counts as further
 
 
 class Thorough(Wide):
@@ -26,6 +28,14 @@ class Thorough(Wide):
         super().__init__(space, objectives, seed)
         self._steps, self._candidates = _STEPS, _CANDIDATES
         self._settings: np.ndarray | None = None
+
+    def _fit(self, points: np.ndarray, behind: np.ndarray, parents: np.ndarray) -> Any:
+        """Once much is forgotten, the latest results and misses are kept, or the steps would lead back to them."""
+        if len(behind) > 1.25 * self._memory:
+            misses = np.flatnonzero(behind > _MISS)
+            behind = behind.copy()
+            behind[-_LATEST:] = behind[misses[-_LATEST_MISSES:]] = -np.inf
+        return super()._fit(points, behind, parents)
 
     def _surrogate(self, features: np.ndarray, targets: np.ndarray) -> Any:
         if self._batches * self.batch_size > _DEAR_UNTIL:
