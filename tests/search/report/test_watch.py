@@ -95,10 +95,10 @@ def test_it_only_reads_and_answers_only_to_its_own_name(served, tmp_path):
 @pytest.mark.parametrize("width", [1280, 390])
 def test_a_driver_that_vanished(served, visit, tmp_path, width):
     run_on_threads(tmp_path)
-    write_status(tmp_path, Status(time.time() - 600, "validating", 48, None, 2, 2, quiet=0, longest=1))
+    write_status(tmp_path, Status(time.time() - 2 * 86400, "validating", 48, None, 2, 2, quiet=0, longest=1))
     page = visit("http://{}:{}/".format(*served(tmp_path)), width)
     page.wait_for_selector("#frontier .trace")
-    assert (page.inner_text("#state"), "10 min ago while validating" in page.inner_text("#sentence")) == (
+    assert (page.inner_text("#state"), "2 d ago while validating" in page.inner_text("#sentence")) == (
         "Killed",
         True,
     )
