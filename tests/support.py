@@ -3,6 +3,7 @@
 import contextlib
 import io
 import os
+import re
 import shutil
 import signal
 import subprocess
@@ -67,7 +68,8 @@ def schedfront(*arguments):
         main()
     for kind, handler in handlers.items():
         signal.signal(kind, handler)
-    return SimpleNamespace(code=exit.value.code or 0, out=out.getvalue(), err=err.getvalue())
+    said = re.sub(r"\[.* s\] compiling .*\n", "", err.getvalue())  # which depends on the tests that ran before
+    return SimpleNamespace(code=exit.value.code or 0, out=out.getvalue(), err=said)
 
 
 def isolated(*command, decoy_route=False):

@@ -10,6 +10,7 @@ from typing import Annotated
 from typer import Argument, Option
 
 from search.cli import options as shared
+from search.cli.interrupts import ended_by_ctrl_c
 from search.cli.output import note, print_json, print_table, say
 from search.cli.results import print_frontier
 from simcore.inputs.errors import InputError, unknown
@@ -64,13 +65,18 @@ def run(
         overrides = parse_settings(settings or [])
         where = {"executor": executor, "address": address, "workers": workers, "wait": wait, "nodes": expect_nodes}
         launch = parse(Launch, where)
-        results = carry_out(experiment, out, launch, overrides, progress=True)
+        with ended_by_ctrl_c(_say_how_to_resume):
+            results = carry_out(experiment, out, launch, overrides, progress=True)
     except KeyboardInterrupt:
-        note(f"Stopped. What was finished is stored. To resume: {shlex.join(['schedfront', *sys.argv[1:]])}")
-        sys.stderr.flush()
+        _say_how_to_resume()
         os._exit(128 + received[0])  # a thread may still be inside a kernel or the compiler
     print_frontier(results, json, _ROWS_AFTER_A_RUN)
     (note if json else say)(f"Report: {results.directory / 'report.html'}")
+
+
+def _say_how_to_resume() -> None:
+    note(f"Stopped. What was finished is stored. To resume: {shlex.join(['schedfront', *sys.argv[1:]])}")
+    sys.stderr.flush()
 
 
 def examples(

@@ -1,8 +1,8 @@
-"""`--verbose`, which every command takes."""
+"""`--verbose`, which every command takes. Without it, only compiling is narrated."""
 
 import logging
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager, nullcontext
+from contextlib import ExitStack, contextmanager
 from functools import wraps
 from inspect import Parameter, signature
 from typing import Annotated, Any
@@ -23,13 +23,13 @@ class _Narrator(logging.Handler):
 
 
 @contextmanager
-def narrating() -> Iterator[None]:
+def narrating(level: int, *names: str) -> Iterator[None]:
     narrator = _Narrator()
     with ExitStack() as undo:
-        for logger in map(logging.getLogger, ("search", "simcore")):
+        for logger in map(logging.getLogger, names):
             undo.callback(logger.setLevel, logger.level)
             undo.callback(logger.removeHandler, narrator)
-            logger.setLevel(logging.DEBUG)
+            logger.setLevel(level)
             logger.addHandler(narrator)
         yield
 
@@ -37,7 +37,7 @@ def narrating() -> Iterator[None]:
 def can_be_verbose(command: Callable[..., None]) -> Callable[..., None]:
     @wraps(command)
     def with_option(verbose: bool, **arguments: Any) -> None:
-        with narrating() if verbose else nullcontext():
+        with narrating(logging.DEBUG, "search", "simcore") if verbose else narrating(logging.INFO, "simcore.kernel"):
             command(**arguments)
 
     added = Parameter("verbose", Parameter.KEYWORD_ONLY, default=False, annotation=Verbose)

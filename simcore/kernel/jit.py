@@ -60,7 +60,12 @@ def kernel(function: F) -> F:
         dispatcher, fault = numba.njit(**_OPTIONS)(function), error
     finally:
         numba.config.CACHE_DIR = users_directory
-    load_or_compile, save = dispatcher.compile, dispatcher._cache.save_overload
+    load_or_compile, load, save = dispatcher.compile, dispatcher._cache.load_overload, dispatcher._cache.save_overload
+
+    def load_or_announce(*signature: Any) -> Any:
+        if (compiled := load(*signature)) is None:
+            _log.info("compiling %s for its first use, which can take a minute", function.__module__)
+        return compiled
 
     def save_if_possible(*compiled: Any) -> None:
         try:
@@ -81,7 +86,8 @@ def kernel(function: F) -> F:
         _log.debug("loaded or compiled the kernel of %s in %.2f s", function.__module__, time.perf_counter() - began)
         return compiled
 
-    dispatcher.compile, dispatcher._cache.save_overload = once_a_machine, save_if_possible
+    dispatcher.compile = once_a_machine
+    dispatcher._cache.load_overload, dispatcher._cache.save_overload = load_or_announce, save_if_possible
     return cast(F, dispatcher)
 
 

@@ -1,0 +1,50 @@
+"""Ctrl-C. Python hears of a signal only between its own steps, so never inside a kernel or the compiler."""
+
+import os
+import signal
+import sys
+import threading
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import wraps
+from typing import Any
+
+_GRACE = 1.0  # seconds in which a command can end by itself
+
+
+@contextmanager
+def ended_by_ctrl_c(farewell: Callable[[], object] = lambda: None) -> Iterator[None]:
+    """End the process soon after Ctrl-C, unless its handler has asked for more time by ignoring the signal."""
+    signals, wake = os.pipe()
+    os.set_blocking(wake, False)
+    before = signal.set_wakeup_fd(wake)
+    threading.Thread(target=_watch, args=(signals, farewell), daemon=True).start()
+    try:
+        yield
+    finally:
+        signal.set_wakeup_fd(before)
+        os.close(wake)
+
+
+def _watch(signals: int, farewell: Callable[[], object]) -> None:
+    with open(signals, "rb", buffering=0) as pipe:
+        if not any(signal.SIGINT in numbers for numbers in iter(lambda: pipe.read(64), b"")):
+            return
+    time.sleep(_GRACE)
+    if signal.getsignal(signal.SIGINT) != signal.SIG_IGN:
+        try:
+            farewell()
+            if sys.stderr.isatty():
+                os.write(sys.stderr.fileno(), b"\x1b[?25h\n")  # a progress bar hides the cursor
+        finally:
+            os._exit(128 + signal.SIGINT)
+
+
+def interruptible(command: Callable[..., None]) -> Callable[..., None]:
+    @wraps(command)
+    def watched(**arguments: Any) -> None:
+        with ended_by_ctrl_c():
+            command(**arguments)
+
+    return watched

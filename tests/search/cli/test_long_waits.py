@@ -1,0 +1,60 @@
+"""Commands say when they compile, and end at Ctrl-C even where Python cannot hear it."""
+
+import os
+import signal
+import subprocess
+import sys
+
+import pytest
+
+from tests.support import ROOT, write_experiment
+
+KERNEL = """
+import numpy as np
+from simcore.kernel.jit import kernel
+
+@kernel
+def spin(state):
+    while state[0]:
+        state[0] ^= state[0] << 13
+        state[0] ^= state[0] >> 7
+
+def work(*arguments, **options):
+    spin(np.zeros(1, np.uint64))
+    print("ready", flush=True)
+    spin(np.ones(1, np.uint64))
+"""
+COMMAND = """
+import sys, endless, search.api.running, search.experiment.bundled
+search.api.running.carry_out = search.experiment.bundled.bundled_experiments = endless.work
+import search.__main__
+"""
+
+
+def interrupted(folder, *arguments):
+    """The status and errors of a command whose work is a kernel that never returns."""
+    with subprocess.Popen(
+        [sys.executable, "-c", COMMAND, *arguments],
+        cwd=folder,
+        env=os.environ | {"SCHEDFRONT_CACHE": str(folder / "cache"), "PYTHONPATH": str(ROOT)},
+        stdout=subprocess.PIPE,
+        stderr=subprocess.PIPE,
+        text=True,
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+    ) as process:
+        try:
+            assert process.stdout.readline() == "ready\n"
+            with pytest.raises(subprocess.TimeoutExpired):
+                process.wait(0.2)
+            process.send_signal(signal.SIGINT)
+            return process.wait(60), process.stderr.read()
+        finally:
+            process.kill()
+
+
+def test_compiling_is_said_once_and_a_kernel_is_no_shelter_from_ctrl_c(tmp_path):
+    (tmp_path / "endless.py").write_text(KERNEL)
+    code, said = interrupted(tmp_path, "examples")
+    assert (code, said.count("compiling endless"), "Traceback" in said) == (130, 1, False)
+    code, said = interrupted(tmp_path, "run", write_experiment(tmp_path))
+    assert (code, "compiling endless" in said, "To resume: schedfront run" in said) == (130, False, True)
