@@ -68,6 +68,7 @@ def test_commands(page, tmp_path):
         assert result.code == 0, (arguments, result.err)
 
 
+@pytest.mark.slow
 def test_from_collect_to_verify(tmp_path, monkeypatch):
     """Stand-ins answer `collect` from a recording, whose backfill is said to be off until the patch is applied."""
     site = Site(tmp_path, monkeypatch)

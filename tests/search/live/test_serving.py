@@ -44,6 +44,7 @@ def ended(served, job_id):
     return wait_until(lambda: (job := served.client.jobs()[job_id - 1])["end"] and job)
 
 
+@pytest.mark.slow
 def test_the_examples_checkpoint_and_resume(served):
     elastic = submit(served, "--size=1h", "--max-gpus=4", "--", sys.executable, ROOT / "examples/elastic.py", 8)
     wait_until(lambda: served.client.output(elastic))

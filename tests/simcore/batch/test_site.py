@@ -85,6 +85,7 @@ def test_kernel_equals_twin(name, rules):
 
 
 @pytest.mark.parametrize("name", SELECTORS)
+@pytest.mark.slow
 def test_selectors_keep_the_rules(name):
     rng = np.random.default_rng(0)
     table, jobs, cluster = site_case(rng, "all", 120)
