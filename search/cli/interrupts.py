@@ -7,8 +7,6 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from functools import wraps
-from typing import Any
 
 _GRACE = 1.0  # seconds in which a command can end by itself
 
@@ -39,12 +37,3 @@ def _watch(signals: int, farewell: Callable[[], object]) -> None:
                 os.write(sys.stderr.fileno(), b"\x1b[?25h\n")  # a progress bar hides the cursor
         finally:
             os._exit(128 + signal.SIGINT)
-
-
-def interruptible(command: Callable[..., None]) -> Callable[..., None]:
-    @wraps(command)
-    def watched(**arguments: Any) -> None:
-        with ended_by_ctrl_c():
-            command(**arguments)
-
-    return watched
