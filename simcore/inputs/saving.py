@@ -3,7 +3,7 @@
 import os
 import shutil
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 from simcore.inputs.errors import writing
@@ -29,8 +29,14 @@ def save(path: str | os.PathLike[str], content: bytes) -> None:
 
 
 def save_folder(path: Path, files: Mapping[str, bytes]) -> None:
-    """In place of nothing, or of an empty folder."""
+    """In place of nothing, or into an empty folder, which stays itself: its parent may be someone else's."""
     with writing(path):
+        if path.is_dir() and not any(path.iterdir()):
+            with ExitStack() as drafts:
+                for name, content in files.items():
+                    draft, _ = drafts.enter_context(_draft(path / name))
+                    draft.write_bytes(content)
+            return
         path.resolve().parent.mkdir(parents=True, exist_ok=True)
         with _draft(path) as (draft, _):
             draft.mkdir()

@@ -10,6 +10,7 @@ import sys
 import pytest
 
 import simcore
+from simcore.inputs.saving import save_folder
 from tests.support import COMMAND, schedfront
 
 JOBS = simcore.build_workload({"synthetic": "hpc", "limit": 600}, {"nodes": 64})
@@ -48,6 +49,19 @@ def test_a_failed_write_leaves_the_older_file_and_no_other(tmp_path):
         assert (done.returncode, "cannot be written" in done.stderr) == (2, True), done.stderr
     assert {path.name for path in tmp_path.iterdir()} == {"jobs.csv", "out.csv"}
     assert (tmp_path / "out.csv").read_text() == "older"
+
+
+def test_an_empty_folder_is_filled_where_it_is_or_left_empty(tmp_path):
+    (folder := tmp_path / "given").mkdir(mode=0o700)
+    before = folder.stat()
+    with pytest.raises(simcore.InputError, match="cannot be written"):
+        save_folder(folder, {"a": b"1", "no/such": b"2"})
+    assert list(folder.iterdir()) == []
+    save_folder(folder, {"a": b"1", "b": b"2"})
+    with pytest.raises(simcore.InputError, match="cannot be written"):
+        save_folder(folder, {"a": b"3"})
+    assert {path.name: path.read_bytes() for path in folder.iterdir()} == {"a": b"1", "b": b"2"}
+    assert (folder.stat().st_ino, folder.stat().st_mode) == (before.st_ino, before.st_mode)
 
 
 def test_a_gzipped_table_is_one(tmp_path):
