@@ -22,6 +22,7 @@ from search.execution.launch import Launch
 from search.experiment.plan import Plan
 from search.experiment.planning import make_plan
 from search.experiment.source import load_experiment
+from search.meter import Step
 from search.store.writer import RunWriter
 
 
@@ -58,7 +59,8 @@ def plan_for(sampler: str, budget: int, limit: int = 2001, seeds: int = 1, paral
 
 def search_into(directory: Path, executor: Executor, plan: Plan, task: Evaluator) -> float:
     """The wall time of the whole loop: sampling, dispatch, evaluation and storing."""
-    with RunWriter(directory, manifest_for(plan)) as writer, RunProgress(plan.objectives, 0, visible=False) as progress:
+    progress = RunProgress(plan.objectives, 0, Step(""), visible=False)
+    with RunWriter(directory, manifest_for(plan)) as writer:
         writer.begin()
         loop, began = SearchLoop(plan, task, writer, progress), time.perf_counter()
         loop.run(loop.dispatcher(executor))

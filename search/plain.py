@@ -1,4 +1,4 @@
-"""Results and policies as values that JSON can hold."""
+"""Results and policies as values that JSON can hold, and text that a terminal can show."""
 
 import json
 import math
@@ -17,6 +17,11 @@ def plain(value: Any) -> Any:
     if hasattr(value, "tolist"):
         return plain(value.tolist())
     return None if isinstance(value, float) and not math.isfinite(value) else value
+
+
+def printable(text: object) -> str:
+    """`text` without the control characters that a terminal would act on."""
+    return "".join(letter if letter.isprintable() else repr(letter)[1:-1] for letter in str(text))
 
 
 def policy_text(policy: Any) -> str:

@@ -68,7 +68,7 @@ def schedfront(*arguments):
         main()
     for kind, handler in handlers.items():
         signal.signal(kind, handler)
-    said = re.sub(r"\[.* s\] compiling .*\n", "", err.getvalue())  # which depends on the tests that ran before
+    said = re.sub(r"\[.* s\] compiling .*\n|\[\d+:\d\d\] .*\n", "", err.getvalue())  # these depend on cache and clock
     return SimpleNamespace(code=exit.value.code or 0, out=out.getvalue(), err=said)
 
 

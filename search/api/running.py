@@ -28,6 +28,7 @@ from search.experiment.plan import Plan
 from search.experiment.planning import make_plan
 from search.experiment.source import Source, load_experiment
 from search.experiment.yamlfile import Document
+from search.meter import metered
 from search.report.page import write_report
 from search.store.manifest import is_run, read_manifest
 from search.store.writer import RunWriter
@@ -84,14 +85,18 @@ def carry_out(
     source: Source, out: str | PathLike[str] | None, launch: Launch, overrides: Mapping[str, Any], progress: bool
 ) -> Results:
     experiment, document = load(source, overrides)
-    with document.blamed():
+    with metered("reading the experiment's logs" if experiment.logs else "planning", progress), document.blamed():
         plan = make_plan(experiment)
     out = str(source) if out is None and is_run(source) else out
     directory = Path(out) if out is not None else Path("runs", re.sub(r"[^\w-]+", "-", str(experiment.name))[:80])
     manifest = manifest_for(plan)
-    with RunWriter(directory, manifest) as writer, RunLog(directory) as log, Heartbeat(directory) as heartbeat:
-        bar = RunProgress(plan.objectives, plan.total, visible=progress)
-        tell = to_all(bar, log, heartbeat)
+    with (
+        metered("starting", progress) as step,
+        RunWriter(directory, manifest) as writer,
+        RunLog(directory) as log,
+        Heartbeat(directory) as heartbeat,
+    ):
+        tell = to_all(RunProgress(plan.objectives, plan.total, step, progress), log, heartbeat)
         if not writer.is_new:
             plan, writer.manifest = continued(plan, manifest, writer.stored, tell)
         log.write(
@@ -103,11 +108,10 @@ def carry_out(
             log.open()
             heartbeat.start()
 
-        with bar:
-            for notice in _caveats(plan):
-                tell(notice)
-            results = _evaluate(plan, launch, writer, begin, tell)
-            tell(Stage("searched"))
+        for notice in _caveats(plan):
+            tell(notice)
+        results = _evaluate(plan, launch, writer, begin, tell)
+        tell(Stage("searched"))
         _require_a_success(results)
         write_report(results)
     return results

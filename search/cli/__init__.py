@@ -8,9 +8,11 @@ import typer
 
 from search.cli import audit, calibrate, changes, collect, forecast, live, logs, pick, results, runs
 from search.cli.interrupts import ended_by_ctrl_c
-from search.cli.output import note, printable
+from search.cli.output import note
 from search.cli.verbose import can_be_verbose
 from search.errors import RunError
+from search.meter import metered
+from search.plain import printable
 from simcore.inputs.errors import InputError
 
 app = typer.Typer(
@@ -46,7 +48,7 @@ for _registered in (*app.registered_commands, *forecast.app.registered_commands)
     assert _registered.callback is not None
     if _registered.callback not in (runs.run, live.serve):  # they have Ray to stop, and see to Ctrl-C themselves
         _registered.callback = ended_by_ctrl_c()(_registered.callback)
-    _registered.callback = can_be_verbose(_registered.callback)
+    _registered.callback = can_be_verbose(metered("working")(_registered.callback))
 
 
 def main() -> None:

@@ -6,7 +6,8 @@ from typing import Annotated
 from typer import Argument
 
 from search.cli import options as shared
-from search.cli.output import note, print_json, print_table, progress_bar, say
+from search.cli.output import note, print_json, print_table, say
+from search.meter import metered
 from simcore.inputs.errors import InputError
 
 
@@ -21,16 +22,17 @@ def audit(
 
     Example: schedfront audit site/
     """
+    from search.cli.inputs import read_jobs
     from search.report.audit import findings, shares_table, verdict
-    from simcore.model.building import family_reading, read_workload
+    from simcore.model.building import family_reading
 
     family = family_reading(site)
     if family is None or family.audit is None:
         raise InputError(f"{site}: is not a folder; an audit needs a site's, which `schedfront collect` makes")
-    workload = read_workload(site, limit=limit)
+    workload = read_jobs(site, {"limit": limit})
     for notice in workload.notices:
         note(f"note: {notice}")
-    with progress_bar("auditing") as progress:
+    with metered("auditing") as progress:
         found = family.audit(workload, progress)
     if json:
         print_json(found)

@@ -7,7 +7,8 @@ from typing import Annotated, Any
 from typer import Option
 
 from search.cli import options as shared
-from search.cli.output import note, print_json, print_table, progress_bar, refuse_to_overwrite, save_text
+from search.cli.output import note, print_json, print_table, refuse_to_overwrite, save_text, write
+from search.meter import metered
 
 _MOST_OUTAGES = 5  # that are told one by one
 
@@ -43,7 +44,7 @@ def calibrate(
     known = None if policy is None else read_policy(policy, cluster=cluster).checked({"nodes": None})
     for caveat in workload.caveats():
         note(f"note: {caveat}")
-    with progress_bar("calibrating") as progress:
+    with metered("calibrating") as progress:
         result = proposal.calibrate(workload, machine, known, progress=progress)
     text = dump_site(result, reading)
     if out is not None:
@@ -51,7 +52,7 @@ def calibrate(
     if json:
         print_json(asdict(result))
     elif out is None:
-        print(text, end="")
+        write(text)
     if not any(found.key != "policy" for found in result.findings):
         note("No rule was found: the log gives evidence of none that holds in both halves of the training jobs.")
     outages = [found for found in result.findings if found.key == "downtime"]

@@ -133,10 +133,10 @@ def verify(
 
 
 def _scenario(log: Path, reading: dict[str, Any], cluster: dict[str, Any]) -> "Scenario":
-    from simcore.model.building import read_workload
+    from search.cli.inputs import read_jobs
     from simcore.model.scenario import Scenario
 
-    workload = read_workload(log, **reading)
+    workload = read_jobs(log, reading)
     if not (cluster or workload.site or workload.capacity):
         raise InputError("the log does not say how large its cluster is; give --nodes N, or --cluster")
     scenario = Scenario(workload, cluster or ({} if workload.site else {"nodes": workload.capacity}))

@@ -5,7 +5,8 @@ from typing import Annotated
 
 from typer import Option
 
-from search.cli.output import note, say
+from search.cli.output import note, say, write
+from search.meter import metered
 from simcore.inputs.errors import InputError
 
 
@@ -39,10 +40,11 @@ def collect(
         )
     period = parse_period(since or "90d", until or "now")
     if script:
-        print(collecting_script(period, out), end="")
+        write(collecting_script(period, out))
         return
-    if source is None:
-        folder.collect(period, out, note, anonymise=anonymise)
-    else:
-        folder.anonymise_folder(source, out, note)
+    with metered("collecting" if source is None else "anonymising"):
+        if source is None:
+            folder.collect(period, out, note, anonymise=anonymise)
+        else:
+            folder.anonymise_folder(source, out, note)
     say(f"wrote {out}")

@@ -9,6 +9,7 @@ import pandas as pd
 from search.cli.output import note, print_json, print_table, say
 from search.cli.subject import Subject
 from search.frontier.objectives import MetricInfo
+from search.meter import metered
 from simcore.inputs.counting import counted
 from simcore.inputs.errors import InputError
 from simcore.metrics.classes import split_column
@@ -47,11 +48,17 @@ class Comparison:
         ]
         playouts = any(metric.quantity.needs_playouts for metric in self._metrics.values())
         playouts |= keep_jobs and scenario.family.always_predicts
-        self._schedules = [Schedule(scenario, policy, playouts) for policy in self._policies]
-        self._values = [{name: schedule.metric(name) for name in self._metrics} for schedule in self._schedules]
+        self._schedules, self._values = list[Schedule](), list[dict[str, float]]()
+        with metered("replaying") as step:
+            step.figures = "policies"
+            for done, policy in enumerate(self._policies):
+                step(done, len(self._policies))
+                self._schedules.append(schedule := Schedule(scenario, policy, playouts))
+                self._values.append({name: schedule.metric(name) for name in self._metrics})
         usual = scenario.family.shakes if len(scenario.workload) <= _SHAKEN_UNASKED else 0
         self._shakes = usual if shakes is None else shakes
-        self._shaken = shaken_values(scenario, self._policies, list(self._metrics.values()), self._shakes)
+        with metered(f"replaying with {self._shakes} shakes"):
+            self._shaken = shaken_values(scenario, self._policies, list(self._metrics.values()), self._shakes)
 
     def _usual(self) -> dict[str, Metric]:
         metrics = {}

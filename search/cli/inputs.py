@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 from search.cli.output import note
 from search.experiment.site_file import SITE, SiteFile, as_site
 from search.experiment.yamlfile import Document
+from search.meter import metered
 from simcore.inputs.errors import InputError, at
 from simcore.model.building import read_workload, with_family_of_log
 from simcore.model.family import Family
@@ -28,9 +29,14 @@ class Chosen(NamedTuple):
             return parse_policy(self.policy, family)
 
 
+def read_jobs(log: Path, reading: dict[str, Any]) -> Workload:
+    with metered("reading the log"):
+        return read_workload(log, **reading)
+
+
 def read_log(log: Path, reading: dict[str, Any]) -> Workload:
     """For a command that does not depend on how jobs scale, and so can do without curves."""
-    return read_workload(log, **{"curves": "linear", **reading})
+    return read_jobs(log, {"curves": "linear", **reading})
 
 
 def is_file(spec: str) -> bool:

@@ -1,7 +1,6 @@
 """The commands of the live scheduler."""
 
 import logging
-import sys
 import time
 from pathlib import Path
 from typing import Annotated, Any
@@ -9,7 +8,9 @@ from typing import Annotated, Any
 from typer import Argument, Option
 
 from search.cli import options as shared
-from search.cli.output import note, print_json, print_table, say
+from search.cli.output import note, print_json, print_table, say, write
+from search.cli.verbose import Noter
+from search.meter import end_meter, metered
 from simcore.inputs.durations import format_duration
 from simcore.inputs.errors import InputError, shown
 
@@ -82,13 +83,17 @@ def serve(
     """
     from search.live.serving import serve as run_controller
 
-    logging.getLogger("search.live").addHandler(handler := logging.StreamHandler())
+    logging.getLogger("search.live").addHandler(handler := Noter())
     handler.setFormatter(logging.Formatter("%(asctime)s %(message)s", "%H:%M:%S"))
     timing: dict[str, Any] = {"lease": lease, "restart": restart, "grace": grace}
     ready = f"Ready. Submit with: schedfront submit {state} --size 2h -- COMMAND"
-    run_controller(
-        state, policy and _policy(policy), gpus=gpus, address=address, on_ready=lambda: note(ready), **timing
-    )
+
+    def on_ready() -> None:
+        end_meter()
+        note(ready)
+
+    with metered("starting Ray and taking its GPUs"):
+        run_controller(state, policy and _policy(policy), gpus=gpus, address=address, on_ready=on_ready, **timing)
 
 
 def submit(
@@ -161,7 +166,7 @@ def output(
 
     Example: schedfront output state/ 7
     """
-    sys.stdout.write(_client(state, address).output(job, trial))
+    write(_client(state, address).output(job, trial))
 
 
 def cancel(state: State, job: JobId, address: Address = None) -> None:
@@ -191,5 +196,6 @@ def stop(state: State, address: Address = None) -> None:
 
     Example: schedfront stop state/
     """
-    _client(state, address).stop()
+    with metered("waiting for the jobs to checkpoint"):
+        _client(state, address).stop()
     say("The controller is stopping." if address else "The controller has stopped.")

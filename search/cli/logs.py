@@ -8,7 +8,8 @@ from typing import Annotated, Any
 from typer import Option
 
 from search.cli import options as shared
-from search.cli.output import note, print_json, print_table, refuse_to_overwrite, save_table, save_text, say
+from search.cli.output import note, print_json, print_table, refuse_to_overwrite, save_table, save_text, say, write
+from search.meter import metered
 from simcore.inputs.counting import counted
 from simcore.inputs.durations import format_duration
 from simcore.inputs.errors import InputError, at
@@ -64,7 +65,7 @@ def _print_summary(summary: dict[str, Any]) -> None:
         rows.append(
             [name, *(f"{spread[x]:,.6g}" if name == "nodes" else format_duration(spread[x]) for x in rows[0][1:])]
         )
-    print()
+    say("")
     print_table(rows)
     for notice in summary["notices"]:
         note(f"note: {notice}")
@@ -117,7 +118,8 @@ def simulate(
     subject = subject_of(log, reading, machine, policies, cluster)
     comparison = Comparison(subject, metrics, by or [], shakes, keep_jobs=jobs_out is not None)
     if jobs_out is not None:
-        save_table(comparison.jobs(), jobs_out)
+        with metered("writing the jobs"):
+            save_table(comparison.jobs(), jobs_out)
     comparison.print(json)
 
 
@@ -183,7 +185,7 @@ def init(
     for key, comment in notes.items():
         note(f"note: {key}: {comment}")
     if str(out) == "-":
-        print(text, end="")
+        write(text)
         return
     save_text(text, out)
     note(f"Wrote {out}. Next: schedfront run {shlex.quote(str(out))}")

@@ -3,31 +3,32 @@
 import gzip
 import json
 import sys
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from search.plain import plain
+from search.meter import end_meter
+from search.plain import plain, printable
 from simcore.inputs.errors import InputError
 from simcore.inputs.saving import save
 
 
+def write(text: str) -> None:
+    """All standard output goes this way, so that no progress bar is drawn over it."""
+    end_meter()
+    print(text, end="")
+
+
 def print_json(data: Any) -> None:
-    print(json.dumps(plain(data), indent=2, allow_nan=False))
-
-
-def printable(text: object) -> str:
-    """`text` without the control characters that a terminal would act on."""
-    return "".join(letter if letter.isprintable() else repr(letter)[1:-1] for letter in str(text))
+    write(json.dumps(plain(data), indent=2, allow_nan=False) + "\n")
 
 
 def say(message: str) -> None:
-    print(printable(message))
+    write(printable(message) + "\n")
 
 
 def note(message: str) -> None:
-    print(printable(message), file=sys.stderr)
+    print(printable(message) + "\n", end="", file=sys.stderr)  # in one piece, since the meter writes there too
 
 
 def print_table(rows: Sequence[Sequence[str]], text_columns: Sequence[int] = (0,), to_stderr: bool = False) -> None:
@@ -44,23 +45,12 @@ def print_table(rows: Sequence[Sequence[str]], text_columns: Sequence[int] = (0,
     console = Console(markup=False, emoji=False, highlight=False, width=10_000)
     with console.capture() as captured:
         console.print(table)
-    print("\n".join(line.rstrip() for line in captured.get().splitlines()), file=sys.stderr if to_stderr else None)
+    for line in captured.get().splitlines():
+        (note if to_stderr else say)(line.rstrip())
 
 
 def save_text(text: str, path: Path) -> None:
     save(path, text.encode())
-
-
-@contextmanager
-def progress_bar(title: str) -> Iterator[Callable[[int, int], None]]:
-    """A function to call with the steps done and planned."""
-    from rich.console import Console
-    from rich.progress import Progress
-
-    with Progress(console=Console(stderr=True), redirect_stdout=False) as bar:
-        task = bar.add_task(title, total=None, visible=False)
-        yield lambda done, total: bar.update(task, completed=done, total=total, visible=True)
-        bar.update(task, completed=1, total=1)
 
 
 def save_table(table: Any, path: Path) -> None:

@@ -8,8 +8,9 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Option
 
 from search.cli import options as shared
-from search.cli.output import note, print_json, print_table, printable, refuse_to_overwrite
+from search.cli.output import note, print_json, print_table, refuse_to_overwrite, write
 from search.cli.results import open_results, point_of
+from search.plain import printable
 from simcore.inputs.errors import InputError, unknown
 from simcore.inputs.saving import save_folder
 
@@ -97,7 +98,7 @@ def _print_point(results: "Results", row: Any, format: str, as_json: bool) -> No
     if as_json:
         print_json(point | {"decision": Judge(results).of_point(row).to_dict()})
     else:
-        print(text, end="")
+        write(text)
         _describe_point(point, results)
     for doubt in doubts(results, row):
         note(f"warning: {doubt}")
@@ -142,7 +143,7 @@ def _print_advice(results: "Results", advice: dict[str, Any], format: str, out: 
         }
         print_json(source | advice | {"slurm_conf": lines} | told)
     else:
-        print(lines if format != "yaml" else _as_comment(" ".join(sentences)) + dump(advice["policy"]), end="")
+        write(lines if format != "yaml" else _as_comment(" ".join(sentences)) + dump(advice["policy"]))
         if patch["changes"]:
             for table in (differences_table(advice["test"]["differences"]), who_pays_table(advice["who_pays"])):
                 note("")

@@ -2,6 +2,7 @@
 
 import json as jsonlib
 import os
+import sys
 from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -10,6 +11,7 @@ from typer import Option
 
 from search.cli import options as shared
 from search.cli.output import note, print_json, print_table, say
+from search.meter import metered
 
 if TYPE_CHECKING:
     from search.studies.results import Results
@@ -60,7 +62,8 @@ def report(
     from search.report.page import write_report
     from search.studies.results import Results
 
-    path = write_report(results := Results.read(directory), figures)
+    with metered("writing the report"):
+        path = write_report(results := Results.read(directory), figures)
     if json:
         print_json({"report": str(path), "decision": Judge(results).of_the_run().to_dict()})
     else:
@@ -79,7 +82,8 @@ def watch(
 
     os.nice(10)
     with watch_server(directory, port) as server, suppress(KeyboardInterrupt):
-        print(f"http://127.0.0.1:{server.server_port}/", flush=True)
+        say(f"http://127.0.0.1:{server.server_port}/")
+        sys.stdout.flush()
         server.serve_forever()
 
 
@@ -93,7 +97,8 @@ def optuna(
     """
     from search.studies.as_optuna import save_study, study_of
 
-    save_study(study_of(open_results(directory)), out)
+    with metered("writing the study"):
+        save_study(study_of(open_results(directory)), out)
     note(f"Wrote {out}.")
 
 
@@ -135,7 +140,7 @@ def print_frontier(results: "Results", as_json: bool, most: int | None = None) -
     print_table(table, text_columns=(0, len(results.metrics) + 1))
     if shown < len(rows):
         say(f"({shown} of {len(rows)} frontier points; `schedfront frontier` lists them all)")
-    print()
+    say("")
     decision = Judge(results).of_the_run()
     if decision.verdict in ("poor fit", "no reliable gain", "breaks a limit") and not results.advice:
         say(f"{decision.headline}.")

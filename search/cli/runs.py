@@ -11,8 +11,9 @@ from typer import Argument, Option
 
 from search.cli import options as shared
 from search.cli.interrupts import ended_by_ctrl_c
-from search.cli.output import note, print_json, print_table, say
+from search.cli.output import note, print_json, print_table, say, write
 from search.cli.results import print_frontier
+from search.meter import end_meter
 from simcore.inputs.errors import InputError, unknown
 
 _ROWS_AFTER_A_RUN = 12
@@ -75,6 +76,7 @@ def run(
 
 
 def _say_how_to_resume() -> None:
+    end_meter()
     note(f"Stopped. What was finished is stored. To resume: {shlex.join(['schedfront', *sys.argv[1:]])}")
     sys.stderr.flush()
 
@@ -98,4 +100,4 @@ def examples(
     elif name is None:
         print_table([("name", "question"), *questions.items()], text_columns=(0, 1))
     else:
-        print(bundled[name], end="")
+        write(bundled[name])

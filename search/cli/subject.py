@@ -5,14 +5,14 @@ from itertools import filterfalse
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from search.cli.inputs import Chosen, as_in_force, cluster_for, read_policy
+from search.cli.inputs import Chosen, as_in_force, cluster_for, read_jobs, read_policy
 from search.cli.output import note
 from search.experiment.site_file import SITE
 from search.experiment.yamlfile import Document
 from search.frontier.constraints import is_in_parts
 from search.store.manifest import is_run
 from simcore.inputs.errors import InputError
-from simcore.model.building import family_reading, read_workload
+from simcore.model.building import family_reading
 from simcore.model.registry import all_families, family_of
 from simcore.model.scenario import Scenario
 
@@ -38,7 +38,7 @@ def subject_of(
         chosen = [own_site.get(spec) or read_policy(spec, scenario.family, given) for spec in specs]
         return Subject(scenario, chosen, metrics)
     own = family_of(cluster) if cluster else family_reading(log)
-    chosen, workload = [read_policy(spec, own, given) for spec in specs], read_workload(log, **reading)
+    chosen, workload = [read_policy(spec, own, given) for spec in specs], read_jobs(log, reading)
     cluster = as_in_force(cluster, workload)
     if not cluster and (own is None or _is_for_a_plain_log(chosen[0].policy)):
         with chosen[0].document.blamed():

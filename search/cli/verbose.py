@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from functools import wraps
 from inspect import Parameter, signature
 from typing import Annotated, Any
@@ -15,11 +15,19 @@ from search.cli.output import note
 Verbose = Annotated[bool, Option("--verbose", "-v", help="Say what is being done, on standard error.")]
 
 
-class _Narrator(logging.Handler):
+class Noter(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
-        if record.levelno != logging.WARNING:  # those are printed anyway
-            for line in f"[{record.relativeCreated / 1000:.1f} s] {record.getMessage()}".splitlines():
+        with suppress(OSError):  # a controller outlives its terminal
+            for line in self.format(record).splitlines():
                 note(line)
+
+
+class _Narrator(Noter):
+    def filter(self, record: logging.LogRecord) -> bool:
+        return record.levelno != logging.WARNING  # those are printed anyway
+
+    def format(self, record: logging.LogRecord) -> str:
+        return f"[{record.relativeCreated / 1000:.1f} s] {record.getMessage()}"
 
 
 @contextmanager

@@ -39,6 +39,7 @@ class Tick(NamedTuple):
     workers: int = 0
     busy: int = 0
     answered: int = 0  # requests so far, those of validation included
+    requested: int = 0
 
 
 Event: TypeAlias = Stage | Resumed | Evaluated | Failed | Notice | Tick

@@ -158,7 +158,7 @@ class SearchLoop:
     def _on_progress(self, dispatcher: Dispatcher) -> None:
         if self._writer.flush_if_due():
             self._warn_of_replicates()
-        self._tell(Tick(dispatcher.workers, dispatcher.busy, dispatcher.answered))
+        self._tell(Tick(dispatcher.workers, dispatcher.busy, dispatcher.answered, dispatcher.requested))
 
     def _warn_of_replicates(self) -> None:
         for replicate in self._replicates:

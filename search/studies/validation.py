@@ -142,6 +142,7 @@ def _advice(plan: Plan, results: Results, dispatcher: Dispatcher, tell: Listener
 def _audit(plan: Plan, tell: Listener) -> dict[str, Any] | None:
     if not plan.logs or (audit := plan.first.whole.family.audit) is None:
         return None
+    tell(Stage("auditing"))
     try:
         return audit(plan.first.whole.workload, lambda done, total: None)
     except InputError as error:

@@ -31,7 +31,7 @@ def folder(tmp_path_factory):
         "run", folder / "e.yaml", "--out", folder / "run", "--executor", "threads", "--set", "budget=64"
     )
     assert result.code == 0, result.err
-    assert "64/64" in result.err
+    assert "64 of 64 evaluations" in result.err
     assert "report.html" in result.out
     return folder
 

@@ -1,16 +1,16 @@
-"""Commands say when they compile, and end at Ctrl-C even where Python cannot hear it."""
+"""Commands show that they are at work, and end at Ctrl-C even where Python cannot hear it."""
 
 import os
+import re
 import signal
 import subprocess
 import sys
-
-import pytest
 
 from tests.support import ROOT, write_experiment
 
 KERNEL = """
 import numpy as np
+import search.meter
 from simcore.kernel.jit import kernel
 
 @kernel
@@ -21,11 +21,12 @@ def spin(state):
 
 def work(*arguments, **options):
     spin(np.zeros(1, np.uint64))
-    print("ready", flush=True)
+    search.meter._open.get().step.title = "spinning"
     spin(np.ones(1, np.uint64))
 """
 COMMAND = """
 import sys, endless, search.api.running, search.experiment.bundled
+search.meter._FIRST_LINE = search.meter._NEXT_LINE = 0.1
 search.api.running.carry_out = search.experiment.bundled.bundled_experiments = endless.work
 import search.__main__
 """
@@ -43,11 +44,15 @@ def interrupted(folder, *arguments):
         preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
     ) as process:
         try:
-            assert process.stdout.readline() == "ready\n"
-            with pytest.raises(subprocess.TimeoutExpired):
-                process.wait(0.2)
+            said = ""
+            while len(re.findall(r"^\[\d+:\d\d\] spinning$", said, re.MULTILINE)) < 2:
+                line = process.stderr.readline()
+                assert line, said
+                said += line
             process.send_signal(signal.SIGINT)
-            return process.wait(60), process.stderr.read()
+            code = process.wait(60)
+            assert process.stdout.read() == ""
+            return code, said + process.stderr.read()
         finally:
             process.kill()
 

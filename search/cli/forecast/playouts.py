@@ -1,4 +1,4 @@
-"""The `forecast pending` command."""
+"""Commands that play the jobs now present forward."""
 
 import time
 from pathlib import Path
@@ -7,9 +7,11 @@ from typing import Annotated
 from typer import Argument, Option
 
 from search.cli import options as shared
-from search.cli.output import note, print_json, print_table, progress_bar, say
+from search.cli.output import note, print_json, print_table, say
+from search.meter import metered
 from simcore.inputs.dates import HOUR, seconds_since_1970
 from simcore.inputs.durations import format_duration
+from simcore.inputs.errors import InputError
 
 
 def pending(
@@ -34,7 +36,7 @@ def pending(
 
     family = family_reading(site)
     chosen = read_policy(policy, family).checked({"family": family.name}) if family else policy
-    with progress_bar("playing forward") as progress:
+    with metered("playing forward") as progress:
         jobs = forecast.pending(
             site, chosen, user=user, job=job, confidence=confidence, playouts=playouts, progress=progress
         )
@@ -50,3 +52,38 @@ def pending(
     else:
         say(f"Times are from {at} UTC, by {jobs.attrs['playouts']:,} playouts.")
         print_table(pending_table(jobs, confidence), text_columns=(0, 1, 2, 6))
+
+
+def finish(
+    snapshot: Annotated[Path, Argument(metavar="SNAPSHOT", help="A table of the running and queued jobs.")],
+    policy: Annotated[str, Option(metavar="NAME|FILE", help="The scheduler to play forward.")],
+    gpus: shared.Gpus = None,
+    nodes: shared.Nodes = None,
+    cluster: shared.ClusterSpec = None,
+    at: Annotated[str | None, Option(metavar="WHEN", help="The snapshot's moment; its latest time by default.")] = None,
+    curves: shared.Curves = None,
+    columns: shared.Columns = None,
+    decimal: shared.Decimal = None,
+    json: shared.Json = False,
+) -> None:
+    """The start and end of every job now present, if no more arrive.
+
+    Example: schedfront forecast finish queue.csv --nodes 100 --policy easy
+    """
+    from search.cli.inputs import read_cluster, read_policy
+    from search.report.forecast_tables import playout_table
+    from simcore import forecast
+    from simcore.model.registry import size_key
+
+    if snapshot.is_dir():
+        raise InputError(f"{snapshot}: is a folder, not a table; for a site, run `schedfront forecast pending`")
+    chosen, machine = read_policy(policy, cluster=cluster), read_cluster(cluster, gpus=gpus, nodes=nodes)
+    if not machine:
+        raise InputError(f"a snapshot does not say how large its cluster is; give --{size_key(chosen.policy)} N")
+    reading = shared.given(columns=columns, curves=curves, decimal=decimal)
+    with metered("playing forward"):
+        jobs = forecast.finish(snapshot, machine, chosen.checked(machine), at=at, **reading)
+    if json:
+        print_json(jobs.to_dict("records"))
+    else:
+        print_table(playout_table(jobs))

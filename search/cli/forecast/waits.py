@@ -7,6 +7,7 @@ from typing import Any
 
 from search.cli.inputs import cluster_for, read_cluster, read_log, read_policy
 from search.cli.output import note
+from search.meter import metered
 from simcore.forecast.forecaster import Forecaster
 from simcore.forecast.history import require_waits
 from simcore.inputs.errors import InputError, naming
@@ -48,7 +49,8 @@ class Waits:
             raise InputError("--cluster is for a replay; give --policy too")
         workload = self.workload()
         if self.policy is not None:
-            return simulate(workload, *self.replay_settings(workload))
+            with metered("replaying"):
+                return simulate(workload, *self.replay_settings(workload))
         with naming(self.log):
             require_waits(workload)
         return workload
