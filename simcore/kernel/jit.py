@@ -3,6 +3,7 @@
 Kernels allocate nothing: their wrappers hand them every array. That lets them run without
 Numba's reference counting, whose atomic operations would otherwise dominate small steps.
 `fastmath` stays off, so that every worker computes the same bits.
+Only an index that is written as a negative number counts from the end; any other must not be negative.
 """
 
 import inspect
@@ -19,12 +20,10 @@ from typing import Any, TypeAlias, TypeVar, cast
 import numba
 import numpy as np
 from filelock import FileLock
-from llvmlite.binding import Linkage, parse_assembly
-from numba.core.codegen import JITCodeLibrary
-from numba.core.compiler import Compiler
 from numba.extending import overload
 
 from simcore.kernel.cache import cache_directory, cache_root
+from simcore.kernel.pipeline import KernelCompiler, PartCompiler
 
 F = TypeVar("F", bound=Callable[..., Any])
 Record: TypeAlias = Any
@@ -37,6 +36,8 @@ NONE = -1
 _log = logging.getLogger(__name__)
 
 _OPTIONS = {"nogil": True, "error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
+_ENTRY = {"pipeline_class": KernelCompiler, **_OPTIONS}
+_PART = {"no_cpython_wrapper": True, "pipeline_class": PartCompiler, **_OPTIONS}
 
 
 @cache
@@ -55,9 +56,9 @@ def kernel(function: F) -> F:
     try:
         directory.mkdir(parents=True, exist_ok=True)
         TemporaryFile(dir=directory).close()  # or Numba would cache beside the source, where it could go stale
-        dispatcher, fault = numba.njit(cache=True, **_OPTIONS)(function), None
+        dispatcher, fault = numba.njit(cache=True, **_ENTRY)(function), None
     except OSError as error:
-        dispatcher, fault = numba.njit(**_OPTIONS)(function), error
+        dispatcher, fault = numba.njit(**_ENTRY)(function), error
     finally:
         numba.config.CACHE_DIR = users_directory
     load_or_compile, load, save = dispatcher.compile, dispatcher._cache.load_overload, dispatcher._cache.save_overload
@@ -91,41 +92,24 @@ def kernel(function: F) -> F:
     return cast(F, dispatcher)
 
 
-class _LinkOnlyLibrary(JITCodeLibrary):
-    """Code that exists only to be linked into a kernel, which is then optimised and emitted once.
-
-    Numba would optimise and emit every step, with all the steps below it, at every level of
-    nesting; that made compiling several times slower. This leans on Numba's internals, which is why
-    `pyproject.toml` bounds its version.
-    """
-
-    _final_module: Any
-
-    def _optimize_final_module(self) -> None:
-        self._shared_module = self._final_module.clone()
-        for function in self._shared_module.functions:
-            if not function.is_declaration and function.linkage == Linkage.external:
-                function.linkage = "linkonce_odr"
-        environments = [
-            str(variable) for variable in self._final_module.global_variables if "NumbaEnv" in variable.name
-        ]
-        self._final_module = parse_assembly(
-            "\n".join([str(self._codegen._create_empty_module(self.name)), *environments])
-        )
+def _general(kind: Any) -> Any:
+    kind = numba.types.unliteral(kind)
+    return numba.int64 if isinstance(kind, numba.types.Integer) and kind.signed else kind
 
 
-class _LinkOnlyCompiler(Compiler):
-    def define_pipelines(self) -> Any:
-        self.state.library = _LinkOnlyLibrary(self.state.targetctx.codegen(), self.state.func_id.func_qualname)
-        return super().define_pipelines()
-
-
-_PART = {"no_cpython_wrapper": True, "pipeline_class": _LinkOnlyCompiler, **_OPTIONS}
+def _part(function: F, inline: bool) -> F:
+    """Numba would compile it again for each literal and each width of integer that it is given."""
+    dispatcher = numba.njit(forceinline=inline, **_PART)(function)
+    template = dispatcher.get_call_template
+    dispatcher.get_call_template = lambda kinds, named: template(
+        tuple(map(_general, kinds)), {name: _general(kind) for name, kind in named.items()}
+    )
+    return cast(F, dispatcher)
 
 
 def step(function: F) -> F:
     """Compile a part of a kernel into each of its callers. Python cannot call it."""
-    return cast(F, numba.njit(forceinline=True, **_PART)(function))
+    return _part(function, inline=True)
 
 
 def view(function: F) -> F:
@@ -135,7 +119,7 @@ def view(function: F) -> F:
 
 def routine(function: F) -> F:
     """Compile a large or seldom-run part of a kernel once, as a real call. Python cannot call it."""
-    return cast(F, numba.njit(**_PART)(function))
+    return _part(function, inline=False)
 
 
 def by_type(implementations: dict[type, Callable[..., Any]]) -> Callable[..., Any]:

@@ -5,7 +5,7 @@ While no cap on the cycle can be reached, that holds for each island of partitio
 """
 
 from simcore.kernel.bits import clear, remove_all, size
-from simcore.kernel.jit import NONE, Record, routine, step, wide
+from simcore.kernel.jit import NONE, Record, routine, step
 from simcore.site.engine.fit import survey
 from simcore.site.engine.future import earliest_start
 from simcore.site.engine.limits import BEFORE_PLACING, is_held
@@ -45,7 +45,7 @@ def _plan(setup: Setup, state: State, machine: Machine, at: int) -> int:
     shape, may_reserve, outcome, earliest = setup.shapes[option.shape], _may_reserve(setup, state, entry), UNTESTED, now
     clear(state.promised)
     take_outlook(setup, machine, shape)
-    first = wide(0)
+    first = 0
     while earliest <= now + settings.bf_window and (may_reserve or earliest == now):
         first, start = pass_promises(state, first, earliest), NEVER
         later = allow_nodes(setup, state, machine, entry, earliest)
@@ -96,7 +96,7 @@ def _next_that_might_start(setup: Setup, state: State, machine: Machine, begin: 
     for at in range(begin, clock.last):
         entry = state.queue[at]
         option = setup.options[entry.option]
-        if island not in (wide(NONE), wide(option.island)):
+        if island != NONE and island != option.island:
             continue
         refusal, is_plain = (
             state.refusals[option.shape],
@@ -108,7 +108,7 @@ def _next_that_might_start(setup: Setup, state: State, machine: Machine, begin: 
             continue
         allow_nodes(setup, state, machine, entry, clock.now)
         clear(state.promised)
-        find_promised(state, pass_promises(state, wide(0), clock.now), clock.now + option.limit)
+        find_promised(state, pass_promises(state, 0, clock.now), clock.now + option.limit)
         remove_all(machine.allowed, state.promised)
         if option.preempts or survey(machine, setup.shapes[option.shape], True):
             return at
@@ -147,7 +147,7 @@ def backfill_pass(setup: Setup, state: State, machine: Machine) -> None:
     is_uncapped = _is_uncapped(setup, state)
     for at in range(clock.first, clock.last):
         entry, promised = state.queue[at], 0
-        island = wide(setup.options[entry.option].island if is_uncapped else NONE)
+        island = setup.options[entry.option].island if is_uncapped else NONE
         if not _has_hope(setup, state, machine, at, island):
             if is_uncapped:
                 continue

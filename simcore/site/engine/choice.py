@@ -1,7 +1,7 @@
 """Which of the nodes that fit a job is given: the lightest first, and then the best-fitting run of consecutive ones."""
 
 from simcore.kernel.bits import lowest
-from simcore.kernel.jit import NONE, Flag, Record, routine, step
+from simcore.kernel.jit import NONE, Record, routine, step
 from simcore.site.engine.records import Machine
 
 
@@ -118,7 +118,7 @@ def _first_that_fits(machine: Machine, shape: Record, count: int) -> bool:
 
 
 @routine
-def choose_nodes(machine: Machine, shape: Record, first_fit: Flag) -> bool:
+def choose_nodes(machine: Machine, shape: Record, first_fit: bool) -> bool:
     """Pick among the nodes of a survey. Where small ones use up the job's allowance, try again without them."""
     count = _list_candidates(machine)
     if first_fit and shape.max_nodes == 1:

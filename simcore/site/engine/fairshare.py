@@ -2,13 +2,13 @@
 
 import numpy as np
 
-from simcore.kernel.jit import NONE, Flag, Record, routine, step, wide
+from simcore.kernel.jit import NONE, Record, routine, step
 from simcore.site.engine.records import Setup, State
 
 
 @step
 def add_usage(tree: np.ndarray, standings: np.ndarray, association: int, usage: float) -> None:
-    above = wide(association)
+    above = association
     while above != NONE:
         standings[above].usage += usage
         above = tree[above].parent
@@ -82,7 +82,7 @@ def _fair_tree(tree: np.ndarray, standings: np.ndarray) -> None:
 
 
 @routine
-def _classic(tree: np.ndarray, standings: np.ndarray, damping: float, of_users: Flag) -> None:
+def _classic(tree: np.ndarray, standings: np.ndarray, damping: float, of_users: bool) -> None:
     """The accounts, which Slurm does before it charges the running jobs, or the users. Parents come first."""
     total, standings[0].portion, standings[0].effective = standings[0].usage, 1.0, 1.0
     for index in range(1, len(tree)):
@@ -101,12 +101,12 @@ def _classic(tree: np.ndarray, standings: np.ndarray, damping: float, of_users: 
 @step
 def rank_accounts(tree: np.ndarray, standings: np.ndarray, settings: Record) -> None:
     if settings.classic:
-        _classic(tree, standings, settings.damping, np.bool_(False))
+        _classic(tree, standings, settings.damping, False)
 
 
 @routine
 def rank_users(tree: np.ndarray, standings: np.ndarray, settings: Record) -> None:
     if settings.classic:
-        _classic(tree, standings, settings.damping, np.bool_(True))
+        _classic(tree, standings, settings.damping, True)
     else:
         _fair_tree(tree, standings)

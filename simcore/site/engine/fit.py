@@ -3,7 +3,7 @@
 import numpy as np
 
 from simcore.kernel.bits import clear, exclude, has, include, lowest, move
-from simcore.kernel.jit import NONE, Record, step, wide
+from simcore.kernel.jit import NONE, Record, step
 from simcore.site.engine.records import GPU_BITS, Machine
 
 _FIELD = 2**GPU_BITS - 1
@@ -17,7 +17,7 @@ def gpu_count(gpus: int) -> int:
 @step
 def gpus_for(shape: Record, node: Record, free: int) -> int:
     """As many of the free GPUs as the job wants, of the first types that suit it."""
-    taken, wanted = 0, wide(shape.gpus_per_node)
+    taken, wanted = 0, shape.gpus_per_node
     for shift in range(0, 64, GPU_BITS):
         if shape.gpu_type == NONE or shape.gpu_type == node.gpu_types >> shift & _FIELD:
             count = min(wanted, free >> shift & _FIELD)

@@ -3,7 +3,7 @@
 import numpy as np
 
 from simcore.kernel.bits import has
-from simcore.kernel.jit import Record, routine, step, wide
+from simcore.kernel.jit import Record, routine, step
 from simcore.site.engine.choice import choose_nodes
 from simcore.site.engine.fit import begin_future, enough, imagine_free, survey
 from simcore.site.engine.readiness import ends_needed, might_fit_by
@@ -37,7 +37,7 @@ def _last_end_on_picks(machine: Machine, upto: int, preemptable: np.ndarray) -> 
 @step
 def _next_to_end(machine: Machine, spared: np.ndarray, begin: int, direction: int) -> int:
     """The nearest allocation that is on an allowed node and is not of a `spared` class, or the place past the last."""
-    at = wide(begin)
+    at = begin
     while 0 <= at < machine.tally[0].allocations and not _is_awaited(machine, spared, at):
         at += direction
     return at
@@ -61,7 +61,7 @@ def _due_by(machine: Machine, time: int) -> int:
 @step
 def _edge_of_job(machine: Machine, begin: int, direction: int) -> int:
     """The place of the first or the last allocation of the job that has this one."""
-    at, job = wide(begin), machine.allocations[begin].job
+    at, job = begin, machine.allocations[begin].job
     while 0 <= at + direction < machine.tally[0].allocations and machine.allocations[at + direction].job == job:
         at += direction
     return at

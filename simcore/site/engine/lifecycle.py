@@ -1,9 +1,7 @@
 """A job's way from submission to its end: becoming eligible, starting, being stopped, and releasing others."""
 
-import numpy as np
-
 from simcore.kernel.heap import heap_push
-from simcore.kernel.jit import NONE, Flag, Record, routine, step, wide
+from simcore.kernel.jit import NONE, Record, routine, step
 from simcore.site.engine.fairshare import charge
 from simcore.site.engine.fit import complete_picks, occupy, vacate
 from simcore.site.engine.limits import add_up_picks, count_job
@@ -53,11 +51,11 @@ def _dequeue(unit: Record) -> None:
 
 
 @routine
-def _release_dependents(setup: Setup, state: State, index: int, at_start: Flag) -> None:
+def _release_dependents(setup: Setup, state: State, index: int, at_start: bool) -> None:
     for at in range(setup.first_edge[index], setup.first_edge[index + 1]):
         if setup.edges[at].at_start == at_start:
             state.units[setup.edges[at].unit].blockers -= 1
-            consider(setup, state, wide(setup.edges[at].unit))
+            consider(setup, state, setup.edges[at].unit)
 
 
 @step
@@ -79,11 +77,11 @@ def _stop_waiting(setup: Setup, state: State, job: int) -> None:
 def release_after_start(setup: Setup, state: State, job: int) -> None:
     """Not during a pass, since it changes the queue."""
     array = setup.jobs[job].array
-    _release_dependents(setup, state, wide(job), np.bool_(True))
+    _release_dependents(setup, state, job, True)
     if array != NONE:
         state.units[array].unstarted -= 1
         if state.units[array].unstarted == 0:
-            _release_dependents(setup, state, wide(array), np.bool_(True))
+            _release_dependents(setup, state, array, True)
 
 
 @step
@@ -99,14 +97,14 @@ def take_nodes(setup: Setup, state: State, machine: Machine, job: int, option: i
     progress = state.progress[job]
     progress.option, progress.start = option, state.clock[0].now
     occupy(machine, job, progress.start + setup.options[option].limit, setup.options[option].preempt_class)
-    count_job(setup, state, machine, wide(job), wide(1))
+    count_job(setup, state, machine, job, 1)
 
 
 @step
 def leave_nodes(setup: Setup, state: State, machine: Machine, job: int) -> None:
     progress = state.progress[job]
     vacate(machine, job, progress.start + setup.options[progress.option].limit, progress.held.nodes)
-    count_job(setup, state, machine, wide(job), wide(-1))
+    count_job(setup, state, machine, job, -1)
 
 
 @routine
@@ -129,7 +127,7 @@ def start_job(setup: Setup, state: State, machine: Machine, job: int, option: in
 
 
 @step
-def stop_job(setup: Setup, state: State, job: int, again: Flag) -> None:
+def stop_job(setup: Setup, state: State, job: int, again: bool) -> None:
     """Cut a running job short, and lose its work. It keeps its nodes until its epilog has run."""
     progress, now = state.progress[job], state.clock[0].now
     if progress.state == RUNNING and progress.end > now:
@@ -143,12 +141,12 @@ def stop_job(setup: Setup, state: State, job: int, again: Flag) -> None:
 @step
 def _finish(setup: Setup, state: State, job: int) -> None:
     state.clock[0].unfinished -= setup.jobs[job].scored
-    _release_dependents(setup, state, wide(job), np.bool_(False))
+    _release_dependents(setup, state, job, False)
     array = setup.jobs[job].array
     if array != NONE:
         state.units[array].unfinished -= 1
         if state.units[array].unfinished == 0:
-            _release_dependents(setup, state, wide(array), np.bool_(False))
+            _release_dependents(setup, state, array, False)
 
 
 @routine
@@ -166,7 +164,7 @@ def release_job(setup: Setup, state: State, machine: Machine, job: int) -> None:
         _finish(setup, state, job)
     if array != NONE:
         state.units[array].running -= 1
-        consider(setup, state, wide(array))
+        consider(setup, state, array)
     note_change(setup, clock)
 
 

@@ -2,7 +2,8 @@
 
 from simcore.kernel.bits import exclude, include
 from simcore.kernel.heap import heap_pop
-from simcore.kernel.jit import NONE, kernel, routine, step, wide
+from simcore.kernel.jit import NONE, kernel, routine, step
+from simcore.kernel.references import by_reference
 from simcore.site.engine.backfill import backfill_pass
 from simcore.site.engine.effort import after_cycle, before_cycle
 from simcore.site.engine.fairshare import add_usage, charge, rank_accounts, rank_users
@@ -134,7 +135,7 @@ def _admit(setup: Setup, state: State) -> None:
     while clock.arrived < len(setup.jobs) and setup.jobs[clock.arrived].submit <= clock.now:
         job = clock.arrived
         clock.arrived += 1
-        unit = wide(job if setup.jobs[job].array == NONE else setup.jobs[job].array)
+        unit = job if setup.jobs[job].array == NONE else setup.jobs[job].array
         if setup.jobs[job].cancel < NEVER:
             schedule(setup, state, max(setup.jobs[job].cancel, clock.now), CANCEL, job)
         if state.units[unit].order == job and state.units[unit].begin > clock.now:
@@ -176,6 +177,11 @@ def _schedule(setup: Setup, state: State, machine: Machine) -> None:
 @kernel
 def advance(setup: Setup, state: State, machine: Machine, until: int) -> None:
     """Run until every scored job has ended, or the time is past `until`."""
+    _advance(by_reference(setup), by_reference(state), by_reference(machine), until)
+
+
+@routine
+def _advance(setup: Setup, state: State, machine: Machine, until: int) -> None:
     clock, settings = state.clock[0], setup.settings[0]
     if clock.events == 0:
         rank_accounts(setup.tree, state.standings, settings)

@@ -1,7 +1,7 @@
 """Slurm's main scheduler: in queue order, until a job that must wait closes its partition."""
 
 from simcore.kernel.bits import add_all, clear, remove_all, size
-from simcore.kernel.jit import NONE, Flag, Record, routine, step
+from simcore.kernel.jit import NONE, Record, routine, step
 from simcore.site.engine.choice import choose_nodes
 from simcore.site.engine.fit import survey
 from simcore.site.engine.limits import BEFORE_PLACING, UNPLACED, is_held
@@ -69,7 +69,7 @@ def _anything_left(setup: Setup, state: State, machine: Machine) -> bool:
 
 
 @routine
-def main_pass(setup: Setup, state: State, machine: Machine, is_full: Flag) -> None:
+def main_pass(setup: Setup, state: State, machine: Machine, is_full: bool) -> None:
     clock, depth, is_worth_it = state.clock[0], 0, True
     clear(state.withdrawn)
     clear(state.by_partition)

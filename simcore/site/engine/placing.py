@@ -1,7 +1,7 @@
 """What both schedulers do with an entry: find the nodes that it may use, and start it."""
 
 from simcore.kernel.bits import remove_all
-from simcore.kernel.jit import NONE, Record, routine, step, wide
+from simcore.kernel.jit import NONE, Record, routine, step
 from simcore.site.engine.lifecycle import prepare, start_job, take_nodes
 from simcore.site.engine.limits import PLACED, is_held
 from simcore.site.engine.queue import MOST_PRIORITY
@@ -52,7 +52,7 @@ def note_would_start(state: State, job: int) -> None:
 def try_start(setup: Setup, state: State, machine: Machine, at: int) -> bool:
     """Start the entry at this place on the picks, unless a limit forbids what it would then hold."""
     entry, clock = state.queue[at], state.clock[0]
-    job = wide(state.units[entry.unit].job)
+    job = state.units[entry.unit].job
     prepare(setup, state, machine, job, entry.option)
     if is_held(setup, state, machine, setup.options[entry.option], state.progress[job].held, PLACED):
         return False
@@ -63,6 +63,6 @@ def try_start(setup: Setup, state: State, machine: Machine, at: int) -> bool:
         state.started[clock.started] = job
         clock.started += 1
     else:
-        start_job(setup, state, machine, job, wide(entry.option))
+        start_job(setup, state, machine, job, entry.option)
         clock.deepest = max(clock.deepest, at + 1)
     return True

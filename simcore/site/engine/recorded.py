@@ -1,9 +1,7 @@
 """Starting a job when and where it really started, and asking what the model would have started instead."""
 
-import numpy as np
-
 from simcore.kernel.bits import clear, include, move
-from simcore.kernel.jit import routine, step, wide
+from simcore.kernel.jit import routine, step
 from simcore.site.engine.backfill import backfill_pass
 from simcore.site.engine.choice import choose_nodes, pick
 from simcore.site.engine.fit import survey, usable_cpus
@@ -34,7 +32,7 @@ def _start_as_recorded(setup: Setup, state: State, machine: Machine, job: int) -
             cpus -= pick(machine, shape, node, have, cpus, record.pins - index - 1)
     if state.progress[job].state == WAITING:
         prepare(setup, state, machine, job, record.first_option)
-        start_job(setup, state, machine, job, wide(record.first_option))
+        start_job(setup, state, machine, job, record.first_option)
 
 
 @step
@@ -51,7 +49,7 @@ def start_those_recorded(setup: Setup, state: State, machine: Machine) -> None:
         clock.next_forced, count = clock.next_forced + 1, count + 1
     sort_entries(state.victims, state.spare, count)
     for index in range(count):
-        _start_as_recorded(setup, state, machine, wide(state.victims[index].order))
+        _start_as_recorded(setup, state, machine, state.victims[index].order)
 
 
 @step
@@ -76,7 +74,7 @@ def check(setup: Setup, state: State, machine: Machine) -> None:
         backfill_pass(setup, state, machine)
         _undo(setup, state, machine)
     clock.checks += 1
-    main_pass(setup, state, machine, np.bool_(True))
+    main_pass(setup, state, machine, True)
     if settings.bf_interval > 0 and clock.started:
         backfill_pass(setup, state, machine)
     wanted_from = clock.checks - (clock.started == 0)
