@@ -3,7 +3,20 @@
 import sys
 from importlib import import_module
 
-ALL = ("wfq", "growth", "batch", "scale", "readers", "site_speed", "placement", "engine", "live", "store", "startup")
+ALL = (
+    "wfq",
+    "growth",
+    "batch",
+    "burst",
+    "scale",
+    "readers",
+    "site_speed",
+    "placement",
+    "engine",
+    "live",
+    "store",
+    "startup",
+)
 
 for name in sys.argv[1:] or ALL:
     import_module(f"benchmarks.{name}").main()

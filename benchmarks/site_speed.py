@@ -71,8 +71,10 @@ def _jobs(days: int, rng: np.random.Generator) -> pd.DataFrame:
     ).assign(mem=lambda jobs: jobs["mem"].clip(upper=256_000))
 
 
-def write_site(folder: Path, days: int) -> None:
+def write_site(folder: Path, days: int, at_once: bool = False) -> None:
     jobs = _jobs(days, np.random.default_rng(0))
+    if at_once:
+        jobs["submit"] = 0
     text = jobs.astype("str")
     submit, end = (
         np.datetime_as_string(np.datetime64("2025-01-01T00:00:00") + times.to_numpy())

@@ -15,9 +15,10 @@ from simcore.batch.rules.fair_tree import count_usage, fresh_associations
 from simcore.batch.selection.selector import Selection, selection_pass
 from simcore.batch.slurm.planner import Planner, slurm_pass
 from simcore.kernel.jit import NONE, by_type, kernel, routine, step, view
+from simcore.kernel.references import by_reference
 
 _REAL, _COPY = 0, 1
-_ANY_POWER: Any = np.int64(-(2**62))  # jobs that are running may already exceed the cap
+_ANY_POWER = -(2**62)  # jobs that are running may already exceed the cap
 
 one_pass = by_type(
     {
@@ -134,9 +135,9 @@ def _instant(rule: Any, setup: Setup, state: State, arrivals: int) -> None:
 
 
 @routine
-def _run(rule: Any, setup: Setup, memory: Memory, index: Any, job: int) -> None:
+def _run(rule: Any, setup: Setup, memory: Memory, index: int, job: int) -> None:
     """Run the real cluster until `job` has arrived, or to the end if there is no such job; a copy, until it starts."""
-    state, jobs = _state(memory, index), len(setup.machine.jobs)
+    state, jobs = by_reference(_state(memory, index)), len(setup.machine.jobs)
     clock, arrivals = state.clock, jobs if state.is_real else 0
     while clock.events <= clock.max_events and (clock.arrived < arrivals or clock.first < clock.last):
         if clock.arrived > job and (state.is_real or state.start[job] != NONE):
@@ -158,19 +159,24 @@ def _resume(setup: Setup, state: State, already_running: int) -> bool:
 
 @kernel
 def _replay(rule: Any, setup: Setup, memory: Memory, predicted: np.ndarray, already_running: int) -> None:
+    _play(by_reference(rule), by_reference(setup), by_reference(memory), predicted, already_running)
+
+
+@step
+def _play(rule: Any, setup: Setup, memory: Memory, predicted: np.ndarray, already_running: int) -> None:
     """Jobs that arrive together share one playout, which begins after their instant's pass."""
-    real, job = _state(memory, _REAL), 0
+    real, job = by_reference(_state(memory, _REAL)), 0
     if not _resume(setup, real, already_running):
         return
     while job < len(predicted) and real.clock.events <= real.clock.max_events:
-        _run(rule, setup, memory, np.int64(_REAL), job)
+        _run(rule, setup, memory, _REAL, job)
         memory.clocks[_COPY] = memory.clocks[_REAL]
-        copy = _state(memory, _COPY)
+        copy = by_reference(_state(memory, _COPY))
         copy_state(real, copy)
         for newcomer in range(job, real.clock.arrived):
             copy.start[newcomer] = real.start[newcomer]
         for newcomer in range(job, real.clock.arrived):
-            _run(rule, setup, memory, np.int64(_COPY), newcomer)
+            _run(rule, setup, memory, _COPY, newcomer)
             predicted[newcomer] = copy.start[newcomer]
         real.clock.events, job = copy.clock.events, real.clock.arrived
-    _run(rule, setup, memory, np.int64(_REAL), len(setup.machine.jobs))
+    _run(rule, setup, memory, _REAL, len(setup.machine.jobs))

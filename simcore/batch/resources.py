@@ -27,8 +27,19 @@ class Machine(NamedTuple):
     ssd_sizes: np.ndarray
 
 
+def beyond_nodes(
+    workload: Workload, cluster: BatchCluster
+) -> tuple[float | None, float | None, dict[float, int], dict[str, int]]:
+    """Burst buffer, power, SSD classes and partitions' own nodes: those that the cluster has and the jobs ask for."""
+    return (
+        cluster.bb_gb if "bb_gb" in workload else None,
+        cluster.power_cap_w if "power_w" in workload else None,
+        cluster.ssd_classes() if "ssd_gb" in workload else {},
+        {name: partition.nodes for name, partition in cluster.partitions.items() if partition.nodes},
+    )
+
+
 def build_machine(workload: Workload, cluster: BatchCluster) -> Machine:
-    """A resource counts only if the cluster has it and the jobs ask for it."""
     columns, count = workload.columns, len(workload)
     jobs = records(
         JOB,
@@ -38,11 +49,8 @@ def build_machine(workload: Workload, cluster: BatchCluster) -> Machine:
         request=columns["requested_time"],
         nodes=columns["nodes"],
     )
-    bb = cluster.bb_gb if "bb_gb" in columns else None
-    cap = cluster.power_cap_w if "power_w" in columns else None
-    classes = cluster.ssd_classes() if "ssd_gb" in columns else {}
+    bb, cap, classes, pools = beyond_nodes(workload, cluster)
     sizes = np.array(list(classes), float)
-    pools = {name: partition.nodes for name, partition in cluster.partitions.items() if partition.nodes}
     if not (bb or cap or classes or pools):
         return Machine(jobs=jobs, extras=np.empty(0, EXTRAS), capacity=np.array([cluster.capacity]), ssd_sizes=sizes)
     extras = records(

@@ -10,9 +10,10 @@ from simcore.batch.engine.own_rule import compiled_rule
 from simcore.batch.engine.priority import make_priority
 from simcore.batch.engine.state import Setup
 from simcore.batch.passes import make_rule
+from simcore.batch.plain.replays import PlainReplays, is_plain
 from simcore.batch.power.learner import SAMPLES, Learner, draw_samples, make_learner
 from simcore.batch.replay import Opening, replay_batch
-from simcore.batch.resources import SCALE, SSD, Machine, build_machine
+from simcore.batch.resources import SCALE, SSD, Machine, beyond_nodes, build_machine
 from simcore.batch.rules.accounts import build_tree
 from simcore.batch.rules.checks import SiteRules
 from simcore.batch.rules.fair_tree import NO_TREE
@@ -72,7 +73,6 @@ def _idle_settings(workload: Workload, cluster: BatchCluster) -> Iterator[str]:
 class BatchSimulator:
     def __init__(self, workload: Workload, cluster: BatchCluster) -> None:
         self.workload, self._cluster = runnable(workload, cluster), cluster
-        self._machine = build_machine(self.workload, cluster)
         self._site = build_rules(self.workload, cluster)
         if cluster.downtime and isinstance(self._site, SiteRules):
             begins, ends = self._site.downtime.T
@@ -90,6 +90,11 @@ class BatchSimulator:
 
     def replay(self, policy: Any, playouts: bool, max_events: int, now: float = 0.0, running: int = 0) -> Replay:
         """The replay may begin at `now`, with the first few jobs already `running`."""
+        if self._plain and is_plain(policy) and not (playouts or now or running):
+            start = self._plain.replay(policy, make_priority(policy, self.workload, self._cluster), max_events)
+            return Replay(
+                self.workload, self._cluster, start, start + self.workload["runtime"], {"backfill": np.zeros(2)}
+            )
         workload, machine = self._as_slurm_plans if isinstance(policy, Slurm) else (self.workload, self._machine)
         factors, tree = policy.multifactor, NO_TREE
         if factors and factors.weight_fairshare:
@@ -128,6 +133,16 @@ class BatchSimulator:
         end = start + self.workload["runtime"]
         extra["backfill"] = backfill_effort(memory.clocks[0], end.max() - self.workload["submit"][0])
         return Replay(self.workload, self._cluster, start, end, extra)
+
+    @cached_property
+    def _plain(self) -> PlainReplays | None:
+        if isinstance(self._site, SiteRules) or any(beyond_nodes(self.workload, self._cluster)):
+            return None
+        return PlainReplays(self.workload, self._cluster.capacity)
+
+    @cached_property
+    def _machine(self) -> Machine:
+        return build_machine(self.workload, self._cluster)
 
     @cached_property
     def _as_slurm_plans(self) -> tuple[Workload, Machine]:

@@ -4,11 +4,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from simcore.batch.engine.priority import FIXED, in_arrival_order, place_newcomers, reorder
+from simcore.batch.engine.keys import FIXED
+from simcore.batch.engine.priority import in_arrival_order, place_newcomers, reorder
 from simcore.batch.engine.state import GONE, Setup, State, claim_now, fits_now, launch, measure_power, start_job, sweep
 from simcore.batch.power.learner import believed_power
 from simcore.batch.resources import NODES, claim, copy_into, fits, shift, within
-from simcore.kernel.jit import Flag, Record, routine, step
+from simcore.kernel.jit import Record, routine, step
 
 UNKNOWN = -1.0
 
@@ -128,7 +129,7 @@ def _backfill_shortest_first(rule: Backfill, setup: Setup, state: State) -> None
 
 
 @step
-def serve(rule: Backfill, setup: Setup, state: State, only_newcomers: Flag) -> None:
+def serve(rule: Backfill, setup: Setup, state: State, only_newcomers: bool) -> None:
     """Start jobs from the head while they fit, then backfill."""
     clock = state.clock
     while clock.first < clock.last and fits_now(setup, state, state.queue[clock.first]):

@@ -9,7 +9,7 @@ from simcore.batch.engine.priority import place_newcomers, reorder
 from simcore.batch.engine.state import GONE, Setup, State, claim_now, fits_now, launch, measure_power, sweep
 from simcore.batch.resources import NODES, shift, within
 from simcore.batch.rules.checks import may_start, partition_of
-from simcore.kernel.jit import NONE, Flag, Record, by_type, routine, step
+from simcore.kernel.jit import NONE, Record, by_type, routine, step
 
 
 class SiteBackfill(NamedTuple):
@@ -77,7 +77,7 @@ def _behind_heads(rule: SiteBackfill, setup: Setup, state: State) -> int:
 
 
 @routine
-def _serve_site(rule: SiteBackfill, setup: Setup, state: State, only_newcomers: Flag) -> None:
+def _serve_site(rule: SiteBackfill, setup: Setup, state: State, only_newcomers: bool) -> None:
     _serve_heads(rule, setup, state)
     if rule.depth and state.free[NODES]:
         for index in range(_behind_heads(rule, setup, state)):
@@ -91,7 +91,7 @@ def site_backfill_pass(rule: SiteBackfill, setup: Setup, state: State) -> None:
     place_newcomers(setup, state)
     if not nothing_fits(setup, state):
         reorder(setup, state, state.clock.last)
-        _serve_site(rule, setup, state, np.bool_(False))
+        _serve_site(rule, setup, state, False)
 
 
 serve_queue = by_type({Backfill: serve, SiteBackfill: _serve_site})

@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from simcore.batch.engine.keys import FIXED, MULTIFACTOR, OVERDUE, OWN, SCORE, WFP, score_key, wfp_key
 from simcore.batch.engine.own_rule import call_rule, compiled_rule
 from simcore.batch.engine.state import STARVED, Setup, State
 from simcore.batch.rules.accrual import NO_ACCRUAL, Accrual, begin_accrual, make_accrual
@@ -14,8 +15,6 @@ from simcore.batch.settings.policies import CALC_PERIOD, BatchPolicy, Multifacto
 from simcore.kernel.jit import Record, step
 from simcore.workload.table import Workload
 
-FIXED, WFP, SCORE, MULTIFACTOR, OWN = 0, 1, 2, 3, 4
-OVERDUE = -1e300
 BY_ARRIVAL = np.empty(0, np.int64)
 
 
@@ -170,14 +169,11 @@ def reorder(setup: Setup, state: State, end: int) -> None:
         since = state.tallies[entry.job].accrues if priority.accrual.most else setup.machine.jobs[entry.job].submit
         wait = max(computed - since, 0.0)
         if priority.kind == WFP:
-            ratio = wait / entry.request
-            entry.key = max(-ratio * ratio * ratio * entry.nodes, OVERDUE)
+            entry.key = wfp_key(wait, entry.request, entry.nodes)
         elif priority.kind == MULTIFACTOR:
             entry.key = -_multifactor(setup, state, entry.job, wait)
         elif priority.kind == OWN:
             entry.key = _own_key(priority, entry.job, wait)
-        elif wait > priority.horizon:
-            entry.key = OVERDUE
         else:
-            entry.key = priority.base[entry.job] - priority.wait_weight * np.log(1 + wait)
+            entry.key = score_key(wait, priority.base[entry.job], priority.wait_weight, priority.horizon)
     sort_queue(setup, state, clock.first + 1, end)

@@ -10,7 +10,7 @@ from simcore.batch.rules.accrual import pass_on_accrual
 from simcore.batch.rules.checks import count, may_start
 from simcore.batch.rules.fair_tree import FairTree, charge
 from simcore.kernel.heap import heap_pop, heap_push
-from simcore.kernel.jit import Flag, Record, record, step
+from simcore.kernel.jit import Record, record, step
 
 GONE = 2**31 - 1  # the `nodes` of a queue entry whose job has started, so that it never fits again
 
@@ -81,7 +81,7 @@ class State(NamedTuple):
     believed: np.ndarray  # by job: the power it was taken to draw when it started; empty if that is known exactly
     usage: np.ndarray  # [counter, jobs or nodes]: what counts against the site's limits
     associations: np.ndarray
-    is_real: Flag
+    is_real: bool
 
 
 @step

@@ -2,8 +2,6 @@
 
 from typing import Any, NamedTuple
 
-import numpy as np
-
 from simcore.batch.backfill.easy import nothing_fits
 from simcore.batch.backfill.partitioned import serve_queue
 from simcore.batch.engine.priority import place_newcomers, reorder, sort_queue
@@ -168,4 +166,4 @@ def selection_pass(rule: Selection, setup: Setup, state: State) -> None:
     reorder(setup, state, state.clock.last)
     if state.clock.starved == 0:
         _select(rule, setup, state)
-    serve_queue(rule.backfill, setup, state, np.bool_(False))
+    serve_queue(rule.backfill, setup, state, False)

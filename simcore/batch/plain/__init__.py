@@ -1,0 +1,1 @@
+"""`fcfs` and `easy` on nothing but nodes, in a kernel that never sorts its queue or scans a deep one."""

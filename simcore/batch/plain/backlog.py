@@ -1,0 +1,121 @@
+"""The older part of a deep queue, as a binary tree that is searched by branch and bound.
+
+Jobs that ask for the same start in order of arrival, so they share a leaf, which holds the first that is waiting.
+Leaves are in order of nodes and then requested time, so that those under a branch are alike. A branch holds their
+extremes, and so gives the least key that any of them could have.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from simcore.batch.engine.keys import FIXED
+from simcore.batch.plain.asking import NOBODY, Jobs, Room, allows, goes_before, key_of
+from simcore.kernel.jit import Record, record, routine, step
+
+_BRANCH = record(request="f8", base="f8", job="i4", nodes="i4", most_nodes="i4")  # the least of each, but for the last
+_PENDING = record(key="f8", branch="i8")
+_ROOT, _DEEPEST = 1, 64
+
+
+class Leaves(NamedTuple):
+    number: int
+    of_job: np.ndarray
+    next_job: np.ndarray  # by job: the next that has the same leaf
+
+
+class Backlog(NamedTuple):
+    leaves: Leaves
+    tree: np.ndarray  # the children of branch k are 2k and 2k + 1, and the leaves come last
+    pending: np.ndarray  # scratch: the branches that a search has yet to enter
+
+
+NO_LEAVES = Leaves(0, np.empty(0, np.int32), np.empty(0, np.int32))
+
+
+def make_leaves(jobs: Jobs) -> Leaves:
+    order = np.lexsort((jobs.request, jobs.nodes))
+    is_last = np.r_[(np.diff(jobs.nodes[order]) != 0) | (np.diff(jobs.request[order]) != 0), True]
+    leaves = Leaves(int(is_last.sum()), np.empty(len(order), np.int32), np.empty(len(order), np.int32))
+    leaves.of_job[order] = leaves.number + is_last.cumsum() - is_last
+    leaves.next_job[order] = np.where(is_last, NOBODY, np.roll(order, -1))
+    return leaves
+
+
+def empty_backlog(leaves: Leaves) -> Backlog:
+    tree = np.empty(2 * leaves.number + 2, _BRANCH)
+    tree[:] = np.inf, np.inf, NOBODY, NOBODY, 0
+    return Backlog(leaves, tree, np.empty(_DEEPEST, _PENDING))
+
+
+@step
+def is_empty(backlog: Backlog) -> bool:
+    return backlog.tree[_ROOT].job == NOBODY
+
+
+@step
+def _sum_up(jobs: Jobs, branch: Record, left: Record, right: Record) -> bool:
+    """Returns whether the branch changed."""
+    request, base, job = min(left.request, right.request), min(left.base, right.base), min(left.job, right.job)
+    if jobs.kind == FIXED and left.base != right.base:  # only those with the least key compete by arrival
+        job = left.job if left.base < right.base else right.job
+    nodes, most_nodes = min(left.nodes, right.nodes), max(left.most_nodes, right.most_nodes)
+    changed = (request != branch.request) | (base != branch.base) | (job != branch.job)
+    changed |= (nodes != branch.nodes) | (most_nodes != branch.most_nodes)
+    branch.request, branch.base, branch.job, branch.nodes, branch.most_nodes = request, base, job, nodes, most_nodes
+    return changed
+
+
+@routine
+def _climb(jobs: Jobs, tree: np.ndarray, at: int) -> None:
+    while at > _ROOT and _sum_up(jobs, tree[at >> 1], tree[at], tree[at ^ 1]):
+        at >>= 1
+
+
+@step
+def add_to_backlog(jobs: Jobs, backlog: Backlog, job: int) -> None:
+    leaf = backlog.tree[backlog.leaves.of_job[job]]
+    if leaf.job == NOBODY:
+        leaf.request, leaf.job, leaf.nodes, leaf.most_nodes = jobs.request[job], job, jobs.nodes[job], jobs.nodes[job]
+        leaf.base = jobs.base[job] if len(jobs.base) else 0.0
+        _climb(jobs, backlog.tree, backlog.leaves.of_job[job])
+
+
+@step
+def take_from_backlog(jobs: Jobs, backlog: Backlog, job: int, first_outside: int) -> None:
+    at = backlog.leaves.of_job[job]
+    if backlog.leaves.next_job[job] < first_outside:
+        backlog.tree[at].job = backlog.leaves.next_job[job]
+    else:
+        backlog.tree[at] = backlog.tree[0]
+    _climb(jobs, backlog.tree, at)
+
+
+@step
+def _least_key(jobs: Jobs, branch: Record, room: Room) -> float:
+    """Infinite if the room allows no job under the branch, and exact for a leaf."""
+    if not allows(room, branch.nodes, branch.request):
+        return np.inf
+    return key_of(jobs, room.now - jobs.submit[branch.job], branch.request, branch.most_nodes, branch.base)
+
+
+@routine
+def first_in_backlog(jobs: Jobs, backlog: Backlog, room: Room, rival_key: float) -> int:
+    """The allowed job that goes first, unless its key is above that of a later rival."""
+    tree, pending, depth = backlog.tree, backlog.pending, 1
+    best, least = NOBODY, rival_key
+    pending[0].branch, pending[0].key = _ROOT, _least_key(jobs, tree[_ROOT], room)
+    while depth:
+        depth -= 1
+        at, key = pending[depth].branch, pending[depth].key
+        while key < np.inf and goes_before(key, tree[at].job, least, best):
+            if at >= backlog.leaves.number:
+                best, least = tree[at].job, key
+                break
+            at *= 2
+            key, other_key = _least_key(jobs, tree[at], room), _least_key(jobs, tree[at + 1], room)
+            if goes_before(other_key, tree[at + 1].job, key, tree[at].job):
+                at, key, other_key = at + 1, other_key, key
+            pending[depth].branch, pending[depth].key = at ^ 1, other_key
+            depth += other_key < np.inf
+    return best

@@ -1,0 +1,134 @@
+"""At each instant, completions, then arrivals, then the jobs that may start, the first to go first."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from simcore.batch.engine.state import TIMED
+from simcore.batch.plain.asking import NOBODY, Jobs, Room, by_arrival
+from simcore.batch.plain.backlog import Backlog, add_to_backlog, first_in_backlog, is_empty, take_from_backlog
+from simcore.batch.plain.recent import RUN, begin_run, extends_last, first_run, take_from_run
+from simcore.batch.plain.releases import MARK, RELEASE, expect, forget, shadow_for
+from simcore.kernel.heap import heap_pop, heap_push
+from simcore.kernel.jit import NONE, kernel, record, routine, step, wide
+from simcore.kernel.references import by_reference
+
+_CLOCK = record(
+    now="f8", free="i8", arrived="i8", waiting="i8", runs="i8", first_recent="i8", running="i8", events="i8", mark=MARK
+)
+
+
+class Cluster(NamedTuple):
+    clock: np.ndarray  # one record
+    runs: np.ndarray  # once it is full, they move to the backlog
+    backlog: Backlog
+    ends: np.ndarray  # the running jobs, as a heap
+    releases: np.ndarray
+    start: np.ndarray  # by job
+
+
+def idle_cluster(jobs: Jobs, capacity: int, most_runs: int, backlog: Backlog) -> Cluster:
+    clock, running = np.zeros(1, _CLOCK), min(len(jobs.nodes), capacity) + 1
+    clock["free"] = capacity
+    return Cluster(
+        clock=clock,
+        runs=np.empty(most_runs, RUN),
+        backlog=backlog,
+        ends=np.empty(running, TIMED),
+        releases=np.empty(running, RELEASE),
+        start=np.empty(len(jobs.nodes)),
+    )
+
+
+@step
+def _end_due_jobs(jobs: Jobs, cluster: Cluster) -> bool:
+    """Returns whether there were any."""
+    clock = cluster.clock[0]
+    running = clock.running
+    while clock.running and cluster.ends[0].time <= clock.now:
+        clock.running -= 1
+        job = heap_pop(cluster.ends, clock.running)
+        clock.free += jobs.nodes[job]
+        forget(cluster.releases, clock.mark, cluster.start[job] + jobs.request[job], jobs.nodes[job])
+    return clock.running < running
+
+
+@step
+def _admit(jobs: Jobs, cluster: Cluster) -> bool:
+    """Returns whether the queue had room for all who arrived."""
+    clock, runs = cluster.clock[0], cluster.runs
+    while clock.arrived < len(jobs.submit) and jobs.submit[clock.arrived] <= clock.now:
+        if not extends_last(jobs, runs, clock.runs, clock.arrived):
+            if clock.runs == len(runs):
+                if cluster.backlog.leaves.number == 0:
+                    return False
+                for at in range(clock.runs):
+                    for job in range(runs[at].job, runs[at].end):
+                        add_to_backlog(jobs, cluster.backlog, job)
+                clock.runs, clock.first_recent = 0, clock.arrived
+            begin_run(jobs, runs, clock.runs, clock.arrived)
+            clock.runs += 1
+        clock.arrived += 1
+        clock.waiting += 1
+    return True
+
+
+@step
+def _start(jobs: Jobs, cluster: Cluster, job: int, run: int) -> None:
+    clock = cluster.clock[0]
+    if run == NONE:
+        take_from_backlog(jobs, cluster.backlog, job, clock.first_recent)
+    else:
+        clock.runs = take_from_run(cluster.runs, clock.runs, run)
+    cluster.start[job] = clock.now
+    heap_push(cluster.ends, clock.running, clock.now + jobs.runtime[job], job)
+    expect(cluster.releases, clock.mark, clock.now + jobs.request[job], jobs.nodes[job])
+    clock.free, clock.running, clock.waiting = clock.free - jobs.nodes[job], clock.running + 1, clock.waiting - 1
+
+
+@step
+def _serve(jobs: Jobs, cluster: Cluster, backfills: bool, unseen: int) -> None:
+    """Until a head is found that must wait, the room allows every job. No run before `unseen` can be backfilled."""
+    clock, begin = cluster.clock[0], 0
+    room = Room(clock.now, wide(NOBODY - 1), np.inf, wide(0))
+    while clock.waiting and clock.free:
+        run, key = first_run(jobs, cluster.runs, begin, clock.runs, room)
+        job = NOBODY if is_empty(cluster.backlog) else first_in_backlog(jobs, cluster.backlog, room, key)
+        if job != NOBODY:
+            run = NONE
+        elif run != NONE:
+            job, begin = cluster.runs[run].job, run
+        else:
+            return
+        if jobs.nodes[job] <= clock.free:
+            _start(jobs, cluster, job, run)
+            if room.shadow < np.inf:
+                outlasts = clock.now + jobs.request[job] > room.shadow
+                room = Room(clock.now, clock.free, room.shadow, room.extra - jobs.nodes[job] * outlasts)
+        elif backfills and clock.waiting > 1:
+            shadow, extra = shadow_for(cluster.releases, clock.mark, jobs.nodes[job] - clock.free)
+            room, begin = Room(clock.now, clock.free, shadow, extra), max(begin, unseen)
+        else:
+            return
+
+
+@kernel
+def replay_plain(jobs: Jobs, cluster: Cluster, backfills: bool, max_events: int) -> bool:
+    """Returns false if it stopped for want of a backlog."""
+    return _play(by_reference(jobs), by_reference(cluster), backfills, max_events)
+
+
+@routine
+def _play(jobs: Jobs, cluster: Cluster, backfills: bool, max_events: int) -> bool:
+    clock, count = cluster.clock[0], len(jobs.submit)
+    while clock.events <= max_events and (clock.arrived < count or clock.waiting):
+        arrival = max(jobs.submit[clock.arrived], clock.now) if clock.arrived < count else np.inf
+        clock.now = min(arrival, cluster.ends[0].time if clock.running else np.inf)
+        # If nothing has ended, a job that the last pass turned down would be turned down again.
+        is_unchanged = not _end_due_jobs(jobs, cluster) and by_arrival(jobs) and is_empty(cluster.backlog)
+        unseen = clock.runs if is_unchanged else 0
+        if not _admit(jobs, cluster):
+            return False
+        clock.events += 1 + (clock.waiting >> 5)
+        _serve(jobs, cluster, backfills, unseen if is_empty(cluster.backlog) else 0)
+    return True

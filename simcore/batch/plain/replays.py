@@ -1,0 +1,56 @@
+"""Which policies this kernel takes, and what it keeps between their replays."""
+
+import numpy as np
+
+from simcore.batch.engine.priority import Priority
+from simcore.batch.plain.asking import Jobs
+from simcore.batch.plain.backlog import NO_LEAVES, empty_backlog, make_leaves
+from simcore.batch.plain.loop import idle_cluster, replay_plain
+from simcore.batch.settings.policies import BatchPolicy, Easy, Fcfs
+from simcore.inputs.errors import WorkLimitError
+from simcore.workload.table import Workload
+
+MOST_RUNS = 512  # about where scanning them costs more than searching a backlog
+
+
+def is_plain(policy: BatchPolicy) -> bool:
+    if policy.multifactor or policy.rule or (policy.score and policy.score.wait < 0):
+        return False
+    if isinstance(policy, Easy):
+        return policy.backfill_depth is None and policy.backfill_order == "queue"
+    return isinstance(policy, Fcfs) and policy.priority != "fcfs"  # which only ever looks at the head
+
+
+def _column(values: np.ndarray, dtype: type) -> np.ndarray:
+    """Always of one type, since Numba compiles again for each."""
+    column: np.ndarray = np.ascontiguousarray(values, dtype).view()
+    column.flags.writeable = False
+    return column
+
+
+class PlainReplays:
+    """The jobs are sorted for a backlog only once some replay has needed one."""
+
+    def __init__(self, workload: Workload, capacity: int) -> None:
+        self._workload, self._capacity, self._leaves = workload, capacity, NO_LEAVES
+
+    def replay(self, policy: BatchPolicy, priority: Priority, max_events: int) -> np.ndarray:
+        """Each job's start."""
+        jobs = Jobs(
+            submit=_column(self._workload["submit"], float),
+            runtime=_column(self._workload["runtime"], float),
+            request=_column(self._workload["requested_time"], float),
+            nodes=_column(self._workload["nodes"], np.int64),
+            base=_column(priority.base, float),
+            kind=priority.kind,
+            wait_weight=float(priority.wait_weight),
+            horizon=float(priority.horizon),
+        )
+        while True:
+            cluster = idle_cluster(jobs, self._capacity, MOST_RUNS, empty_backlog(self._leaves))
+            if replay_plain(jobs, cluster, isinstance(policy, Easy), max_events):
+                break
+            self._leaves = make_leaves(jobs)
+        if cluster.clock[0]["events"] > max_events:
+            raise WorkLimitError(max_events)
+        return cluster.start
