@@ -1,20 +1,17 @@
 """The GPU kernels beside a straightforward compiled WFQ, in one process."""
 
-import importlib.util
-import sys
 from typing import Any
 
 import numpy as np
 
 import simcore
+from benchmarks import wfq_baseline as baseline
 from benchmarks.common import (
-    DATA,
     GPUS,
     PHILLY,
     WFQ_OBJECTIVES,
     cpu_seconds,
     geometric_mean,
-    need,
     philly,
     philly_files,
     published,
@@ -22,16 +19,6 @@ from benchmarks.common import (
 )
 
 SAMPLE = 24
-
-
-def load_baseline() -> Any:
-    sys.dont_write_bytecode = True
-    spec = importlib.util.spec_from_file_location("wfq_baseline", need(DATA.parent / "tools/wfq_baseline.py"))
-    assert spec and spec.loader
-    sys.modules[spec.name] = module = importlib.util.module_from_spec(spec)
-    source = spec.loader.get_source(spec.name)  # type: ignore[attr-defined]
-    exec(source.replace("cache=True", "cache=False"), vars(module))  # its cache would be written beside it
-    return module
 
 
 def random_policies(sizes: np.ndarray, queue_counts: tuple[int, int], rng: np.random.Generator) -> list[dict[str, Any]]:
@@ -47,7 +34,7 @@ def random_policies(sizes: np.ndarray, queue_counts: tuple[int, int], rng: np.ra
     ]
 
 
-def race(baseline: Any, trace: str, policies: list[dict[str, Any]]) -> tuple[float, float]:
+def race(trace: str, policies: list[dict[str, Any]]) -> tuple[float, float]:
     """Seconds a policy for the baseline and for us. Each policy has its own call, so none is answered by another."""
     workload, theirs = philly(trace), baseline.read_trace(*philly_files(trace), 2001)
     expected, found = [], []
@@ -67,14 +54,14 @@ def race(baseline: Any, trace: str, policies: list[dict[str, Any]]) -> tuple[flo
 
 
 def main() -> None:
-    baseline, rng = load_baseline(), np.random.default_rng(0)
+    rng = np.random.default_rng(0)
     everyone = [point["policy"] for point in published()]
     sample = everyone[:: len(everyone) // SAMPLE]
     rows, ratios = [], []
     for trace in PHILLY:
         times = (
-            race(baseline, trace, sample),
-            race(baseline, trace, random_policies(philly(trace)["size"], (2, 5), rng)),
+            race(trace, sample),
+            race(trace, random_policies(philly(trace)["size"], (2, 5), rng)),
         )
         ratios.append([theirs / ours for theirs, ours in times])
         rows.append(
@@ -85,14 +72,14 @@ def main() -> None:
     table(
         "WFQ with predictions, against the baseline", heading, [*rows, ["Geometric mean", "", means[0], "", means[1]]]
     )
-    comparison_policies(baseline, rng)
+    comparison_policies(rng)
 
 
-def comparison_policies(baseline: Any, rng: np.random.Generator) -> None:
+def comparison_policies(rng: np.random.Generator) -> None:
     workload = philly("0e4a51")
-    theirs, ours = race(baseline, "0e4a51", random_policies(workload["size"], (1, 1), rng)[:8])
+    theirs, ours = race("0e4a51", random_policies(workload["size"], (1, 1), rng)[:8])
     rows = [["Single-queue WFQ", f"{ours * 1e3:.1f}", f"{theirs / ours:.0f} times as fast as the baseline"]]
-    yardstick = race(baseline, "0e4a51", [point["policy"] for point in published("0e4a51")])[0]
+    yardstick = race("0e4a51", [point["policy"] for point in published("0e4a51")])[0]
     for policy in ("srsf", "afs", "fair_share", "themis"):
         seconds = cpu_seconds(simcore.evaluate, workload, GPUS, [policy], WFQ_OBJECTIVES, repeats=2)
         rows.append(
