@@ -10,7 +10,7 @@ from benchmarks.common import GPUS, WFQ_OBJECTIVES, cpu_seconds, philly, publish
 from simcore.gpu.allocation.problem import build_problem
 from simcore.gpu.settings import GpuCluster, Wfq
 from simcore.gpu.wfq.engine import replay_wfq
-from simcore.gpu.wfq.rules import RuleBook
+from simcore.gpu.wfq.rules import rules_of
 
 
 def peak_bytes(*arguments: Any) -> int:
@@ -34,7 +34,7 @@ def main() -> None:
                 f"{peak_bytes(workload, GPUS, policies[:1], metrics) / len(workload):.0f} B",
             ]
         problem = build_problem(workload, GpuCluster(**GPUS))
-        events = [replay_wfq(problem, RuleBook(problem).rules(Wfq(**policy)), True, 2**62)[1] for policy in policies]
+        events = [replay_wfq(problem, rules_of(problem, Wfq(**policy)), True, 2**62)[1] for policy in policies]
         rows.append([f"{len(workload):,}", *cells, f"{np.mean(events) / len(workload):.0f}"])
     heading = ["Jobs", "Without predictions", "Memory a job", "Every job predicted", "Memory a job", "Events a job"]
     table("Growth on 6214e9, as the mean over published policies", heading, rows)

@@ -7,7 +7,7 @@ from simcore.gpu.allocation.problem import build_problem
 from simcore.gpu.baselines.engine import replay_reallocating
 from simcore.gpu.settings import Fifo, GpuCluster, Themis, Wfq
 from simcore.gpu.wfq.engine import replay_wfq
-from simcore.gpu.wfq.rules import RuleBook
+from simcore.gpu.wfq.rules import rules_of
 from simcore.gpu.whole.replay import on_nodes, replay_whole, trials_of
 from simcore.gpu.whole.world import check_whole
 from simcore.inputs.errors import KeyedError, WorkLimitError
@@ -20,7 +20,6 @@ class GpuSimulator:
         workload = on_nodes(workload, cluster) if cluster.whole_gpus else workload
         self.workload, self._cluster = workload.without_requests(), cluster
         self._problem = build_problem(workload, cluster)
-        self._rule_book = RuleBook(self._problem)
 
     def check(self, policy: Any) -> None:
         restart = self._cluster.restart_s
@@ -31,7 +30,7 @@ class GpuSimulator:
 
     def signature(self, policy: Any) -> Hashable:
         policy = _as_wfq(policy)
-        return self._rule_book.signature(policy) if isinstance(policy, Wfq) else policy
+        return rules_of(self._problem, policy).signature() if isinstance(policy, Wfq) else policy
 
     def replay(self, policy: Any, playouts: bool, max_events: int) -> Replay:
         policy = _as_wfq(policy)
@@ -39,7 +38,7 @@ class GpuSimulator:
             trials = trials_of(self.workload)
             outcome, events = replay_whole(self._problem, trials, self._cluster, policy, playouts, max_events)
         elif isinstance(policy, Wfq):
-            outcome, events = replay_wfq(self._problem, self._rule_book.rules(policy), playouts, max_events)
+            outcome, events = replay_wfq(self._problem, rules_of(self._problem, policy), playouts, max_events)
         else:
             outcome, events = replay_reallocating(self._problem, policy, playouts, max_events)
         if events > max_events:

@@ -1,6 +1,7 @@
 """The base of every typed setting, and the one place where validation errors become messages."""
 
 from collections.abc import Mapping
+from functools import cache
 from typing import Annotated, Any, TypeVar
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
@@ -48,7 +49,7 @@ class Model(BaseModel):
     @classmethod
     def _known_keys(cls, data: Any) -> Any:
         if isinstance(data, Mapping):
-            fields = cls.model_fields
+            fields = _keys_of(cls)
             for key in data:
                 if str(key).isdecimal() and data[key] is None:
                     raise KeyedError((key,), "is not a key; write numbers with a decimal point, and no commas")
@@ -59,6 +60,11 @@ class Model(BaseModel):
     def to_dict(self) -> dict[str, Any]:
         """The same settings as a plain mapping."""
         return self.model_dump(mode="json", exclude_none=True)
+
+
+@cache
+def _keys_of(model: type[BaseModel]) -> tuple[str, ...]:
+    return tuple(model.model_fields)
 
 
 M = TypeVar("M", bound=Model)

@@ -105,9 +105,9 @@ class Metric:
             return float("nan")
         if self.measure.startswith("p"):
             return float(np.percentile(values, float(self.measure[1:])))
-        return float(
-            values.mean() if self.measure == "avg" else values.max() if self.measure == "max" else values.sum()
-        )
+        if self.measure == "avg":
+            return float(np.add.reduce(values, dtype=float)) / len(values)  # as `mean` does, without its overhead
+        return float(values.max() if self.measure == "max" else values.sum())
 
 
 def parse_metric(name: str, quantities: Mapping[str, Quantity]) -> Metric:

@@ -2,7 +2,7 @@
 
 from collections.abc import Hashable, Iterable, Mapping, Sequence
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Any
 
 import numpy as np
@@ -154,10 +154,16 @@ def evaluate(
     rows = np.empty((len(parsed), len(wanted)))
     first_row: dict[Hashable, int] = {}
     for row, policy in enumerate(parsed):
-        twin = first_row.setdefault(scenario.simulator.signature(policy), row)
+        twin = first_row.setdefault(scenario.simulator.signature(policy), row) if len(parsed) > 1 else row
         if twin == row:
             replay = scenario.replay(policy, wanted)
             rows[row] = [scenario.measure(replay, metric) for metric in wanted]
         else:
             rows[row] = rows[twin]
-    return pd.DataFrame(rows, columns=list(metrics))
+    return pd.DataFrame(rows, columns=_heading(*(metric.name for metric in wanted)).view(), copy=False)
+
+
+@lru_cache(maxsize=64)
+def _heading(*names: str) -> pd.Index:
+    """Building an index of text takes pandas as long as a small replay takes."""
+    return pd.Index(names)

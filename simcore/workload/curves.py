@@ -6,6 +6,8 @@ from functools import cached_property
 
 import numpy as np
 
+_SPAN = 2.0**32  # more GPUs than any curve or cluster has
+
 
 @dataclass(frozen=True)
 class Curves:
@@ -21,6 +23,22 @@ class Curves:
                 chosen = codes == code
                 result[chosen] = np.interp(result[chosen], *self._from_zero[model])
         return result
+
+    def table(self, models: Sequence[str], most: int) -> np.ndarray:
+        """Speed-ups on 0 to `most` GPUs: a linear row, and then a row for each of `models`."""
+        origins, gpus, speedups = self._end_to_end
+        rows = np.array([0.0, *[origins.get(model, 0.0) for model in models]])
+        return np.interp(rows[:, None] + np.arange(most + 1.0), gpus, speedups)
+
+    @cached_property
+    def _end_to_end(self) -> tuple[dict[str, float], np.ndarray, np.ndarray]:
+        """The linear curve and then every other along one axis, so that one interpolation serves them all."""
+        origins, gpus, speedups = {}, [[0.0, _SPAN]], [[0.0, _SPAN]]
+        for row, (model, (counts, values)) in enumerate(self._from_zero.items(), 1):
+            origins[model] = 2 * _SPAN * row
+            gpus.append(origins[model] + np.r_[counts, _SPAN])
+            speedups.append(np.r_[values, values[-1]])
+        return origins, np.concatenate(gpus), np.concatenate(speedups)
 
     @cached_property
     def _from_zero(self) -> dict[str, tuple[np.ndarray, np.ndarray]]:

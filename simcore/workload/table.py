@@ -105,7 +105,8 @@ class Workload:
 
     def without_requests(self) -> "Workload":
         """For a family that never looks at requested times, and so need not warn of missing ones."""
-        return replace(self, notices=tuple(notice for notice in self.notices if ESTIMATED_REQUESTS not in notice))
+        notices = tuple(notice for notice in self.notices if ESTIMATED_REQUESTS not in notice)
+        return self if notices == self.notices else replace(self, notices=notices)
 
     def caveats(self) -> list[str]:
         """What was dropped, and what was assumed."""

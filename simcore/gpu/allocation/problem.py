@@ -19,7 +19,7 @@ JOB = record(
     max_gpus="f8",
     top_speed="f8",  # on `max_gpus`
     width="i4",  # `max_gpus`, or the whole cluster if that is less
-    model="i4",
+    model="u4",
 )
 HISTORY = record(start="f8", gained="f8", lost="f8", counted="f8", ready="f8", preemptions="i8")
 
@@ -42,6 +42,10 @@ def build_problem(workload: Workload, cluster: GpuCluster) -> Problem:
     size, max_gpus = workload["size"], workload["max_gpus"]
     estimate = workload.columns.get("size_estimate", size)
     models = workload.labels.get("model", ()) if workload.curves.points else ()
+    width = np.minimum(max_gpus, cluster.gpus)
+    model = workload.codes("model") + 1 if models else np.zeros_like(width)
+    widest = int(max_gpus.max())
+    speedup = workload.curves.table(models, min(widest, cluster.gpus) + 1)
     jobs = records(
         JOB,
         len(workload),
@@ -49,18 +53,16 @@ def build_problem(workload: Workload, cluster: GpuCluster) -> Problem:
         size=size,
         estimate=estimate,
         max_gpus=max_gpus,
-        top_speed=workload.speedup(max_gpus),
-        width=np.minimum(max_gpus, cluster.gpus),
-        model=workload.codes("model") + 1 if models else 0,
+        top_speed=speedup[model, width] if widest <= cluster.gpus else workload.speedup(max_gpus),
+        width=width,
+        model=model,
     )
-    codes, gpus = np.mgrid[-1 : len(models), : jobs["width"].max() + 2]
-    speedup = workload.curves.speedup(models, codes, gpus)
     return Problem(
         jobs=jobs,
         speedup=speedup,
         gpus=cluster.gpus,
         restart=float(cluster.restart_s),
-        exact_sizes=bool((estimate == size).all()),
+        exact_sizes=estimate is size or bool((estimate == size).all()),
     )
 
 
@@ -71,7 +73,7 @@ def empty_outcome(jobs: int, predict: bool) -> Outcome:
 @step
 def speed(problem: Problem, model: int, gpus: float) -> float:
     """Work done a second on a possibly fractional number of GPUs."""
-    whole = int(gpus)
+    whole = np.uint32(gpus)
     below = problem.speedup[model, whole]
     return below + (gpus - whole) * (problem.speedup[model, whole + 1] - below)
 

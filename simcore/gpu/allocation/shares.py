@@ -10,7 +10,12 @@ _OPEN = -1.0
 @step
 def fair_shares(queues: np.ndarray, weights: np.ndarray, gpus: int) -> None:
     """Weighted max-min fair shares, from each queue's `demand` to its `offer`."""
-    left = float(gpus)
+    left, wanted = float(gpus), 0
+    for k in range(len(queues)):
+        queues[k].offer = queues[k].demand
+        wanted += queues[k].demand
+    if wanted < gpus:
+        return
     for k in range(len(queues)):
         queues[k].offer = _OPEN if queues[k].demand else 0.0
     while True:

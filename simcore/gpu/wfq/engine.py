@@ -157,10 +157,10 @@ def _play(setup: Setup, memory: Memory, index: Any, job: int, until_slack: Flag)
 def _update_leads(setup: Setup, memory: Memory, job: int, now: float) -> None:
     """Add a newcomer to each lead that it would not have changed, and discard the others."""
     for index in range(_LEADS, len(memory.clocks)):
-        lead = _copy_of(setup, memory, index)
-        if lead.clock.now < now or lead.queues[setup.links[job].queue].had_slack:
-            lead.clock.now = _STALE
+        if memory.clocks[index].now < now or memory.queues[index, setup.links[job].queue].had_slack:
+            memory.clocks[index].now = _STALE
         else:
+            lead = _copy_of(setup, memory, index)
             lead.clock.arrived = job + 1
             join(setup, lead, job)
 

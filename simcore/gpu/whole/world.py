@@ -10,7 +10,7 @@ import numpy as np
 from simcore.gpu.allocation.problem import HISTORY, Problem
 from simcore.gpu.baselines.allocators import CLOCK, RANK, TASK, AfsRule, SrsfRule, State, afs_rule
 from simcore.gpu.settings import Afs, Fifo, Srsf, Wfq
-from simcore.gpu.wfq.rules import RuleBook
+from simcore.gpu.wfq.rules import caps_of, relative
 from simcore.inputs.errors import InputError
 from simcore.kernel.jit import Record, record, records
 
@@ -73,8 +73,8 @@ def rule_of(policy: Any, problem: Problem, capacity: np.ndarray, lease: float) -
     wfq = policy if isinstance(policy, Wfq) else Wfq()
     return Rule(
         kind=AFS if isinstance(policy, Afs) else SRSF if isinstance(policy, Srsf) else WFQ,
-        weights=np.maximum(np.array(wfq.weights) / max(wfq.weights), 1e-300),
-        caps=RuleBook(problem).caps(wfq),
+        weights=relative(wfq.weights),
+        caps=caps_of(problem, wfq),
         capacity=capacity,
         lease=float(lease),
         afs=afs_rule(problem),

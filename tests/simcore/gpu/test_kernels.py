@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 import simcore
-from simcore.gpu.wfq.rules import RuleBook
+from simcore.gpu.wfq.rules import rules_of
 from simcore.inputs.limits import UNLIMITED
 from simcore.model.scenario import Scenario
 from tests.simcore.gpu import naive
@@ -95,7 +95,7 @@ def test_cap_levels_are_the_distinct_ones_that_relaxing_reaches():
         while not expected or expected[-1] != tuple(job.max_gpus for job in jobs):
             expected.append(tuple(naive.efficiency_cap(job, level) for job in jobs))
             level -= policy.relax_step
-        caps = np.minimum(RuleBook(problem).rules(policy).caps[:, problem.jobs["model"]], problem.jobs["width"])
+        caps = np.minimum(rules_of(problem, policy).caps[:, problem.jobs["model"]], problem.jobs["width"])
         assert list(map(tuple, caps)) == list(dict.fromkeys(expected))
 
 
