@@ -44,6 +44,8 @@ class SrsfRule(NamedTuple):
 
 class ThemisRule(NamedTuple):
     lease: float
+    figures: np.ndarray  # scratch for playouts, with a column for each job present
+    columns: np.ndarray  # and by job, which that is
 
 
 class FairShareRule(NamedTuple):
@@ -75,13 +77,12 @@ def give(state: State, job: int, gpus: float) -> None:
 
 
 @step
-def _sort(state: State, tie_break: int) -> None:
+def sort_ranks(order: np.ndarray, count: int, tie_break: int) -> None:
     """Sort by key. Ties go to the earlier arrival (1), to the later (-1), or keep their order (0).
 
     The order changes little between events, so this insertion sort is nearly linear.
     """
-    order = state.order
-    for index in range(1, state.clock.present):
+    for index in range(1, count):
         key, job, at = order[index].key, order[index].job, index
         while at > 0 and (
             order[at - 1].key > key or (order[at - 1].key == key and (order[at - 1].job - job) * tie_break > 0)
@@ -109,23 +110,28 @@ def _srsf(rule: SrsfRule, problem: Problem, state: State) -> None:
         rank = state.order[index]
         job = problem.jobs[rank.job]
         rank.key = job.max_gpus * _believed_left(state, rank.job) / job.top_speed
-    _sort(state, 0)
+    sort_ranks(state.order, state.clock.present, 0)
     _serve_in_order(problem, state)
 
 
 @step
+def themis_key(problem: Problem, state: State, job: int, left: float) -> float:
+    """The job's expected unfairness, negated, if it is believed to have `left` to do."""
+    clock, entry, task = state.clock, problem.jobs[job], state.tasks[job]
+    age = clock.now - entry.submit
+    crowd = max((clock.crowd - task.crowd_at_arrival) / age, 1.0) if age > 0 else float(clock.present)
+    fair = task.believed_size / speed(problem, entry.model, min(float(entry.width), problem.gpus / crowd))
+    unfairness = (age + left / problem.speedup[entry.model, entry.width]) / fair
+    # Jobs that have had all they can use tie at exactly 1, and rounding must not settle that tie.
+    return -1.0 if abs(unfairness - 1) < 1e-8 else -unfairness
+
+
+@step
 def _themis(rule: ThemisRule, problem: Problem, state: State) -> None:
-    clock = state.clock
-    for index in range(clock.present):
+    for index in range(state.clock.present):
         rank = state.order[index]
-        job, task = problem.jobs[rank.job], state.tasks[rank.job]
-        age = clock.now - job.submit
-        crowd = max((clock.crowd - task.crowd_at_arrival) / age, 1.0) if age > 0 else float(clock.present)
-        fair = task.believed_size / speed(problem, job.model, min(float(job.width), problem.gpus / crowd))
-        unfairness = (age + _believed_left(state, rank.job) / problem.speedup[job.model, job.width]) / fair
-        # Jobs that have had all they can use tie at exactly 1, and rounding must not settle that tie.
-        rank.key = -1.0 if abs(unfairness - 1) < 1e-8 else -unfairness
-    _sort(state, 1)
+        rank.key = themis_key(problem, state, rank.job, _believed_left(state, rank.job))
+    sort_ranks(state.order, state.clock.present, 1)
     _serve_in_order(problem, state)
 
 
@@ -134,7 +140,7 @@ def _fair_share(rule: FairShareRule, problem: Problem, state: State) -> None:
     present, spare = state.clock.present, float(problem.gpus)
     for index in range(present):
         state.order[index].key = problem.jobs[state.order[index].job].width
-    _sort(state, 0)
+    sort_ranks(state.order, state.clock.present, 0)
     for index in range(present):
         given = min(state.order[index].key, spare / (present - index))
         if given > NO_GPU:
@@ -197,7 +203,7 @@ def _afs(rule: AfsRule, problem: Problem, state: State) -> None:
     for index in range(present):
         rank = state.order[index]
         rank.key = _believed_left(state, rank.job) if crowded else rank.job
-    _sort(state, -1)
+    sort_ranks(state.order, state.clock.present, -1)
     if state.clock.demand <= problem.gpus:
         _serve_in_order(problem, state)
         return

@@ -20,6 +20,7 @@ from simcore.gpu.baselines.allocators import (
     CLOCK,
     RANK,
     TASK,
+    AfsRule,
     FairShareRule,
     SrsfRule,
     State,
@@ -27,8 +28,9 @@ from simcore.gpu.baselines.allocators import (
     afs_rule,
     allocate,
 )
+from simcore.gpu.baselines.themis_playout import FIGURES, play_themis
 from simcore.gpu.settings import Afs, FairShare, Srsf, Themis
-from simcore.kernel.jit import NONE, kernel, routine, step
+from simcore.kernel.jit import NONE, by_type, kernel, routine, step
 
 
 class Memory(NamedTuple):
@@ -59,7 +61,7 @@ def replay_reallocating(
 
 def _rule(problem: Problem, policy: Srsf | Themis | FairShare | Afs) -> Any:
     if isinstance(policy, Themis):
-        return ThemisRule(policy.lease_s)
+        return ThemisRule(policy.lease_s, np.empty((FIGURES, len(problem.jobs))), np.empty(len(problem.jobs), np.int64))
     if isinstance(policy, Afs):
         return afs_rule(problem)
     return SrsfRule() if isinstance(policy, Srsf) else FairShareRule()
@@ -159,17 +161,19 @@ def _admit(problem: Problem, state: State, job: int) -> None:
 
 
 @step
-def _play(rule: Any, problem: Problem, copy: State, job: int, end: np.ndarray, max_events: int) -> None:
-    """Play the copy forward until `end[job]` is known. Other entries of `end` are overwritten."""
-    end[job] = NONE
+def _play_plainly(rule: Any, problem: Problem, copy: State, job: int, end: np.ndarray, max_events: int) -> None:
     while copy.clock.events <= max_events:
         if copy.clock.demand <= problem.gpus:  # nothing can slow the job any more
             end[job] = _progress_from(copy, job) + copy.tasks[job].left / copy.tasks[job].rate
             return
-        _advance(problem, copy, _lease_end(rule, problem, copy), end)
+        _advance(problem, copy, np.inf, end)
         if end[job] != NONE:
             return
         _reallocate(rule, problem, copy)
+
+
+_play = by_type({ThemisRule: play_themis} | dict.fromkeys((SrsfRule, FairShareRule, AfsRule), _play_plainly))
+"""Play a copy forward until `end[job]`, which must be NONE, is known. Other entries of `end` are overwritten."""
 
 
 @kernel
@@ -207,6 +211,7 @@ def _replay(rule: Any, problem: Problem, memory: Memory, outcome: Outcome, max_e
                 clocks[1] = clocks[0]
                 _copy_beliefs(real, copy)
                 # The playout borrows the real ends of jobs still present, which are yet to be written.
+                outcome.end[job] = NONE
                 _play(rule, problem, copy, job, outcome.end, max_events)
                 real.clock.events = copy.clock.events
         if len(outcome.predicted_end):

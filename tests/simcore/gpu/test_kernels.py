@@ -85,6 +85,26 @@ def test_kernel_equals_twin_when_events_coincide(name):
         assert_twins_agree(seed, name, restart=10.0 * (seed % 3 == 0), ties=True)
 
 
+@pytest.mark.parametrize("restart", [0, 7.5])
+def test_a_themis_playout_is_the_replay_of_the_jobs_so_far(restart):
+    """The replay ranks every job, and the playout only those near the margin. Bursts of like jobs tie there."""
+    for seed in range(12):
+        rng, count = np.random.default_rng(seed), 120
+        table = pd.DataFrame(
+            {
+                "submit": np.cumsum(rng.exponential(50, count) * (rng.random(count) < 0.3)),
+                "size": rng.choice([400.0, 3000.0], count) if seed % 2 else rng.lognormal(7, 1, count),
+                "max_gpus": rng.choice([1, 1, 2, 8], count),
+            }
+        )
+        cluster, policy = {"gpus": int(rng.integers(8, 100)), "restart_s": restart}, random_policy(rng, "themis")
+        scenario = Scenario(simcore.read_workload(table), cluster)
+        predicted = scenario.simulator.replay(scenario.policy(policy), True, UNLIMITED).extra["predicted_end"]
+        for job in range(9, count, 10):
+            so_far = scenario.with_jobs(scenario.workload.take(slice(job + 1)))
+            assert predicted[job] == pytest.approx(so_far.replay(so_far.policy(policy), []).end[job], rel=1e-12), seed
+
+
 def test_cap_levels_are_the_distinct_ones_that_relaxing_reaches():
     for seed in range(40):
         rng = np.random.default_rng(seed)

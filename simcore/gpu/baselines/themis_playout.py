@@ -1,0 +1,190 @@
+"""A playout under Themis, which is thousands of leases long.
+
+A lease needs no ranking of every job, only the *margin*: the last job to get any GPU. Each job's unfairness is
+estimated, to within rounding, in loops that compile to vector instructions. Only the jobs in a narrow band
+around the margin are then ranked, by the exact figure, so the result is that of ranking them all.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from simcore.gpu.allocation.problem import NO_WORK, Problem, gain_gpus, lose_gpus
+from simcore.gpu.baselines.allocators import State, ThemisRule, sort_ranks, themis_key
+from simcore.kernel.jit import NONE, routine, step, wide
+
+# The rows of `ThemisRule.figures`. `_PACE` is one over the top rate, and `_WEIGHT` the rate on one GPU over the size.
+_JOB, _SUBMIT, _CROWD, _WIDTH, _TOP_RATE, _PACE, _WEIGHT, _LEFT, _RATE, _READY, _UNFAIRNESS = range(FIGURES := 11)
+_DOUBT = 1 + 1e-7  # above both the estimate's error and the tolerance of a tie
+_FIRST_SPREAD, _LEAST_SPREAD, _NARROWING = 0.01, 1e-5, 0.4
+_FEW = 16  # GPUs wanted within a band, for ranking its jobs to be quicker than halving it
+
+
+class _Band(NamedTuple):
+    low: float
+    high: float
+    spread: float  # how far, as a fraction, the margin is expected to move in one lease
+
+
+@step
+def _enrol(figures: np.ndarray, problem: Problem, state: State) -> None:
+    for at in range(state.clock.present):
+        job = state.order[at].job
+        entry, task = problem.jobs[job], state.tasks[job]
+        top_rate = problem.speedup[entry.model, entry.width]
+        figures[_JOB, at], figures[_SUBMIT, at], figures[_CROWD, at] = job, entry.submit, task.crowd_at_arrival
+        figures[_WIDTH, at], figures[_TOP_RATE, at], figures[_PACE, at] = entry.width, top_rate, 1 / top_rate
+        figures[_WEIGHT, at] = problem.speedup[entry.model, 1] / task.believed_size
+        figures[_LEFT, at], figures[_RATE, at] = task.left, task.rate if task.held else 0.0
+        figures[_READY, at] = state.history[job].ready if state.keeps_history else -np.inf
+
+
+@step
+def _end_of(figures: np.ndarray, at: int, now: float) -> float:
+    return max(now, figures[_READY, at]) + figures[_LEFT, at] / figures[_RATE, at]
+
+
+@step
+def _may_end(figures: np.ndarray, at: int, seconds: float) -> bool:
+    return figures[_LEFT, at] < figures[_RATE, at] * (1.01 * seconds) + NO_WORK
+
+
+@step
+def _advance(figures: np.ndarray, state: State, lease: float, end: np.ndarray) -> None:
+    """Move to the next completion, or to the end of the lease if that is sooner."""
+    clock, nearly_done, first, any_may_end, count = state.clock, state.running, NONE, False, 0
+    now, then, present = clock.now, clock.now + lease, clock.present
+    for at in range(present):
+        any_may_end |= _may_end(figures, at, lease)
+    for at in range(present if any_may_end else 0):
+        if _may_end(figures, at, lease) and figures[_RATE, at]:
+            nearly_done[count], count = at, count + 1
+            if _end_of(figures, at, now) <= then:
+                first, then = at, _end_of(figures, at, now)
+    for at in range(present):
+        figures[_LEFT, at] -= figures[_RATE, at] * max(then - max(now, figures[_READY, at]), 0.0)
+    for index in range(count - 1, -1, -1):
+        at = nearly_done[index]
+        if figures[_LEFT, at] < NO_WORK or at == first:
+            end[int(figures[_JOB, at])] = then
+            clock.present -= 1
+            clock.demand -= int(figures[_WIDTH, at])
+            for row in range(FIGURES):
+                figures[row, at] = figures[row, clock.present]
+    clock.crowd += present * (then - now)
+    clock.now = then
+
+
+@step
+def _exact_key(figures: np.ndarray, problem: Problem, state: State, at: int) -> float:
+    return themis_key(problem, state, int(figures[_JOB, at]), figures[_LEFT, at])
+
+
+@step
+def _estimate(figures: np.ndarray, problem: Problem, state: State) -> None:
+    """Up to one GPU, speed is proportional to the share. A job whose fair share is more gets the exact figure."""
+    now, crowd, gpus, others = state.clock.now, state.clock.crowd, float(problem.gpus), 0
+    for at in range(state.clock.present):
+        age = now - figures[_SUBMIT, at]
+        share = gpus * age / (crowd - figures[_CROWD, at])
+        share = figures[_WIDTH, at] if share > figures[_WIDTH, at] else share
+        estimate = (age + figures[_LEFT, at] * figures[_PACE, at]) * share * figures[_WEIGHT, at]
+        figures[_UNFAIRNESS, at] = estimate if share <= 1 else NONE
+        others += not share <= 1
+    for at in range(state.clock.present if others else 0):
+        if figures[_UNFAIRNESS, at] == NONE:
+            figures[_UNFAIRNESS, at] = -_exact_key(figures, problem, state, at)
+
+
+@step
+def _demand_above(figures: np.ndarray, present: int, level: float) -> int:
+    demand = 0
+    for at in range(present):
+        demand += wide(np.int32(figures[_WIDTH, at])) * (figures[_UNFAIRNESS, at] > level)
+    return demand
+
+
+@step
+def _find_margin(figures: np.ndarray, present: int, gpus: int, guess: float, spread: float) -> _Band:
+    """By ever longer strides from a guess, and then by halving. Demand must exceed the GPUs."""
+    low = high = guess
+    under = over = _demand_above(figures, present, guess)
+    while under >= gpus:
+        low, high, spread = high, high * (1 + spread), 2 * spread
+        over, under = under, _demand_above(figures, present, high)
+    while over < gpus and low > 0:
+        low, high, spread = low / (1 + spread), low, 2 * spread
+        over, under = _demand_above(figures, present, low), over
+    while over - under > _FEW and high > low * (1 + _LEAST_SPREAD):
+        middle = (low + high) / 2
+        demand = _demand_above(figures, present, middle)
+        if demand >= gpus:
+            low, over = middle, demand
+        else:
+            high, under = middle, demand
+    return _Band(low=low / _DOUBT, high=high * _DOUBT, spread=max(spread * _NARROWING, _LEAST_SPREAD))
+
+
+@step
+def _serve(rule: ThemisRule, problem: Problem, state: State, band: _Band) -> float:
+    """Give out the GPUs. Returns the margin's unfairness."""
+    figures, present, ranks, count, margin = rule.figures, state.clock.present, state.order, 0, band.high
+    for at in range(present):
+        figures[_RATE, at] = figures[_TOP_RATE, at] if figures[_UNFAIRNESS, at] > band.high else 0.0
+    for at in range(present):
+        # The first test is seldom true, which makes the branch easy to predict.
+        if abs(figures[_UNFAIRNESS, at] - band.high) <= band.high - band.low and figures[_UNFAIRNESS, at] <= band.high:
+            ranks[count].key, ranks[count].job = _exact_key(figures, problem, state, at), int(figures[_JOB, at])
+            rule.columns[ranks[count].job], count = at, count + 1
+    sort_ranks(ranks, count, 1)
+    spare = problem.gpus - _demand_above(figures, present, band.high)
+    for index in range(count):
+        if spare == 0:
+            break
+        entry, margin = problem.jobs[ranks[index].job], -ranks[index].key
+        given = min(spare, entry.width)
+        figures[_RATE, rule.columns[ranks[index].job]] = problem.speedup[entry.model, given]
+        spare -= given
+    return margin
+
+
+@step
+def _note_losses(figures: np.ndarray, state: State) -> None:
+    for at in range(state.clock.present):
+        if figures[_RATE, at]:
+            lose_gpus(state.history[int(figures[_JOB, at])], state.clock.now)
+
+
+@step
+def _note_gains(figures: np.ndarray, state: State, restart: float) -> None:
+    for at in range(state.clock.present):
+        if figures[_RATE, at]:
+            history = state.history[int(figures[_JOB, at])]
+            gain_gpus(history, state.clock.now, restart)
+            figures[_READY, at] = history.ready
+
+
+@routine
+def play_themis(rule: ThemisRule, problem: Problem, state: State, job: int, end: np.ndarray, max_events: int) -> None:
+    """Play a copy forward until `end[job]` is known."""
+    figures, clock = rule.figures, state.clock
+    margin, spread = -state.order[clock.running - 1].key, _FIRST_SPREAD
+    _enrol(figures, problem, state)
+    while clock.demand > problem.gpus and clock.events <= max_events:
+        _advance(figures, state, rule.lease, end)
+        if end[job] != NONE:
+            return
+        clock.events += 1
+        if state.keeps_history:
+            _note_losses(figures, state)
+        if clock.demand > problem.gpus:
+            _estimate(figures, problem, state)
+            band = _find_margin(figures, clock.present, problem.gpus, margin, spread)
+            margin, spread = _serve(rule, problem, state, band), band.spread
+        else:
+            for at in range(clock.present):
+                figures[_RATE, at] = figures[_TOP_RATE, at]
+        if state.keeps_history:
+            _note_gains(figures, state, problem.restart)
+    for at in range(clock.present):  # nothing can slow any job now
+        end[int(figures[_JOB, at])] = _end_of(figures, at, clock.now)
