@@ -19,7 +19,7 @@ JOB = record(
     max_gpus="f8",
     top_speed="f8",  # on `max_gpus`
     width="i4",  # `max_gpus`, or the whole cluster if that is less
-    model="u4",
+    model="i4",
 )
 HISTORY = record(start="f8", gained="f8", lost="f8", counted="f8", ready="f8", preemptions="i8")
 
@@ -73,7 +73,7 @@ def empty_outcome(jobs: int, predict: bool) -> Outcome:
 @step
 def speed(problem: Problem, model: int, gpus: float) -> float:
     """Work done a second on a possibly fractional number of GPUs."""
-    whole = np.uint32(gpus)
+    whole = int(gpus)
     below = problem.speedup[model, whole]
     return below + (gpus - whole) * (problem.speedup[model, whole + 1] - below)
 

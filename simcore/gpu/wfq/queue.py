@@ -15,12 +15,11 @@ from typing import NamedTuple
 import numpy as np
 
 from simcore.gpu.allocation.problem import NO_GPU, NO_WORK, Problem, begin, gain_gpus, lose_gpus, speed
-from simcore.kernel.jit import Record, record, step, wide
+from simcore.kernel.jit import Record, record, step
 
-# What serves as an index is unsigned, which spares the test for a negative one wherever it is used.
-RUNNING = record(finish="f8", job="u4", gpus="u4")
-PREEMPTED = record(left="f8", job="u4")
-LINK = record(queue="u4", behind="u4", width="u4", tight_cap="u4")  # `behind`: the next job to join that queue
+RUNNING = record(finish="f8", job="i4", gpus="i4")
+PREEMPTED = record(left="f8", job="i8")
+LINK = record(queue="i4", behind="i4", width="i4", tight_cap="i4")  # `behind`: the next job to join that queue
 QUEUE = record(
     share="f8",
     offer="f8",  # the share about to take effect
@@ -28,14 +27,14 @@ QUEUE = record(
     margin_end="f8",
     margin_rate="f8",
     margin_since="f8",
-    base="u4",  # where its running and preempted jobs begin
-    running_count="u4",
-    preempted_count="u4",
-    unreached="u4",  # the first job not reached, which may be yet to arrive
+    base="i8",  # where its running and preempted jobs begin
+    running_count="i8",
+    preempted_count="i8",
+    unreached="i8",  # the first job not reached, which may be yet to arrive
     used="i8",  # GPUs held by running jobs
     demand="i8",
     tight_demand="i8",  # the sum of caps before any relaxation
-    level="u4",
+    level="i8",
     changed="?",
     had_slack="?",
 )
@@ -60,21 +59,6 @@ class State(NamedTuple):
     history: np.ndarray
     is_real: bool
     keeps_history: bool
-
-
-@step
-def _below(at: int) -> np.uint32:
-    return np.uint32(at - 1)
-
-
-@step
-def _soonest(state: State, queue: Record) -> Record:
-    return state.running[_below(queue.base + queue.running_count)]
-
-
-@step
-def _margin(state: State, queue: Record) -> Record:
-    return state.preempted[_below(queue.base + queue.preempted_count)]
 
 
 @step
@@ -106,11 +90,11 @@ def join(setup: Setup, state: State, job: int) -> None:
 @step
 def place(state: State, queue: Record, at: int, finish: float, job: int, gpus: int) -> None:
     """Put a job among the sorted running jobs below `at`."""
-    running, hole = state.running, np.uint32(at)
-    while hole > queue.base and running[_below(hole)].finish < finish:
-        running[hole] = running[_below(hole)]
-        hole = _below(hole)
-    running[hole].finish, running[hole].job, running[hole].gpus = finish, job, gpus
+    running = state.running
+    while at > queue.base and running[at - 1].finish < finish:
+        running[at] = running[at - 1]
+        at -= 1
+    running[at].finish, running[at].job, running[at].gpus = finish, job, gpus
 
 
 @step
@@ -122,20 +106,20 @@ def push(state: State, queue: Record, job: int, left: float) -> None:
 
 @step
 def note_next_end(state: State, queue: Record) -> None:
-    soonest = _soonest(state, queue).finish if queue.running_count else np.inf
+    soonest = state.running[queue.base + queue.running_count - 1].finish if queue.running_count else np.inf
     queue.next_end = min(soonest, queue.margin_end)
 
 
 @step
 def margin_left(state: State, queue: Record) -> float:
     elapsed = max(state.clock.now - queue.margin_since, 0.0)
-    return _margin(state, queue).left - queue.margin_rate * elapsed
+    return state.preempted[queue.base + queue.preempted_count - 1].left - queue.margin_rate * elapsed
 
 
 @step
 def pause_margin(state: State, queue: Record) -> None:
     if queue.margin_rate > 0:
-        entry = _margin(state, queue)
+        entry = state.preempted[queue.base + queue.preempted_count - 1]
         entry.left = margin_left(state, queue)
         queue.margin_rate, queue.margin_end = 0.0, np.inf
         if state.keeps_history:
@@ -180,8 +164,8 @@ def fill(setup: Setup, state: State, queue: Record) -> None:
 @step
 def first_to_end(state: State, queue: Record) -> int:
     if queue.next_end == queue.margin_end:
-        return _margin(state, queue).job
-    return _soonest(state, queue).job
+        return state.preempted[queue.base + queue.preempted_count - 1].job
+    return state.running[queue.base + queue.running_count - 1].job
 
 
 @step
@@ -208,14 +192,14 @@ def work_left(setup: Setup, state: State, entry: Record) -> float:
 def resize(setup: Setup, state: State, queue: Record, at: int, left: float, gpus: int) -> None:
     """Give the running job at `at` new work left and GPUs, and sort it among those below."""
     job = state.running[at].job
-    queue.used += wide(gpus) - wide(state.running[at].gpus)
+    queue.used += gpus - state.running[at].gpus
     finish = progress_from(state, job) + left / setup.problem.speedup[setup.problem.jobs[job].model, gpus]
     place(state, queue, at, finish, job, gpus)
 
 
 @step
 def _preempt_latest(setup: Setup, state: State, queue: Record) -> None:
-    running, top = state.running, np.uint64(_below(queue.base + queue.running_count))
+    running, top = state.running, queue.base + queue.running_count - 1
     latest = top
     for at in range(queue.base, top):
         if running[at].job > running[latest].job:
@@ -226,7 +210,7 @@ def _preempt_latest(setup: Setup, state: State, queue: Record) -> None:
     queue.used -= running[latest].gpus
     queue.running_count -= 1
     for at in range(latest, top):
-        running[at] = running[np.uint32(at + 1)]
+        running[at] = running[at + 1]
 
 
 @step

@@ -26,7 +26,7 @@ def rules_of(problem: Problem, policy: Wfq) -> Rules:
     queue_of, members, weights = np.zeros(unplaced, np.int32), [], []
     for threshold, weight in zip((*policy.thresholds, np.inf), policy.weights):
         larger = estimates > threshold
-        if count := unplaced - np.count_nonzero(larger):
+        if count := unplaced - int(np.count_nonzero(larger)):
             queue_of += larger
             members.append(count)
             weights.append(weight)
@@ -43,7 +43,7 @@ def relative(weights: Sequence[float]) -> np.ndarray:
 def caps_of(problem: Problem, policy: Wfq) -> np.ndarray:
     widest = np.ones(len(problem.speedup), np.int32)
     np.maximum.at(widest, problem.jobs["model"], problem.jobs["width"])
-    caps = np.empty((sum(widest.tolist()) - len(widest) + 1, len(widest)), np.uint32)  # each later row raises some cap
+    caps = np.empty((sum(widest.tolist()) - len(widest) + 1, len(widest)), np.int32)  # each later row raises some cap
     return caps[: _fill_caps(problem.speedup, widest, policy.min_efficiency, policy.relax_step, caps)]
 
 
