@@ -2,7 +2,7 @@
 
 import json
 import math
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 from simcore.inputs.errors import InputError, shown
@@ -17,6 +17,19 @@ def plain(value: Any) -> Any:
     if hasattr(value, "tolist"):
         return plain(value.tolist())
     return None if isinstance(value, float) and not math.isfinite(value) else value
+
+
+def settings_of(value: Any, name: str = "") -> Iterator[tuple[str, Any]]:
+    """A policy's values by their dotted names. Of a list: its length and its ends."""
+    if isinstance(value, dict):
+        for key, item in value.items():
+            yield from settings_of(item, f"{name}.{key}" if name else key)
+    elif isinstance(value, list):
+        yield f"{name}: how many", len(value)
+        if value:
+            yield from ((f"{name}: first", value[0]), (f"{name}: last", value[-1]))
+    else:
+        yield name, value
 
 
 def printable(text: object) -> str:

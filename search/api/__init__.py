@@ -1,1 +1,1 @@
-"""`run` and `open_run`."""
+"""What `search` offers to programs: running, reading a run, and questions that need no search."""

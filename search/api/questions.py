@@ -10,7 +10,7 @@ from search.execution.local import local_dispatcher
 from search.plain import policy_text
 from search.studies import verifying
 from search.studies.advice import Adviser, Question
-from search.studies.paired import usual_shakes
+from search.studies.paired import MOST_SHAKES, usual_shakes
 from search.studies.rebuilding import rebuilt
 from search.studies.results import Results
 from search.studies.what_if import Pairing, Side, WhatIf, answers, side_of, usual_metrics
@@ -19,8 +19,6 @@ from simcore.inputs.models import parse
 from simcore.model.scenario import Scenario
 from simcore.model.settings import ClusterLike, PolicyLike
 from simcore.workload.table import Workload
-
-MOST_SHAKES = 1_000
 
 
 def compare(

@@ -74,7 +74,7 @@ def run(
     return Run(carry_out(experiment, out, launch, overrides or {}, progress).directory)
 
 
-def load(source: Source, overrides: Mapping[str, Any]) -> tuple[Experiment, Document]:
+def _load(source: Source, overrides: Mapping[str, Any]) -> tuple[Experiment, Document]:
     """A run directory stands for the experiment that it holds."""
     if is_run(source):
         return load_experiment(read_manifest(Path(str(source)))["experiment"], overrides, str(source))
@@ -84,7 +84,7 @@ def load(source: Source, overrides: Mapping[str, Any]) -> tuple[Experiment, Docu
 def carry_out(
     source: Source, out: str | PathLike[str] | None, launch: Launch, overrides: Mapping[str, Any], progress: bool
 ) -> Results:
-    experiment, document = load(source, overrides)
+    experiment, document = _load(source, overrides)
     with metered("reading the experiment's logs" if experiment.logs else "planning", progress), document.blamed():
         plan = make_plan(experiment)
     out = str(source) if out is None and is_run(source) else out

@@ -6,9 +6,10 @@ import warnings
 
 import typer
 
-from search.cli import audit, calibrate, changes, collect, forecast, live, logs, pick, results, runs
+from search.cli import audit, calibrate, changes, collect, forecast, init, inspect, live, pick, results, runs
 from search.cli.interrupts import ended_by_ctrl_c
 from search.cli.output import note
+from search.cli.simulate.command import simulate
 from search.cli.verbose import can_be_verbose
 from search.errors import RunError
 from search.meter import metered
@@ -24,9 +25,9 @@ app = typer.Typer(
     rich_markup_mode=None,
 )
 for _command in (
-    logs.inspect,
-    logs.simulate,
-    logs.init,
+    inspect.inspect,
+    simulate,
+    init.init,
     runs.examples,
     runs.run,
     results.frontier,

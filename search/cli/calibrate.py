@@ -7,7 +7,8 @@ from typing import Annotated, Any
 from typer import Option
 
 from search.cli import options as shared
-from search.cli.output import note, print_json, print_table, refuse_to_overwrite, save_text, write
+from search.cli.output import note, print_json, print_table, write
+from search.cli.saving import refuse_to_overwrite, save_text
 from search.meter import metered
 
 _MOST_OUTAGES = 5  # that are told one by one

@@ -12,9 +12,6 @@ from simcore.inputs.errors import InputError
 if TYPE_CHECKING:
     from simcore.model.scenario import Scenario
 
-Metrics = Annotated[
-    list[str] | None, Option("--metric", metavar="NAME", help="Measure this instead of the usual set. Repeatable.")
-]
 Shakes = Annotated[
     int | None, Option(metavar="N", parser=shared.whole, help="Replays with shaken arrivals; 10, or 3 of a long log.")
 ]
@@ -42,7 +39,7 @@ def compare(
     nodes: shared.Nodes = None,
     machines: shared.Machines = None,
     cluster: shared.ClusterSpec = None,
-    metrics: Metrics = None,
+    metrics: shared.Metrics = None,
     shakes: Shakes = None,
     json: shared.Json = False,
     *,
@@ -102,7 +99,7 @@ def verify(
     since: Annotated[str | None, Option(metavar="DATE", help="When the change was made, on the log's clock.")] = None,
     nodes: shared.Nodes = None,
     cluster: shared.ClusterSpec = None,
-    metrics: Metrics = None,
+    metrics: shared.Metrics = None,
     shakes: Shakes = None,
     json: shared.Json = False,
     *,

@@ -25,6 +25,9 @@ Log = Annotated[
 RunDirectory = Annotated[Path, Argument(metavar="RUN", help="A run directory, finished or not.", show_default=False)]
 Json = Annotated[bool, Option("--json", help="Print only JSON on standard output.")]
 
+Metrics = Annotated[
+    list[str] | None, Option("--metric", metavar="NAME", help="Measure this instead of the usual set. Repeatable.")
+]
 Curves = Annotated[str | None, Option(metavar="FILE", help="Speed-up curves (model,gpus,speedup), or 'linear'.")]
 Limit = Annotated[int | None, Option(metavar="N", parser=whole, help="Keep only the first N jobs.")]
 LogFormat = Annotated[

@@ -11,6 +11,7 @@ from typer import Option
 
 from search.cli import options as shared
 from search.cli.output import note, print_json, print_table, say
+from search.cli.saving import refuse_to_overwrite
 from search.meter import metered
 
 if TYPE_CHECKING:
@@ -36,8 +37,8 @@ def coverage(
 
     Example: schedfront coverage runs/first
     """
-    from search.frontier.coverage import standings
     from search.report.findings import coverage_caveats
+    from search.report.tables import standings
 
     results = open_results(directory)
     table = results.coverage(reference)
@@ -97,6 +98,7 @@ def optuna(
     """
     from search.studies.as_optuna import save_study, study_of
 
+    refuse_to_overwrite(out)
     with metered("writing the study"):
         save_study(study_of(open_results(directory)), out)
     note(f"Wrote {out}.")

@@ -7,12 +7,11 @@ from collections.abc import Iterable
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
-from typing import Any
 
 import pyarrow.compute
 
+from search.driver.cautions import Cautions
 from search.driver.events import Evaluated, Failed, Listener, Notice, Resumed, Tick
-from search.driver.manifest import library_versions
 from search.driver.replicate import Context, Replicate
 from search.errors import RunError
 from search.evaluation.protocol import Evaluator, Result
@@ -26,8 +25,6 @@ from search.store.writer import RunWriter
 from simcore.inputs.errors import InputError
 
 HOPELESS = 32  # failures of a user's own code from the start, and no success
-_SLOW_SAMPLER_SECONDS = 20.0
-_LONG_SECONDS, _BUSY = 20.0, 0.6  # a search that is this long, with its workers less busy, says why
 
 
 def all_failed(which: str, errors: Iterable[str], directory: Path) -> RunError:
@@ -41,9 +38,7 @@ class SearchLoop:
     def __init__(self, plan: Plan, evaluator: Evaluator, writer: RunWriter, tell: Listener) -> None:
         self._plan, self._evaluator, self._writer, self._tell = plan, evaluator, writer, tell
         self._metrics = list(plan.metrics)
-        self._replicates: list[Replicate] = []
-        self._warned: set[Any] = set()
-        self._evaluation_seconds: dict[str, float] = defaultdict(float)
+        self._cautions = Cautions(writer.manifest["versions"], tell)
         trials = writer.stored.trials
         self._has_succeeded = bool(set(trials["status"].unique().to_pylist()) - {"failed"})
         self._first_errors: dict[tuple[str, int], list[str]] = defaultdict(list)
@@ -83,25 +78,13 @@ class SearchLoop:
         self._request_baselines(dispatcher, plan.baselines)
         began = time.monotonic()
         for search, seed in self._unfinished:
-            self._replicates.append(
-                Replicate(search, seed, plan.sampler(search, seed), context, self._stored(search, seed))
-            )
-            self._replicates[-1].advance()
+            replicate = Replicate(search, seed, plan.sampler(search, seed), context, self._stored(search, seed))
+            self._cautions.replicates.append(replicate)
+            replicate.advance()
         dispatcher.drain()
         self._writer.flush()
-        self._warn_of_replicates()
-        self._tell_of_idleness(dispatcher.workers, time.monotonic() - began)
-
-    def _tell_of_idleness(self, workers: int, seconds: float) -> None:
-        if seconds > _LONG_SECONDS and (busy := sum(self._evaluation_seconds.values()) / (workers * seconds)) < _BUSY:
-            width = sum(replicate.width for replicate in self._replicates)
-            if width < 4 * workers:
-                self._tell(
-                    Notice(
-                        f"the {workers:,} workers were {busy:.0%} busy. At most {width:,} evaluations were in flight, "
-                        "and none is proposed until the oldest has ended; raise parallelism to use more"
-                    )
-                )
+        self._cautions.of_samplers()
+        self._cautions.of_idleness(dispatcher.workers, time.monotonic() - began)
 
     def _request_baselines(self, dispatcher: Dispatcher, labels: Iterable[str | None]) -> None:
         for label, policy in self._plan.baselines.items():
@@ -112,7 +95,7 @@ class SearchLoop:
     def _record_baseline(self, label: str, policy: str, result: Result) -> None:
         if result.values is None:
             self._tell(Failed(f"the baseline {label}", policy, result))
-            self._warn(f"the baseline {label} failed: {result.error}")
+            self._tell(Notice(f"the baseline {label} failed: {result.error}", is_warning=True))
         outcome = {"status": "ok" if result.values else "failed", "error": result.error, "seconds": result.seconds}
         outcome = {ours(name, self._metrics): value for name, value in outcome.items()}
         values = dict(zip(self._metrics, result.values or [math.nan] * len(self._metrics)))
@@ -120,7 +103,7 @@ class SearchLoop:
 
     def _record(self, trial: Trial, result: Result) -> None:
         self._writer.add_trial(trial)
-        self._evaluation_seconds[trial.search] += trial.seconds
+        self._cautions.evaluation_seconds[trial.search] += trial.seconds
         self._tell(Evaluated(trial))
         if result.values is None and not trial.repeat:
             self._tell(Failed(f"{trial.search}, seed {trial.seed}, trial {trial.trial}", trial.policy, result))
@@ -142,9 +125,6 @@ class SearchLoop:
                 return scenario.policy(one).to_dict() == scenario.policy(other).to_dict()
         return False
 
-    def _warn(self, text: str) -> None:
-        self._tell(Notice(text, is_warning=True))
-
     def _stored(self, search: str, seed: int) -> dict[int, tuple[str, Result]]:
         field = pyarrow.compute.field
         table = self._writer.stored.trials.filter((field("search") == search) & (field("seed") == seed))
@@ -157,27 +137,5 @@ class SearchLoop:
 
     def _on_progress(self, dispatcher: Dispatcher) -> None:
         if self._writer.flush_if_due():
-            self._warn_of_replicates()
+            self._cautions.of_samplers()
         self._tell(Tick(dispatcher.workers, dispatcher.busy, dispatcher.answered, dispatcher.requested))
-
-    def _warn_of_replicates(self) -> None:
-        for replicate in self._replicates:
-            search, seed = replicate.search, replicate.seed
-            slow = max(_SLOW_SAMPLER_SECONDS, self._evaluation_seconds[search])
-            if replicate.sampler_seconds > slow and search not in self._warned:
-                self._warned.add(search)
-                self._warn(
-                    f"the sampler of {search} has taken longer than its evaluations, and more workers will not "
-                    "help; auto and the pymoo samplers cost far less"
-                )
-            if replicate.diverged_at is not None and replicate not in self._warned:
-                self._warned.add(replicate)
-                then, now = self._writer.manifest["versions"], library_versions()
-                changes = ", ".join(
-                    f"{name} {then.get(name)} to {now[name]}" for name in now if then.get(name) != now[name]
-                )
-                self._warn(
-                    f"{search}, seed {seed}, diverged from the store at trial {replicate.diverged_at} "
-                    f"({changes or 'no library version changed'}); stored trials are kept, but later ones will differ "
-                    "from those of an undisturbed run"
-                )

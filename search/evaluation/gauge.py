@@ -9,7 +9,7 @@ import numpy as np
 from search.evaluation.protocol import Values
 from search.frontier.constraints import Constraint, Groups, Periods
 from simcore.inputs.counting import counted
-from simcore.inputs.errors import InputError
+from simcore.inputs.errors import InputError, WorkLimitError
 from simcore.metrics.classes import grouped
 from simcore.metrics.measures import Metric, Replay
 from simcore.model.scenario import Scenario
@@ -39,6 +39,12 @@ class Gauge:
         self.metrics = [scenario.metric(one if isinstance(one, str) else one.constraint.metric) for one in measures]
         self._baseline = cache(lambda policy: scenario.replay(scenario.policy(policy), self.metrics))
         self._references: dict[tuple[InParts, bytes], np.ndarray] = {}
+
+    def replay(self, policy: str, max_events: int) -> Replay:
+        try:
+            return self.scenario.replay(self.scenario.policy(policy), self.metrics, max_events)
+        except WorkLimitError:
+            raise InputError(f"needed more than max_events ({max_events:,}) simulated events") from None
 
     def values(self, replay: Replay, among: np.ndarray | None = None, in_parts: bool = True) -> Values:
         """Over the jobs that `among` marks, or over all. Without `in_parts`, those values are NaN."""

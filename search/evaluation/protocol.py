@@ -9,6 +9,7 @@ from simcore.inputs.errors import InputError
 
 CRASHED = "crashed: "  # how the error of a crash begins
 
+FIDELITY = ("fidelity", "")  # the key of the group that sets recorded waits beside replayed ones
 Values: TypeAlias = tuple[float, ...]
 
 
@@ -18,7 +19,7 @@ class Result(NamedTuple):
     values: Values | None  # None if the evaluation failed
     error: str | None = None
     seconds: float = 0.0
-    groups: Mapping[Any, Values] | None = None  # the same metrics for groups of jobs, if the evaluator has any
+    groups: Mapping[Any, Any] | None = None  # the same metrics for groups of jobs, if the evaluator has any
     traceback: str | None = None  # only of a crash
 
 

@@ -43,12 +43,7 @@ class ReplayEvaluator:
         return attempt(partial(self._evaluate, policy))
 
     def _evaluate(self, policy: str) -> Result:
-        gauge = self._gauge
-        try:
-            replay = gauge.scenario.replay(gauge.scenario.policy(policy), gauge.metrics, self._max_events)
-        except WorkLimitError:
-            return Result(None, f"needed more than max_events ({self._max_events:,}) simulated events")
-        return self._measure(gauge, replay)
+        return self._measure(self._gauge, self._gauge.replay(policy, self._max_events))
 
     def _replayed(self) -> Scenario:
         return self._scenario

@@ -8,9 +8,8 @@ from typing import Any
 import numpy as np
 
 from search.evaluation.gauge import Gauge, Measure, members
-from search.evaluation.protocol import Result, Values, attempt
+from search.evaluation.protocol import FIDELITY, Result, Values, attempt
 from search.frontier.constraints import Periods
-from simcore.inputs.errors import WorkLimitError
 from simcore.metrics.classes import every_group
 from simcore.metrics.fidelity import fidelity
 from simcore.metrics.measures import Replay, wait
@@ -30,7 +29,7 @@ class ShakenEvaluator:
 
     - under `("without", block)`, the values with one of `BLOCKS` shares of those jobs left out;
     - under `(grouping, label)`, the number and mean wait of a group's jobs, from that position on;
-    - under `("fidelity", "")`, the scored jobs' recorded and replayed waits.
+    - under `FIDELITY`, the scored jobs' recorded and replayed waits.
     """
 
     def __init__(
@@ -57,10 +56,7 @@ class ShakenEvaluator:
         if shake not in self._gauges:
             self._gauges[shake] = Gauge(shaken(self._scenario, shake - 1) if shake else self._scenario, self._measures)
         gauge = self._gauges[shake]
-        try:
-            replay = gauge.scenario.replay(gauge.scenario.policy(policy), gauge.metrics, self._max_events)
-        except WorkLimitError:
-            return Result(None, f"needed more than max_events ({self._max_events:,}) simulated events")
+        replay = gauge.replay(policy, self._max_events)
         position = replay.workload["position"]
         scored = position >= self._first
         if self._groups_from is None:
@@ -70,7 +66,7 @@ class ShakenEvaluator:
             ("without", number): gauge.values(replay, scored & ~block[position], in_parts=False)
             for number, block in enumerate(blocks)
         }
-        groups["fidelity", ""] = fidelity(replay, gauge.scenario.family.size_column, scored)
+        groups[FIDELITY] = fidelity(replay, gauge.scenario.family.size_column, scored)
         return Result(gauge.values(replay, scored), groups=groups | self._waits(replay, self._groups_from))
 
     def _waits(self, replay: Replay, first: int) -> dict[Any, Values]:

@@ -9,7 +9,7 @@ import numpy as np
 
 from search.evaluation.gauge import Gauge, Measure
 from search.evaluation.periods import BLOCK_COUNTS, block_edges
-from search.evaluation.protocol import Result, Values
+from search.evaluation.protocol import FIDELITY, Result, Values
 from search.evaluation.replay import ReplayEvaluator
 from simcore.metrics.classes import every_group, size_classes
 from simcore.metrics.fidelity import fidelity
@@ -19,7 +19,6 @@ from simcore.workload.transforms import at_load, with_jitter
 
 JITTER_SECONDS = 60.0
 _BUSIEST = 500  # groups of each kind
-SPREAD = ("avg", "p50", "p95")
 
 
 class Check(NamedTuple):
@@ -76,11 +75,7 @@ class Validator(ReplayEvaluator):
 
 
 class FidelityCheck(ReplayEvaluator):
-    """For each group, by label: its jobs, then the `SPREAD` of their recorded waits, then of the replayed."""
+    """It has no values, and its one group is the table of recorded and replayed waits."""
 
     def _measure(self, gauge: Gauge, replay: Replay) -> Result:
-        groups = {
-            row["group"]: (row["jobs"], *(row[which][name] for which in ("recorded", "replayed") for name in SPREAD))
-            for row in fidelity(replay, gauge.scenario.family.size_column)
-        }
-        return Result(groups.get("all"), groups=groups)
+        return Result((), groups={FIDELITY: fidelity(replay, gauge.scenario.family.size_column)})

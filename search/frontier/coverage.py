@@ -1,7 +1,5 @@
 """How much of a reference frontier each search had found after each number of evaluations."""
 
-from collections.abc import Sequence
-
 import moocore
 import numpy as np
 import pandas as pd
@@ -80,7 +78,7 @@ def over_seeds(coverage: pd.DataFrame, indicator: str) -> pd.DataFrame:
     return table[table["seeds"] == table.groupby("search")["seeds"].transform("max")]
 
 
-def evaluations_to_reach(coverage: pd.DataFrame, levels: Sequence[float] = LEVELS) -> pd.DataFrame:
+def evaluations_to_reach(coverage: pd.DataFrame) -> pd.DataFrame:
     """By search and level, the median over seeds. A seed that never gets there counts as infinity."""
     needed = {
         level: coverage["evaluations"]
@@ -90,26 +88,6 @@ def evaluations_to_reach(coverage: pd.DataFrame, levels: Sequence[float] = LEVEL
         .min()
         .groupby("search", sort=False)
         .agg(lambda seeds: np.median(seeds.to_numpy()))
-        for level in levels
+        for level in LEVELS
     }
     return pd.DataFrame(needed)
-
-
-def standings(coverage: pd.DataFrame) -> list[list[str]]:
-    """A heading, then a row of text for each search: where it ended, and what each level cost."""
-    rows = [["search", "seeds", "evaluations", "coverage", "range", "hypervolume", *(f"to {x:.0%}" for x in LEVELS)]]
-    if coverage.empty:
-        return rows
-    needed = evaluations_to_reach(coverage)
-    ends = coverage.groupby(["search", "seed"], sort=False).tail(1)
-    for search, last in ends.groupby("search", sort=False):
-        share = last["coverage"]
-        rows.append(
-            [
-                *(str(search), str(len(last)), f"{last['evaluations'].median():,.0f}"),
-                *(f"{share.median():.0%}", f"{share.min():.0%} to {share.max():.0%}"),
-                f"{last['hypervolume'].median():.1%}",
-                *(f"{count:,.0f}" if np.isfinite(count) else "over budget" for count in needed.loc[search]),
-            ]
-        )
-    return rows

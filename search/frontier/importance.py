@@ -1,26 +1,14 @@
 """Which of a policy's settings go with good and bad results."""
 
 import json
-from collections.abc import Iterator
-from typing import Any
 
 import pandas as pd
+
+from search.plain import settings_of
 
 _MOST_ROWS = 10_000
 _FEWEST_ROWS = 30
 _BINS = 8
-
-
-def settings_of(value: Any, name: str = "") -> Iterator[tuple[str, Any]]:
-    if isinstance(value, dict):
-        for key, item in value.items():
-            yield from settings_of(item, f"{name}.{key}" if name else key)
-    elif isinstance(value, list):
-        yield f"{name}: how many", len(value)
-        if value:
-            yield from ((f"{name}: first", value[0]), (f"{name}: last", value[-1]))
-    else:
-        yield name, value
 
 
 def importance(evaluations: pd.DataFrame, objectives: list[str]) -> pd.DataFrame:

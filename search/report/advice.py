@@ -11,7 +11,7 @@ from search.studies.intervals import CONFIDENCE
 from simcore.inputs.counting import counted
 from simcore.inputs.durations import format_duration
 
-_DEARER = 1.1  # times the work, for a cost to slurmctld to be worth a sentence
+DEARER = 1.1  # times the work, for a cost to slurmctld to be worth a sentence
 
 
 def advised(advice: Mapping[str, Any]) -> list[str]:
@@ -51,7 +51,7 @@ def _costs(test: Mapping[str, Any]) -> Iterator[str]:
     if test["broken"]:
         yield f"On those jobs it breaks {listed(test['broken'])}."
     rate, depth = (found.get(name) for name in BACKFILL_COSTS)
-    if rate and depth and any(one["after"] > _DEARER * one["before"] for one in (rate, depth)):
+    if rate and depth and any(one["after"] > DEARER * one["before"] for one in (rate, depth)):
         yield (
             f"Backfill costs slurmctld more: it tests {shown(rate, 'after')} jobs an hour in place of "
             f"{shown(rate, 'before')}, and up to {shown(depth, 'after')} in a cycle in place of "

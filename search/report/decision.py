@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from search.report import audit
 from search.report.differences import span
 from search.report.figures import HOLDS, UNRELIABLE, UNSURE, UNTESTED, Effects, Figure, Measurer
-from search.report.findings import no_frontier
+from search.report.findings import better_baselines, no_frontier
 from search.report.names import Names, capital, lowered
 from search.report.wording import gain, listed
 from search.studies.choices import name_of, recommended
@@ -62,7 +62,8 @@ class Judge:
         policy = json.loads(point["policy"])
         patch = self.names.patch(policy)
         words = self.names.changes(patch.changes) if patch and patch.changes else self.names.policy(policy)
-        notes = [*(patch.hazards if patch else ()), *self._better_baselines(point)]
+        notes, rivals = list(patch.hazards if patch else ()), better_baselines(self._results, point)
+        notes += [f"The baseline {rival} is at least as good in every objective." for rival in rivals]
         return self._decision(name_of(point), words, self._measurer.of_point(point), notes)
 
     def of_advice(self, advice: Mapping[str, Any]) -> Decision:
@@ -104,7 +105,7 @@ class Judge:
     ) -> Decision:
         verdict, headline, action = self._verdict(effects, goal)
         hit = "" if effects.groups == [] else f"No group's {lowered(self.felt)} rises."
-        for row in worst_hit({"noise": 0.0} | row for row in effects.groups)[:1]:
+        for row in worst_hit(effects.groups)[:1]:
             moved = f"{format_duration(row['before'])} → {format_duration(row['after'])}"
             hit = f"Hit hardest: {self.group(row)} ({row['jobs']:,}), whose {lowered(self.felt)} goes {moved}."
         trust = [*self._of_the_test(effects), *notes, *self._of_the_model()]
@@ -230,10 +231,3 @@ class Judge:
             yield capital(str(results.mismatch)) if is_of_a_group else self._fit()
         if results.audit:
             yield f"The model explains {results.audit['share']:.1%} of the recorded starts."
-
-    def _better_baselines(self, point: Mapping[str, Any]) -> Iterator[str]:
-        results = self._results
-        for label, baseline in results.baselines.to_dict("index").items():
-            is_matched = all(gain(m, point[m.name], baseline[m.name]) <= 0 for m in results.objectives.metrics)
-            if label != self._label and baseline["status"] == "ok" and is_matched:
-                yield f"The baseline {label} is at least as good in every objective."

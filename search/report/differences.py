@@ -1,6 +1,6 @@
 """Two ways to run the same jobs, in sentences and tables."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 from search.frontier.objectives import MetricInfo
@@ -54,8 +54,12 @@ def method(found: Row) -> str:
     )
 
 
+def change_in_words(change: Row) -> str:
+    return f"{change['key']} from {change['before'] or 'unset'} to {change['after'] or 'unset'}"
+
+
 def changes_in_words(changes: Iterable[Row]) -> str:
-    return listed([f"{one['key']} from {one['before'] or 'unset'} to {one['after'] or 'unset'}" for one in changes])
+    return listed(list(map(change_in_words, changes)))
 
 
 def _named(row: Row) -> str:
@@ -71,17 +75,25 @@ def worst_hit_in_words(rows: Iterable[Row]) -> str:
     return f"The mean wait rises most for {'; '.join(worst)}." if worst else "No group's mean wait rises beyond chance."
 
 
-def who_pays_table(rows: Sequence[Row], everyone: bool = False) -> list[list[str]]:
-    """For each kind of group, from the worst hit to the best served. A kind with one group says nothing new."""
-    table = [["mean wait of", "jobs", "before", "after", "change", "by chance"]]
+def most_moved(rows: Sequence[Row]) -> Iterator[Row | int]:
+    """For each kind of group: the worst hit, how many are left out, and the best served. A lone group says nothing."""
     for by in dict.fromkeys(row["by"] for row in rows):
         own = sorted((row for row in rows if row["by"] == by), key=lambda row: row["before"] - row["after"])
-        hidden = range(0) if everyone else range(_MOST_GROUPS, len(own) - _MOST_GROUPS)
-        for place, row in enumerate(own if len(own) > 1 else ()):
-            if place not in hidden:
-                change = percent(row["after"] / row["before"] - 1 if row["before"] else None)
-                waits = (format_duration(row[which]) for which in ("before", "after"))
-                table.append([_named(row), f"{row['jobs']:,}", *waits, change, f"±{format_duration(2 * row['noise'])}"])
-            elif place == hidden[0]:
-                table.append([f"({len(hidden):,} more between)", "", "", "", "", ""])
+        if len(own) > 2 * _MOST_GROUPS:
+            yield from own[:_MOST_GROUPS]
+            yield len(own) - 2 * _MOST_GROUPS
+            yield from own[-_MOST_GROUPS:]
+        elif len(own) > 1:
+            yield from own
+
+
+def who_pays_table(rows: Sequence[Row]) -> list[list[str]]:
+    table = [["mean wait of", "jobs", "before", "after", "change", "by chance"]]
+    for row in most_moved(rows):
+        if isinstance(row, int):
+            table.append([f"({row:,} more between)", "", "", "", "", ""])
+        else:
+            change = percent(row["after"] / row["before"] - 1 if row["before"] else None)
+            waits = (format_duration(row[which]) for which in ("before", "after"))
+            table.append([_named(row), f"{row['jobs']:,}", *waits, change, f"±{format_duration(2 * row['noise'])}"])
     return table

@@ -4,7 +4,7 @@ import math
 from functools import cached_property
 
 from search.frontier.constraints import parse_constraint
-from search.report.wording import change, gain, listed
+from search.report.wording import against, gain, listed
 from search.studies import intervals
 from search.studies.intervals import Comparison, noise
 from search.studies.results import Results
@@ -52,10 +52,7 @@ class Evidence:
             found = self.compare(knee, metric.name)
             if found is None:
                 return ["The test on held-out jobs comes when the search ends."]
-            moved = (
-                change(metric, found.value, found.baseline)
-                or f"{metric.show(found.value)} against {metric.show(found.baseline)}"
-            )
+            moved = against(metric, found.value, found.baseline)
             remark = ""
             if metric in gains:
                 verdict, direction = found.verdict(metric), gain(metric, found.value, found.baseline)

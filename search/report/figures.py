@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 from search.frontier.constraints import is_in_parts
 from search.frontier.objectives import MetricInfo
+from search.report.advice import DEARER
 from search.report.differences import span
 from search.report.evidence import Evidence
 from search.report.names import Names
@@ -81,7 +82,7 @@ class Measurer:
             if found["interval"] and found["before"] and figure.direction:
                 chance = "" if found["verdict"] in ("better", "worse") else ", so it may be chance"
                 figure = figure._replace(remark=f"{CONFIDENCE:.0%} interval {span(found['interval'])}{chance}")
-            if name not in BACKFILL_COSTS or found["after"] > 1.1 * found["before"]:
+            if name not in BACKFILL_COSTS or found["after"] > DEARER * found["before"]:
                 figures.append(figure)
         return Effects(figures, test["jobs"], test["is_held_out"], test["broken"], advice["who_pays"])
 

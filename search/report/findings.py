@@ -1,6 +1,6 @@
 """What a run found, in sentences."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 import numpy as np
@@ -35,7 +35,9 @@ def answer(results: Results) -> list[str]:
     else:
         price = f"at the cost of taking {costs}" if costs else "at no cost in any objective"
         sentence = f"Against {label}, {subject} takes {gains}, {price}."
-    return [sentence, *_better_baselines(results, point, label), *Evidence(results).sentences()]
+    rivals = better_baselines(results, point)
+    matched = [f"The baseline {rival} is at least as good as that in every objective." for rival in rivals]
+    return [sentence, *matched, *Evidence(results).sentences()]
 
 
 def _moves(results: Results, point: Mapping[str, float], baseline: Mapping[str, float], sign: int) -> str:
@@ -51,13 +53,12 @@ def _moves(results: Results, point: Mapping[str, float], baseline: Mapping[str, 
     return listed(moves)
 
 
-def _better_baselines(results: Results, point: Mapping[str, float], told: str) -> list[str]:
-    sentences = []
-    for label, baseline in results.baselines[results.baselines["status"] == "ok"].iterrows():
-        signs = {gain(metric, point[metric.name], baseline[metric.name]) for metric in results.objectives.metrics}
-        if label != told and 1 not in signs:
-            sentences.append(f"The baseline {label} is at least as good as that in every objective.")
-    return sentences
+def better_baselines(results: Results, point: Mapping[str, Any]) -> Iterator[str]:
+    """The labels of those, other than the main one, that are at least as good in every objective."""
+    for label, baseline in results.baselines.to_dict("index").items():
+        is_matched = all(gain(m, point[m.name], baseline[m.name]) <= 0 for m in results.objectives.metrics)
+        if label != results.main_baseline and baseline["status"] == "ok" and is_matched:
+            yield str(label)
 
 
 def no_frontier(results: Results) -> str:

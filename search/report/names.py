@@ -5,7 +5,8 @@ from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any
 
-from search.frontier.importance import settings_of
+from search.plain import settings_of
+from search.report.differences import change_in_words
 from search.studies.export import patch_for
 from search.studies.results import Results
 from simcore.inputs.errors import InputError
@@ -95,7 +96,4 @@ class Names:
 
     @staticmethod
     def changes(changes: list[dict[str, str]]) -> list[str]:
-        return [
-            f"{one['key']} from {one['before'] or 'unset'} to {one['after'] or 'unset'}{gloss(one['key'])}."
-            for one in changes
-        ]
+        return [f"{change_in_words(one)}{gloss(one['key'])}." for one in changes]

@@ -9,14 +9,14 @@ from typing import Any
 import pandas as pd
 
 from search.experiment.yaml_text import dump
-from search.frontier.coverage import standings
 from search.plain import plain
-from search.report import audit, differences, findings, tables, web
+from search.report import audit, differences, findings, tables
 from search.report.decision import ADVICE, Decision, Judge
 from search.report.downloads import as_csv
 from search.report.evidence import Evidence
-from search.report.plots import Gallery
-from search.report.shapes import axis_for
+from search.report.plots import web
+from search.report.plots.gallery import Gallery
+from search.report.plots.shapes import axis_for
 from search.report.templating import plotly_script, template
 from search.store import files
 from search.studies.choices import name_of, offered
@@ -55,7 +55,7 @@ def write_report(results: Results, figures: Path | None = None) -> Path:
         mismatch=results.mismatch,
         audit=results.audit and _audit(results.audit),
         caveats=findings.coverage_caveats(results, names.title),
-        standings=standings(coverage),
+        standings=tables.standings(coverage),
         settings=tables.settings(results, names),
         manifest=results.manifest,
         experiment=dump(results.experiment),
@@ -71,7 +71,7 @@ def write_report(results: Results, figures: Path | None = None) -> Path:
     )
     files.write_atomically(results.directory / files.REPORT, page.encode())
     if figures is not None:
-        from search.report.paper import write_figures  # Matplotlib is slow to import
+        from search.report.plots.paper import write_figures  # Matplotlib is slow to import
 
         write_figures([plot for own in Gallery(results, coverage, names).sections().values() for plot in own], figures)
     return results.directory / files.REPORT

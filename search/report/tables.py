@@ -3,31 +3,33 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+import numpy as np
+import pandas as pd
+
+from search.frontier.coverage import LEVELS, evaluations_to_reach
 from search.frontier.importance import importance
 from search.report.decision import Judge
+from search.report.differences import most_moved
 from search.report.evidence import Evidence
 from search.report.names import Names, capital
-from search.report.wording import change
+from search.report.wording import against
 from search.store.tables import ours
 from search.studies.intervals import CONFIDENCE, noise, rows_of
+from search.studies.paired import has_moved
 from search.studies.results import Results
 from simcore.inputs.durations import format_duration
 
 Table = list[list[str]]
-_MOST_GROUPS = 4  # that lose, and as many that gain, of each kind
 _MOST_SETTINGS = 12
 
 
 def who_pays(judge: Judge, rows: Sequence[Mapping[str, Any]]) -> Table:
-    """For each kind of group, from the worst hit to the best served. A kind with one group says nothing new."""
     table = [[f"{judge.felt} of", "Jobs", "Before", "After", "Change"]]
-    for by in dict.fromkeys(row["by"] for row in rows):
-        own = sorted((row for row in rows if row["by"] == by), key=lambda row: row["before"] - row["after"])
-        hidden = range(_MOST_GROUPS, len(own) - _MOST_GROUPS)
-        for row in (row for place, row in enumerate(own) if place not in hidden and len(own) > 1):
+    for row in most_moved(rows):
+        if not isinstance(row, int):
             rise = row["after"] - row["before"]
             moved = f"{'▲ ' if rise > 0 else '▼ '}{format_duration(abs(rise))} {'longer' if rise > 0 else 'shorter'}"
-            moved = "about the same" if abs(rise) <= max(2 * row.get("noise", 0), 0.01 * row["before"], 1) else moved
+            moved = moved if has_moved(row) else "about the same"
             table.append(
                 [judge.group(row), f"{row['jobs']:,}", *map(format_duration, (row["before"], row["after"])), moved]
             )
@@ -58,10 +60,7 @@ def intervals(
         for metric in results.objectives.metrics:
             if found := evidence.compare(policy, metric.name):
                 ends = " to ".join(map(metric.show, found.interval or ())) or "-"
-                relative = (
-                    change(metric, found.value, found.baseline)
-                    or f"{metric.show(found.value)} against {metric.show(found.baseline)}"
-                )
+                relative = against(metric, found.value, found.baseline)
                 table.append([label, names.title(metric.name), relative, ends, found.verdict(metric)])
                 reasons += [f"There is no interval where {found.why_not}."] * bool(found.why_not)
     return table, list(dict.fromkeys(reasons))
@@ -108,3 +107,23 @@ def settings(results: Results, names: Names) -> Table:
     shares = importance(results.evaluations, results.objectives.names).head(_MOST_SETTINGS)
     rows = ([str(name), *(f"{share:.0%}" for share in row)] for name, row in shares.iterrows())
     return [["Setting", *map(names.title, shares.columns)], *rows]
+
+
+def standings(coverage: pd.DataFrame) -> Table:
+    """A heading, then a row of text for each search: where it ended, and what each level cost."""
+    rows = [["search", "seeds", "evaluations", "coverage", "range", "hypervolume", *(f"to {x:.0%}" for x in LEVELS)]]
+    if coverage.empty:
+        return rows
+    needed = evaluations_to_reach(coverage)
+    ends = coverage.groupby(["search", "seed"], sort=False).tail(1)
+    for search, last in ends.groupby("search", sort=False):
+        share = last["coverage"]
+        rows.append(
+            [
+                *(str(search), str(len(last)), f"{last['evaluations'].median():,.0f}"),
+                *(f"{share.median():.0%}", f"{share.min():.0%} to {share.max():.0%}"),
+                f"{last['hypervolume'].median():.1%}",
+                *(f"{count:,.0f}" if np.isfinite(count) else "over budget" for count in needed.loc[search]),
+            ]
+        )
+    return rows

@@ -4,9 +4,10 @@ import time
 from pathlib import Path
 from typing import Any
 
-from search.report import findings, web
+from search.report import findings
 from search.report.names import Names
-from search.report.plots import Gallery
+from search.report.plots import web
+from search.report.plots.gallery import Gallery
 from search.report.templating import template
 from search.store import files
 from search.store.status import BEAT, Status, is_held, read_status

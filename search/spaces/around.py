@@ -9,6 +9,7 @@ from typing import Any, TypeAlias
 from search.spaces.base import Choice, Parameter, Space
 from search.spaces.ladder import NO_LIMIT, ROUND, ROUND_MINUTES, Ladder
 from simcore.inputs.errors import KeyedError
+from simcore.workload.table import Workload
 
 Changes: TypeAlias = dict[Any, Any]  # each can be made without the others
 
@@ -19,9 +20,14 @@ MAX_AGE, HALF_LIFE = PERIODS = ("PriorityMaxAge", "PriorityDecayHalfLife")
 QUOTAS = ("bf_max_job_user", "bf_max_job_assoc", "bf_max_job_part", "bf_max_job_user_part")  # Slurm's 0 is no limit
 PLANNER = ("bf_interval", "bf_resolution", "bf_window", "bf_max_job_test", "default_queue_depth", *QUOTAS)
 
-_LONGEST_WINDOW = 43_200  # minutes
+LONGEST_WINDOW = 43_200  # minutes
 _MOST_WEIGHT = 500_000_000  # so that their sum is a priority
 _SECONDS = (10, 30, 60, 120, 300, 600, 1800, 3600)
+
+
+def shortest_window(workload: Workload) -> int:
+    """In minutes. A backfill window shorter than the longest time limit lets wide jobs starve."""
+    return min(math.ceil(workload["requested_time"].max() / 60), LONGEST_WINDOW)
 
 
 class Around(Space):
@@ -48,7 +54,7 @@ class Around(Space):
         return own | {name: own[name] or NO_LIMIT for name in QUOTAS}
 
     def parameters(self) -> Mapping[str, Parameter]:
-        own, longest = self.own, min(math.ceil(self.workload["requested_time"].max() / 60), _LONGEST_WINDOW)
+        own, longest = self.own, shortest_window(self.workload)
 
         def ladder(name: str, low: float, high: float, rungs: tuple[int, ...] = ROUND, *extra: int) -> dict[str, Any]:
             return {name: Ladder.around(own[name], low, high, rungs, *extra)}
@@ -56,7 +62,6 @@ class Around(Space):
         def switch(name: str) -> dict[str, Any]:
             return {name: Choice((own[name], not own[name]))}
 
-        # A window shorter than the longest time limit lets wide jobs starve.
         window = next(rung for rung in ROUND_MINUTES if rung >= longest)
         found = self._weights() | switch("PriorityFavorSmall") | switch(RELATIVE)
         for name in PERIODS:

@@ -1,13 +1,12 @@
 """Spaces of batch policies."""
 
-import math
 from collections.abc import Mapping
 from typing import Any
 
+from search.spaces.around import LONGEST_WINDOW, shortest_window
 from search.spaces.base import Choice, Parameter, Range, Space
 from simcore.inputs.errors import KeyedError
 
-_LONGEST_WINDOW = 43_200  # minutes
 _AGE_WEIGHT = 10_000  # only ratios of weights matter
 _PRIORITIES = ("fcfs", "sjf", "saf", "wfp")
 _SELECTION: dict[str, Parameter] = {
@@ -86,7 +85,7 @@ class Slurm(_BatchSpace):
     """What `slurm.conf` can express. Settings that are not searched stay as the site has them."""
 
     def parameters(self) -> Mapping[str, Parameter]:
-        longest = min(math.ceil(self.workload["requested_time"].max() / 60), _LONGEST_WINDOW)
+        longest = shortest_window(self.workload)
         return {
             "weight_age": Range(100, 1_000_000, log=True, integer=True),
             "weight_size": Range(10, 1_000_000_000, log=True, integer=True),
@@ -97,8 +96,7 @@ class Slurm(_BatchSpace):
             "half_life_s": Range(3600, 30 * 86400, log=True),
             "bf_max_job_test": Range(100, 3000, log=True, integer=True),
             "bf_max_job_user": Choice((0, 0, 0, 5, 20)),
-            # A window shorter than the longest time limit lets wide jobs starve.
-            "bf_window": Range(longest, min(4 * longest, _LONGEST_WINDOW), log=True, integer=True),
+            "bf_window": Range(longest, min(4 * longest, LONGEST_WINDOW), log=True, integer=True),
         }
 
     def defaults(self, params: Mapping[str, Any]) -> Mapping[str, Any]:

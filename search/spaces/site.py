@@ -1,7 +1,6 @@
 """The space of a site's own settings, in Slurm's names."""
 
 from collections.abc import Mapping
-from functools import cached_property
 from typing import Any
 
 from search.spaces.around import HALF_LIFE, MAX_AGE, PERIODS, PLANNER, QUOTAS, RELATIVE, STANDING, WEIGHTS, Around
@@ -11,6 +10,7 @@ from simcore.inputs.errors import InputError, at
 from simcore.model.registry import family_named
 from simcore.workload.table import Workload
 
+_OF_PRIORITY = {*WEIGHTS, *STANDING, *PERIODS, "PriorityFavorSmall"}
 _REQUESTS = {"limits": ("QOS", "Account", "User"), "partitions": ("PartitionName",)}
 
 
@@ -59,16 +59,12 @@ class Site(Around):
                 found[name] = Ladder.around(self.own[name], low, high, ROUND, NO_LIMIT)
         return found
 
-    @cached_property
-    def _weighs(self) -> set[str]:
-        return {*WEIGHTS, *STANDING, *PERIODS, "PriorityFavorSmall", RELATIVE}
-
     def with_settings(self, settings: Mapping[str, Any]) -> dict[str, Any]:
         policy: dict[str, Any] = {"policy": "site"}
         if settings.keys() & {*WEIGHTS, *STANDING} and not self.own["multifactor"]:
             policy["PriorityType"] = "priority/multifactor"
             policy |= dict.fromkeys(self._dials.dormant, 0)
-        policy |= {name: value for name, value in settings.items() if name in self._weighs - {RELATIVE}}
+        policy |= {name: value for name, value in settings.items() if name in _OF_PRIORITY}
         policy |= {name: _slurm_time(settings[name]) for name in (MAX_AGE, HALF_LIFE) if name in settings}
         if "PriorityFavorSmall" in settings:
             policy["PriorityFavorSmall"] = "YES" if settings["PriorityFavorSmall"] else "NO"

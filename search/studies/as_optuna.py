@@ -12,11 +12,11 @@ from optuna.distributions import CategoricalDistribution, FloatDistribution, Int
 from optuna.trial import TrialState
 
 from search.experiment.own_keys import ParameterSpec
-from search.frontier.importance import settings_of
+from search.plain import settings_of
 from search.samplers.with_optuna import as_category, distribution_of, quietly
 from search.store.tables import ours
 from search.studies.results import Results
-from simcore.inputs.errors import InputError, writing
+from simcore.inputs.errors import writing
 from simcore.inputs.models import parse
 
 
@@ -67,8 +67,6 @@ def _distribution(values: list[Any], declared: dict[str, Any] | None) -> Any:
 
 def save_study(study: Any, path: Path) -> None:
     """As an SQLite file, whole or not at all."""
-    if path.exists():
-        raise InputError(f"{path}: already exists; remove it, or choose another")
     with writing(path), TemporaryDirectory(dir=path.parent) as folder, quietly():
         draft = Path(folder, "study.db")
         connection = sqlite3.connect(draft)

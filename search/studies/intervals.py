@@ -23,7 +23,6 @@ class Comparison:
     value: float
     baseline: float
     interval: tuple[float, float] | None = None  # of the mean difference over blocks
-    blocks: int = 0
     why_not: str = ""
 
     def verdict(self, metric: MetricInfo) -> str:
@@ -81,7 +80,7 @@ def compare(
         elif _correlation(first - second) > MOST_CORRELATION:
             why_not = f"even {count} blocks are too correlated with their neighbours"
         else:
-            return Comparison(*values, paired_interval(first - second, tests), count)
+            return Comparison(*values, paired_interval(first - second, tests))
     return Comparison(*values, why_not=why_not)
 
 

@@ -8,7 +8,7 @@ import numpy as np
 from scipy.special import stdtrit
 
 from search.driver.events import Failed, Listener
-from search.evaluation.protocol import Result
+from search.evaluation.protocol import FIDELITY, Result
 from search.evaluation.shaken import BLOCKS, ShakenEvaluator, request
 from search.execution.dispatcher import Dispatcher
 from search.frontier.objectives import MetricInfo
@@ -18,6 +18,7 @@ from simcore.metrics.classes import GROUPINGS
 from simcore.metrics.fidelity import Fidelity
 
 FEWEST_JOBS = 5 * BLOCKS  # for an interval
+MOST_SHAKES = 1_000
 LONG_LOG = 20_000  # jobs, past which chance evens out and replays are dear
 
 Replays = list[Result]  # of one policy: the log as it is, and then each shake
@@ -128,9 +129,14 @@ def who_pays(before: Replays, after: Replays) -> list[dict[str, Any]]:
     return rows
 
 
+def has_moved(row: Mapping[str, Any]) -> bool:
+    """Whether a group's mean differs by more than its noise, where that is known, and by enough to be felt."""
+    return abs(row["after"] - row["before"]) > max(2 * row.get("noise", 0.0), 0.01 * row["before"], 1.0)
+
+
 def worst_hit(rows: Iterable[Mapping[str, Any]]) -> list[Mapping[str, Any]]:
     """Of each kind of group, the one whose mean wait rises most, if any rises beyond its noise; the worst first."""
-    hit = [row for row in rows if row["after"] - row["before"] > max(2 * row["noise"], 0.01 * row["before"], 1.0)]
+    hit = [row for row in rows if row["after"] > row["before"] and has_moved(row)]
     worst: dict[str, Mapping[str, Any]] = {}
     for row in sorted(hit, key=lambda row: row["before"] - row["after"]):
         worst.setdefault(row["by"], row)
@@ -139,7 +145,7 @@ def worst_hit(rows: Iterable[Mapping[str, Any]]) -> list[Mapping[str, Any]]:
 
 def mean_fidelity(replays: Replays) -> Fidelity:
     """Recorded waits beside the mean of the replayed, and the `deviation` of the replays' mean waits."""
-    tables: list[Any] = [(one.groups or {})["fidelity", ""] for one in replays]
+    tables: list[Any] = [(one.groups or {})[FIDELITY] for one in replays]
     replayed = [{row["group"]: row["replayed"] for row in table} for table in tables]
 
     def mean(group: str, measure: str) -> float:

@@ -8,19 +8,19 @@ from typing import Any, NamedTuple
 import pyarrow as pa
 
 from search.driver.events import Failed, Listener, Notice, Stage
-from search.evaluation.protocol import Result
-from search.evaluation.validator import SPREAD, Check, FidelityCheck, Validator
+from search.evaluation.protocol import FIDELITY, Result
+from search.evaluation.validator import Check, FidelityCheck, Validator
 from search.execution.dispatcher import Dispatcher
 from search.experiment.plan import Log, Plan
 from search.frontier.picking import even_sample
 from search.store import tables
 from search.store.contents import Checks
 from search.studies.advice import Adviser, Question
+from search.studies.auditing import audit_of
 from search.studies.choices import offered
 from search.studies.results import Results
 from simcore.inputs.errors import InputError
 from simcore.metrics.classes import GROUPINGS
-from simcore.metrics.fidelity import Fidelity
 
 JITTERS = 5
 MOST_POLICIES = 2_000  # of a larger frontier, an even sample is validated
@@ -109,8 +109,8 @@ def validate(plan: Plan, results: Results, dispatcher: Dispatcher, tell: Listene
         further=table(request for request in further if request.check.kind != "groups"),
         groups=_groups({} if plan.experiment.workloads else {one: answers[one] for one in wanted + further}),
         advice=_advice(plan, results, dispatcher, tell) if results.is_advisory else None,
-        fidelity=_fidelity(answers.get(None)),
-        audit=results.audit or _audit(plan, tell),
+        fidelity=(answers.get(None, Result(None)).groups or {}).get(FIDELITY, []),
+        audit=results.audit or (audit_of(plan.first.whole, tell) if plan.logs else None),
     )
 
 
@@ -139,17 +139,6 @@ def _advice(plan: Plan, results: Results, dispatcher: Dispatcher, tell: Listener
         return None
 
 
-def _audit(plan: Plan, tell: Listener) -> dict[str, Any] | None:
-    if not plan.logs or (audit := plan.first.whole.family.audit) is None:
-        return None
-    tell(Stage("auditing"))
-    try:
-        return audit(plan.first.whole.workload, lambda done, total: None)
-    except InputError as error:
-        tell(Notice(f"there is no audit: {error}"))
-        return None
-
-
 def _rows(request: _Request, result: Result, names: list[str]) -> Iterator[dict[str, Any]]:
     """A replay that failed still has a row, so that it is not asked for again."""
     if request.check.kind != "size" or result.values is None:
@@ -159,15 +148,3 @@ def _rows(request: _Request, result: Result, names: list[str]) -> Iterator[dict[
         if level not in GROUPINGS:
             place = {"policy": request.policy, "check": request.check.kind, "level": level, "block": block}
             yield place | dict(zip(names, group))
-
-
-def _fidelity(result: Result | None) -> Fidelity:
-    return [
-        {
-            "group": label,
-            "jobs": jobs,
-            "recorded": dict(zip(SPREAD, waits)),
-            "replayed": dict(zip(SPREAD, waits[len(SPREAD) :])),
-        }
-        for label, (jobs, *waits) in (result.groups or {} if result else {}).items()
-    ]

@@ -10,6 +10,7 @@ from search.driver.events import Listener, Notice
 from search.evaluation.periods import last_job
 from search.plain import plain, policy_text
 from search.store.manifest import is_run
+from search.studies.auditing import audit_of
 from search.studies.results import Results
 from search.studies.what_if import Pairing, Side
 from simcore.inputs.dates import as_date, seconds_since_1970
@@ -83,12 +84,7 @@ def verification(
     undoing = configuration.patch(old, present).changes
     changes = [one | {"before": one["after"], "after": one["before"]} for one in undoing]
     found = pairing.compared(Side(scenario, policy_text(old)), Side(scenario, policy_text(new)), "the new settings")
-    fidelity, audit = found.pop("fidelity"), None
-    if scenario.family.audit:
-        try:
-            audit = scenario.family.audit(workload.take(slice(first, None)), lambda done, total: None)
-        except InputError as error:
-            tell(Notice(f"there is no audit: {error}"))
+    fidelity, audit = found.pop("fidelity"), audit_of(scenario, tell, first)
     found |= {"fidelity": fidelity["after"], "audit": audit, "fits": _fits(fidelity["after"], audit)}
     if fidelity["after"]:
         recorded, otherwise = fidelity["after"][0]["recorded"]["avg"], fidelity["before"][0]["replayed"]["avg"]

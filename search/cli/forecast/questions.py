@@ -178,7 +178,7 @@ def wait_map(
 
     Example: schedfront forecast map jobs.sacct --out waits.png
     """
-    from search.report.wait_map import draw_wait_map
+    from search.report.plots.wait_map import draw_wait_map
 
     if out.suffix not in (".png", ".pdf", ".svg"):
         raise InputError(f"--out {out}: must end in .png, .pdf or .svg")

@@ -1,5 +1,6 @@
 import fcntl
 import json
+from contextlib import ExitStack, closing
 from pathlib import Path
 
 import numpy as np
@@ -12,6 +13,12 @@ from tests.search.live.virtual import Virtual
 from tests.support import schedfront
 
 WFQ = {"policy": "wfq", "thresholds": [60], "weights": [2.3, 1], "min_efficiency": 0.7}
+
+
+@pytest.fixture
+def virtual():
+    with ExitStack() as stack:
+        yield lambda *arguments, **options: stack.enter_context(closing(Virtual(*arguments, **options)))
 
 
 def column(cluster, name):
@@ -28,8 +35,8 @@ def fill(cluster, seed, count=25):
 
 
 @pytest.mark.parametrize("policy", [WFQ, "fifo", "afs", "srsf"], ids=str)
-def test_it_does_and_promises_what_the_simulator_does_with_its_history(tmp_path, policy):
-    cluster = Virtual(tmp_path, [4, 4], policy, lease=17)
+def test_it_does_and_promises_what_the_simulator_does_with_its_history(virtual, tmp_path, policy):
+    cluster = virtual(tmp_path, [4, 4], policy, lease=17)
     fill(cluster, seed=1)
     history = simcore.read_workload(tmp_path)
     replayed = simcore.simulate(history, history.in_force["cluster"], history.in_force["policy"]).jobs
@@ -39,10 +46,10 @@ def test_it_does_and_promises_what_the_simulator_does_with_its_history(tmp_path,
     assert (live["start"] > live["submit"]).any() or policy == "afs"
 
 
-def test_from_its_history_to_a_searched_policy(tmp_path, monkeypatch):
+def test_from_its_history_to_a_searched_policy(virtual, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     Path("state").mkdir()
-    fill(cluster := Virtual(tmp_path / "state", [4, 4], "fifo"), seed=2)
+    fill(cluster := virtual(tmp_path / "state", [4, 4], "fifo"), seed=2)
     assert "25 jobs" in schedfront("inspect", "state").out
     assert schedfront("init", "state").code == 0
     assert "whole_gpus: true, gpus_per_node: 4" in Path("experiment.yaml").read_text()
@@ -51,8 +58,8 @@ def test_from_its_history_to_a_searched_policy(tmp_path, monkeypatch):
     assert simcore.read_workload("state").in_force["policy"]["weights"] == picked["weights"]
 
 
-def test_trials_run_on_while_others_stop(tmp_path):
-    cluster = Virtual(tmp_path, [2, 2], {"policy": "wfq", "thresholds": [100], "weights": [1, 1]})
+def test_trials_run_on_while_others_stop(virtual, tmp_path):
+    cluster = virtual(tmp_path, [2, 2], {"policy": "wfq", "thresholds": [100], "weights": [1, 1]})
     cluster.submit(400, trials=4)
     first = list(cluster.running)
     assert [order["environment"]["SCHEDFRONT_TRIAL"] for order in cluster.orders.values()] == list("0123")
@@ -63,16 +70,16 @@ def test_trials_run_on_while_others_stop(tmp_path):
     assert column(cluster, "end") == pytest.approx([1e6 + 110, 1e6 + 10])
 
 
-def test_a_quote_is_the_promise_and_changes_nothing(tmp_path):
-    cluster = Virtual(tmp_path, [4], WFQ)
+def test_a_quote_is_the_promise_and_changes_nothing(virtual, tmp_path):
+    cluster = virtual(tmp_path, [4], WFQ)
     cluster.submit(500, max_gpus=4)
     quote = cluster.controller.quote({"size": 50, "max_gpus": 4})
     assert (len(cluster.jobs()), [run.asked for run in cluster.running]) == (1, [None])
     assert cluster.submit(50, max_gpus=4)["predicted_end"] == quote["predicted_end"] > cluster.now + 50 / 4
 
 
-def test_a_job_that_outlives_its_size_is_told_and_keeps_its_first_promise(tmp_path):
-    cluster = Virtual(tmp_path, [1], "fifo")
+def test_a_job_that_outlives_its_size_is_told_and_keeps_its_first_promise(virtual, tmp_path):
+    cluster = virtual(tmp_path, [1], "fifo")
     cluster.submit(100, truly=350)
     for elapsed, expected in ((100.5, 100.5), (110, 200), (210, 400)):
         cluster.advance(1e6 + elapsed)
@@ -84,8 +91,8 @@ def test_a_job_that_outlives_its_size_is_told_and_keeps_its_first_promise(tmp_pa
 
 
 @pytest.mark.parametrize(("text", "expected"), [("0.2\n", 50 + 0.8 * 55 / 0.25), ("", 100), ("nan", 100), ("20", 100)])
-def test_reported_progress_moves_the_prediction(tmp_path, text, expected):
-    cluster = Virtual(tmp_path, [1], "fifo")
+def test_reported_progress_moves_the_prediction(virtual, tmp_path, text, expected):
+    cluster = virtual(tmp_path, [1], "fifo")
     cluster.submit(100, truly=250)
     cluster.advance(1e6 + 50)
     Path(*(order["environment"]["SCHEDFRONT_PROGRESS"] for order in cluster.orders.values())).write_text(text)
@@ -94,8 +101,8 @@ def test_reported_progress_moves_the_prediction(tmp_path, text, expected):
     assert column(cluster, "expected_end") == pytest.approx([1e6 + expected], abs=0.01)
 
 
-def test_a_failed_trial_fails_its_job_once_the_others_have_ended(tmp_path):
-    cluster = Virtual(tmp_path, [2], "fifo")
+def test_a_failed_trial_fails_its_job_once_the_others_have_ended(virtual, tmp_path):
+    cluster = virtual(tmp_path, [2], "fifo")
     cluster.submit(30, trials=3)
     cluster.end(next(iter(cluster.running)), code=3)
     assert (len(cluster.running), column(cluster, "end")) == (2, [None])
@@ -103,8 +110,8 @@ def test_a_failed_trial_fails_its_job_once_the_others_have_ended(tmp_path):
     assert (column(cluster, "state"), column(cluster, "exit_code")) == (["failed"], [3])
 
 
-def test_after_a_kill_an_orphan_keeps_its_piece_and_gpu_until_it_has_gone(tmp_path):
-    cluster = Virtual(tmp_path, [2], "fifo")
+def test_after_a_kill_an_orphan_keeps_its_piece_and_gpu_until_it_has_gone(virtual, tmp_path):
+    cluster = virtual(tmp_path, [2], "fifo")
     for _ in range(3):
         cluster.submit(100)
     first, second = (Path(order["record"]) for order in cluster.orders.values())
@@ -122,8 +129,8 @@ def test_after_a_kill_an_orphan_keeps_its_piece_and_gpu_until_it_has_gone(tmp_pa
     assert column(cluster, "state") == ["done"] * 3
 
 
-def test_capacity_follows_the_nodes(tmp_path):
-    cluster = Virtual(tmp_path, [2], "fifo")
+def test_capacity_follows_the_nodes(virtual, tmp_path):
+    cluster = virtual(tmp_path, [2], "fifo")
     nodes, cluster.nodes = cluster.nodes, {}
     cluster.controller.reckon_capacity()
     assert cluster.submit(100, max_gpus=2)["predicted_end"] is None
@@ -145,8 +152,8 @@ def test_capacity_follows_the_nodes(tmp_path):
         ({"size": 1, "speedup": [1, 2], "trials": 2}, "is for an elastic job"),
     ],
 )
-def test_a_bad_submission_leaves_nothing(tmp_path, shape, message):
-    cluster = Virtual(tmp_path, [2, 2], "fifo")
+def test_a_bad_submission_leaves_nothing(virtual, tmp_path, shape, message):
+    cluster = virtual(tmp_path, [2, 2], "fifo")
     with pytest.raises(simcore.InputError, match=message):
         cluster.submit(**shape)
     assert cluster.jobs() == []

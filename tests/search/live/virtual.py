@@ -21,8 +21,11 @@ class Virtual:
         self._stopping, self._files, self._settings = [], ExitStack(), (policy, lease, 0.0)
         self.boot()
 
-    def boot(self):
+    def close(self):
         self._files.close()
+
+    def boot(self):
+        self.close()
         self.running.clear()
         database = self._files.enter_context(opened(database_of(self.state), create=True))
         database.execute("PRAGMA synchronous = OFF")

@@ -43,6 +43,7 @@ def served():
     yield served
     for server in servers:
         server.shutdown()
+        server.server_close()
 
 
 @pytest.mark.slow

@@ -7,7 +7,7 @@ from typing import Any
 import pandas as pd
 
 from search.cli.output import note, print_json, print_table, say
-from search.cli.subject import Subject
+from search.cli.simulate.subject import Subject
 from search.frontier.objectives import MetricInfo
 from search.meter import metered
 from simcore.inputs.counting import counted

@@ -10,7 +10,7 @@ from search.frontier.coverage import over_seeds
 from search.frontier.objectives import MetricInfo
 from search.frontier.picking import even_sample
 from search.report.names import Names
-from search.report.shapes import Axis, Label, Plot, Series, axis_for, wrapped
+from search.report.plots.shapes import Axis, Label, Plot, Series, axis_for, wrapped
 from search.studies.intervals import rows_of
 from search.studies.results import Results
 

@@ -4,7 +4,7 @@ from typing import Literal
 
 import numpy as np
 
-from search.report.shapes import Label, Plot
+from search.report.plots.shapes import Label, Plot
 
 _WIDTH, _HEIGHT = 300, 300  # pixels, roughly, of the area drawn in on a phone
 _LETTER, _LINE = 7, 15

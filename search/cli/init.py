@@ -1,0 +1,86 @@
+"""The `init` command."""
+
+import os
+import shlex
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Option
+
+from search.cli import options as shared
+from search.cli.output import note, write
+from search.cli.saving import refuse_to_overwrite, save_text
+from simcore.inputs.errors import at
+
+
+@shared.reads_log
+def init(
+    log: shared.Log,
+    gpus: shared.Gpus = None,
+    nodes: shared.Nodes = None,
+    machines: shared.Machines = None,
+    cluster: shared.ClusterSpec = None,
+    out: Annotated[Path, Option(metavar="FILE", help="Where to write; '-' prints it.")] = Path("experiment.yaml"),
+    current: Annotated[
+        Path | None, Option(metavar="FILE", help="The slurm.conf to search around, if LOG is not a site.")
+    ] = None,
+    limits: Annotated[bool, Option("--limits", help="Also search a site's limits.")] = False,
+    partitions: Annotated[bool, Option("--partitions", help="Also search the sizes of a site's partitions.")] = False,
+    *,
+    reading: dict[str, Any],
+) -> None:
+    """Write a commented experiment for a log.
+
+    Example: schedfront init jobs.csv --gpus 64 --out experiment.yaml
+    """
+    from search.cli.inputs import as_in_force, is_file, read_cluster, read_log, read_site
+    from search.experiment.planning import read_current
+    from search.experiment.site_file import SiteFile
+    from search.experiment.template import Extras, starter_experiment
+    from simcore.model.building import with_family_of_log
+    from simcore.model.registry import guess_cluster
+    from simcore.model.scenario import Scenario
+    from simcore.workload.readers.sacct import SHARED_NODES
+
+    refuse_to_overwrite(out)
+    workload = read_log(log, reading)
+    notes, curves = {}, reading.get("curves")
+    machine = read_cluster(cluster, log, gpus=gpus, nodes=nodes, machines=machines)
+    machine = as_in_force(with_family_of_log(machine, log), workload)
+    if not machine and "unit" not in reading and SHARED_NODES in workload.notices:
+        reading["unit"], notes["unit"] = "cpus", "jobs share nodes at this site, so `nodes` counts CPUs"
+        workload = read_log(log, reading)
+    # A cluster file is named rather than copied, so that corrections to it take effect.
+    site = read_site(cluster) if cluster else SiteFile(None, None, {})
+    site_path = (
+        _relative(Path(cluster), out.parent) if cluster and is_file(cluster) and machine == site.cluster else None
+    )
+    own = {key: value for key, value in reading.items() if not site_path or site.reading.get(key) != value}
+    recipe = {"trace": _relative(log, out.parent), **own}
+    if curves not in (None, "linear"):
+        recipe["curves"] = _relative(Path(str(curves)), out.parent)
+    elif curves is None and "model" in workload and not workload.in_force:
+        recipe["curves"], notes["curves"] = "linear", "linear is ASSUMED; put the models' curve file here instead"
+    if not machine:
+        machine, notes["cluster"] = guess_cluster(workload)
+    scenario = Scenario(workload, machine)
+    with at("--current"):
+        read_current(str(current) if current else None, scenario)
+    requests = tuple(name for name, wanted in (("limits", limits), ("partitions", partitions)) if wanted)
+    extras = Extras(site.policy, site_path, _relative(current, out.parent) if current else None, requests)
+    name = (log.name or log.resolve().name).split(".")[0] or "experiment"
+    text = starter_experiment(name, recipe, notes, scenario, extras)
+    for caveat in scenario.workload.caveats():
+        note(f"note: {caveat}")
+    for key, comment in notes.items():
+        note(f"note: {key}: {comment}")
+    if str(out) == "-":
+        write(text)
+        return
+    save_text(text, out)
+    note(f"Wrote {out}. Next: schedfront run {shlex.quote(str(out))}")
+
+
+def _relative(path: Path, base: Path) -> str:
+    relative = os.path.relpath(path.resolve(), base.resolve())
+    return str(path.resolve()) if relative.startswith("../../") else relative

@@ -1,0 +1,1 @@
+"""The `simulate` command: what it replays, and how it compares policies."""

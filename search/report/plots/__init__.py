@@ -1,0 +1,1 @@
+"""Plots as data, and their drawing for pages and for papers."""
