@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from simcore.inputs.limits import UNLIMITED
 from simcore.kernel.jit import NONE, routine, step
 from simcore.placement.flow.graph import (
     Graph,
@@ -33,6 +34,7 @@ MACHINE_PREFERENCES, RACK_PREFERENCES = 4, 3
 STAY, UNSCHEDULED, ANYWHERE, PREFERRED = 0, 2, 4, 6  # a task's arcs, from its first
 ARCS_A_NODE = 3 + MACHINE_PREFERENCES + RACK_PREFERENCES
 _UNBOUNDED = 2**31
+_PATIENCE = 2**20  # arcs scanned in a round, where tasks have no preferences and so all compete for the same machines
 
 
 class Costs(NamedTuple):
@@ -60,7 +62,8 @@ def new_network(cell: Cell, costs: Costs) -> Network:
     exits = cell.slots if costs.kind == LOAD_SPREADING else 1
     fans = 2 * np.cumsum([cell.machines * exits, *widths])
     nodes = 0 if costs.kind == GREEDY else len(cell.replicas) + len(cell.jobs)
-    graph = empty_graph(1 + cell.machines + len(widths) + nodes, int(fans[-1]) // 2 + nodes * ARCS_A_NODE)
+    patience = UNLIMITED if costs.kind == QUINCY else _PATIENCE
+    graph = empty_graph(1 + cell.machines + len(widths) + nodes, int(fans[-1]) // 2 + nodes * ARCS_A_NODE, patience)
     return Network(
         costs=costs,
         graph=graph,

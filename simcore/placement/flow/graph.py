@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from simcore.inputs.limits import UNLIMITED
 from simcore.kernel.jit import NONE, record, records, routine, step
 
 ARC = record(residual="i8", cost="i8", head="i4", next="i4", previous="i4")
@@ -22,7 +23,7 @@ NODE = record(
     inside="?",
     queued="?",
 )
-META = record(nodes="i8", arcs="i8", work="i8", stamp="i8", epsilon="i8", front="i8", waiting="i8")
+META = record(nodes="i8", arcs="i8", work="i8", stamp="i8", epsilon="i8", front="i8", waiting="i8", patience="i8")
 
 
 class Graph(NamedTuple):
@@ -34,11 +35,14 @@ class Graph(NamedTuple):
     members: np.ndarray  # scratch
 
 
-def empty_graph(nodes: int, arcs: int) -> Graph:
-    """Space for that many. Memory that is never used is never touched."""
+def empty_graph(nodes: int, arcs: int, patience: int = UNLIMITED) -> Graph:
+    """Space for that many. Memory that is never used is never touched.
+
+    After `patience` work in one solve, relaxation takes every excess together.
+    """
     queue, stack, members = (np.empty(nodes + 1, np.int32) for _ in range(3))
     return Graph(
-        meta=records(META, 1),
+        meta=records(META, 1, patience=patience),
         nodes=np.zeros(nodes, NODE),
         arcs=np.zeros(2 * arcs, ARC),
         queue=queue,

@@ -2,11 +2,15 @@
 
 From a node with excess, a set grows along arcs of zero reduced cost. Either it reaches a deficit, and flow
 is sent there, or it holds more excess than those arcs can carry out of it, and its prices can fall.
+
+Where thousands of paths cost the same, each search goes again through all that the last one found full. So once
+the graph's patience is spent, one set grows from every excess together, which is the primal-dual method.
 """
 
 import numpy as np
 
 from simcore.kernel.jit import NONE, routine, step
+from simcore.placement.flow.blocking import block, list_sources
 from simcore.placement.flow.graph import Graph, activate, activate_all, next_active, push, tail_of
 
 _FAR = 2**63 - 1
@@ -48,6 +52,13 @@ def _ascend(graph: Graph, size: int) -> None:
 
 
 @step
+def _disband(graph: Graph, size: int) -> None:
+    for index in range(size):
+        graph.nodes[graph.members[index]].inside = False
+    graph.meta[0].work += size
+
+
+@step
 def _iterate(graph: Graph, source: int) -> None:
     """The set grows depth first, which finds a free machine without scanning every rack."""
     nodes, meta = graph.nodes, graph.meta[0]
@@ -75,9 +86,19 @@ def _iterate(graph: Graph, source: int) -> None:
         _ascend(graph, size)
     else:
         _augment(graph, source, deficit)
-    for index in range(size):
-        nodes[graph.members[index]].inside = False
-    meta.work += size
+    _disband(graph, size)
+
+
+@step
+def _relax_together(graph: Graph, limit: np.ndarray) -> bool:
+    sources = list_sources(graph)
+    while sources and graph.meta[0].work <= limit[0]:
+        sources, shut_in = block(graph, sources)
+        for index in range(shut_in):
+            graph.nodes[graph.members[index]].inside = True
+        _ascend(graph, shut_in)
+        _disband(graph, shut_in)
+    return sources == 0
 
 
 @routine
@@ -90,5 +111,7 @@ def relax(graph: Graph, limit: np.ndarray) -> bool:
         while graph.nodes[node].excess > 0:
             if meta.work > limit[0]:
                 return False
+            if meta.work > meta.patience:
+                return _relax_together(graph, limit)
             _iterate(graph, node)
     return True

@@ -5,6 +5,7 @@ import pytest
 from ortools.graph.python.min_cost_flow import SimpleMinCostFlow
 
 import simcore
+from simcore.inputs.limits import UNLIMITED
 from simcore.placement.flow import race
 from simcore.placement.flow.graph import empty_graph
 from simcore.placement.flow.solve import change
@@ -59,10 +60,11 @@ def test_random_graphs(solver):
 @pytest.mark.parametrize(
     "solvers", [["race"], ["relaxation"], ["cost_scaling"], ["cost_scaling", "relaxation"]], ids="+".join
 )
-def test_every_step_of_a_sequence_of_changes(solvers):
+@pytest.mark.parametrize("patience", [UNLIMITED, 0, 200])
+def test_every_step_of_a_sequence_of_changes(solvers, patience):
     nodes, arcs = 25, 150
     for seed in range(8):
-        rng, (graph, spare) = np.random.default_rng(seed), (empty_graph(nodes, arcs) for _ in range(2))
+        rng, (graph, spare) = np.random.default_rng(seed), (empty_graph(nodes, arcs, patience) for _ in range(2))
         table, supplies = np.zeros((arcs, 5), np.int64), np.zeros(nodes, np.int64)
         rows = np.array([(k, k, (k + 1) % nodes, 10**4, 500) for k in range(nodes)])  # a ring keeps it feasible
         for turn in range(30):

@@ -1,6 +1,7 @@
 """The placement simulator: each round against a plain statement of its costs, greedy against a twin, and invariants."""
 
 import numpy as np
+import pandas as pd
 import pytest
 from scipy.optimize import linear_sum_assignment
 
@@ -71,13 +72,14 @@ def live_graph(graph):
     return tails, heads, flows + arcs["residual"][::2], arcs["cost"][::2].copy(), supplies.astype(np.int64)
 
 
-@pytest.mark.parametrize("solver", ["relaxation", "cost_scaling"])
+@pytest.mark.parametrize(("solver", "patience"), [("relaxation", UNLIMITED), ("relaxation", 0), ("cost_scaling", 0)])
 @pytest.mark.parametrize("name", POLICIES)
-def test_every_round_is_optimal_and_is_applied(name, solver):
+def test_every_round_is_optimal_and_is_applied(name, solver, patience):
     scenario = scenario_for(1, jobs=14)
     cell, policy = scenario.simulator.cell, scenario.policy(POLICIES[name] | {"solver": solver})
     rounds = Rounds(cell, policy, UNLIMITED)
     world, graph = rounds.world, rounds.network.graph
+    graph.meta["patience"] = patience
     while world.tallies["unfinished"].any():
         rounds.advance(BEFORE_SOLVING)
         problem, live = live_graph(graph), world.live[: world.clock["live"][0]]
@@ -99,6 +101,22 @@ def test_every_round_is_optimal_and_is_applied(name, solver):
             assert (placed >= 0).all() or (loads == 2).all()
         elif name == "network_aware":
             assert (used[placed[newly]] + REQUESTS[cell.request_of[live[newly]]] <= 2 * LINK_A_SLOT).all()
+
+
+@pytest.mark.parametrize("name", ["load_spreading", "network_aware"])
+def test_a_burst_on_like_machines_takes_linear_work(name):
+    works = []
+    for machines in (2_000, 8_000):
+        jobs = simcore.read_workload(pd.DataFrame({"submit": 0, "runtime": 60, "nodes": [10] * (machines // 4)}))
+        scenario = Scenario(jobs, {"machines": machines, "slots": 4})
+        rounds = Rounds(scenario.simulator.cell, scenario.policy(name), UNLIMITED)
+        rounds.advance(BEFORE_SOLVING)
+        graph = rounds.network.graph
+        problem = live_graph(graph)
+        solve_on_threads(graph, rounds.spare, rounds.solver)
+        assert graph.arcs["residual"][1 : graph.meta["arcs"][0] : 2] @ problem[3] == oracle(*problem)
+        works.append(graph.meta["work"][0])
+    assert works[1] < 4 * works[0]
 
 
 def test_greedy_equals_its_twin():
