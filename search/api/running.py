@@ -98,7 +98,8 @@ def carry_out(
     ):
         tell = to_all(RunProgress(plan.objectives, plan.total, step, progress), log, heartbeat)
         if not writer.is_new:
-            plan, writer.manifest = continued(plan, manifest, writer.stored, tell)
+            plan, manifest = continued(plan, manifest, writer.stored, tell)
+            writer.continue_as(manifest)
         log.write(
             logging.INFO, f"{plan.total:,} evaluations of {manifest['model']} with {manifest['versions']}, on {launch}"
         )

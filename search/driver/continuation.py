@@ -49,7 +49,16 @@ def continued(plan: Plan, wanted: dict[str, Any], stored: Contents, tell: Listen
         )
     # It keeps the metrics that it began with, and the versions by which to explain a sampler that diverges.
     metrics = {name: plan.metrics[name] for name in old["metrics"]}
-    return replace(plan, metrics=metrics), wanted | {key: old[key] for key in ("metrics", "versions")}
+    return replace(plan, metrics=metrics), wanted | {key: old[key] for key in ("metrics", "versions")} | _moves(
+        old, wanted
+    )
+
+
+def _moves(stored: dict[str, Any], wanted: dict[str, Any]) -> dict[str, list[str]]:
+    """The earlier names of the priority rule, under which policies may have been stored."""
+    then, now = (manifest["experiment"].get("priority_rule") for manifest in (stored, wanted))
+    former = sorted({then, *stored.get("rule_moved_from", ())} - {now})
+    return {"rule_moved_from": former} if former else {}
 
 
 def _meaning(experiment: dict[str, Any]) -> dict[str, Any]:

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import pyarrow as pa
+import pyarrow.compute
 
 from search.store import files, tables
 from search.store.manifest import read_manifest
@@ -35,21 +36,34 @@ def read_contents(directory: Path, manifest: dict[str, Any] | None = None) -> Co
     """`manifest` stands in for one that is yet to be written."""
     manifest = manifest or read_manifest(directory)
     metrics = list(manifest["metrics"])
-    parts = [tables.TRIALS.read(part, metrics) for part in files.parts(directory)]
+
+    def read(layout: tables.Layout, path: Path, columns: list[str] = metrics) -> pa.Table:
+        return _with_the_rules_present_name(layout.read(path, columns), manifest)
+
+    parts = [read(tables.TRIALS, part) for part in files.parts(directory)]
     return Contents(
         directory=directory,
         manifest=manifest,
         trials=pa.concat_tables([tables.TRIALS.schema(metrics).empty_table(), *parts]),
         baselines=tables.BASELINES.read(directory / files.BASELINES, metrics),
         checks=Checks(
-            validation=tables.VALIDATION.read(directory / files.VALIDATION, metrics),
-            further=tables.VALIDATION.read(directory / files.FURTHER, metrics),
-            groups=tables.GROUPS.read(directory / files.GROUPS, []),
+            validation=read(tables.VALIDATION, directory / files.VALIDATION),
+            further=read(tables.VALIDATION, directory / files.FURTHER),
+            groups=read(tables.GROUPS, directory / files.GROUPS, []),
             fidelity=_check(directory / files.FIDELITY) or [],
             audit=_check(directory / files.AUDIT),
             advice=_check(directory / files.ADVICE),
         ),
     )
+
+
+def _with_the_rules_present_name(table: pa.Table, manifest: dict[str, Any]) -> pa.Table:
+    """A policy names its priority rule by a path, which changes when the rule's file is moved."""
+    for former in manifest.get("rule_moved_from", ()):
+        old, new = (json.dumps(name) for name in (former, manifest["experiment"]["priority_rule"]))
+        policies = pyarrow.compute.replace_substring(table["policy"], old, new)
+        table = table.set_column(table.column_names.index("policy"), "policy", policies)
+    return table
 
 
 def _check(path: Path) -> Any:

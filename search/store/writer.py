@@ -55,7 +55,8 @@ class RunWriter:
         except OSError as error:
             raise InputError(f"{self.directory}: cannot hold a run ({error.strerror}); choose another --out") from None
         try:
-            self._load()
+            self.is_new = not is_run(self.directory)
+            self._load(self.manifest if self.is_new else None)
         except BaseException:
             self._lock.release()
             raise
@@ -71,9 +72,14 @@ class RunWriter:
                     (self.directory / files.LOCK).unlink(missing_ok=True)
                     self.directory.rmdir()
 
-    def _load(self) -> None:
-        self.is_new = not is_run(self.directory)
-        self.stored = read_contents(self.directory, self.manifest if self.is_new else None)
+    def continue_as(self, manifest: dict[str, Any]) -> None:
+        """Before `begin`: the manifest of the stored run's extension."""
+        if manifest.get("rule_moved_from") != self.manifest.get("rule_moved_from"):
+            self._load(manifest)
+        self.manifest = manifest
+
+    def _load(self, manifest: dict[str, Any] | None) -> None:
+        self.stored = read_contents(self.directory, manifest)
         self.manifest, self._metrics = self.stored.manifest, list(self.stored.manifest["metrics"])
         self.baselines = {row["baseline"]: row for row in self.stored.baselines.to_pylist()}
         numbers = [int(digits) for part in files.parts(self.directory) if (digits := part.stem[5:]).isdigit()]
