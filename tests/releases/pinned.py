@@ -1,7 +1,6 @@
-"""What is stored to pin a release, through public names only.
+"""What is stored to pin release 1, through public names only.
 
-To pin one, run `python -m tests.releases.pinned` in an empty folder with that release on the path,
-and keep the folder here.
+It was made by running `python -m tests.releases.pinned` in an empty folder with that release on the path.
 """
 
 import json

@@ -15,8 +15,8 @@ from simcore.inputs.database import opened
 class Virtual:
     """It is its controller's fleet. Pieces stop at once, and have the true sizes that `submit` was told."""
 
-    def __init__(self, state, sizes, policy, lease=600.0):
-        self.state, self.now, self.left, self.running, self.orders = state, 1e6, {}, {}, {}
+    def __init__(self, state, sizes, policy, lease=600.0, now=1e6):
+        self.state, self.now, self.left, self.running, self.orders = state, now, {}, {}, {}
         self.nodes = {f"n{k}": Node(f"host{k}", tuple(map(str, range(size)))) for k, size in enumerate(sizes)}
         self._stopping, self._files, self._settings = [], ExitStack(), (policy, lease, 0.0)
         self.boot()
