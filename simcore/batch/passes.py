@@ -24,7 +24,7 @@ from simcore.workload.table import Workload
 def make_rule(policy: BatchPolicy, workload: Workload, machine: Machine, site: SiteRules | NoRules) -> Any:
     free = np.empty_like(machine.capacity)
     if isinstance(policy, Conservative):
-        return Reserving(free)
+        return Reserving(free, np.empty(len(workload)))
     if isinstance(policy, Slurm):
         return _planner(policy, workload, site, free)
     depth, shortest_first = 0, False

@@ -15,6 +15,7 @@ from simcore.batch.rules.fair_tree import count_usage, fresh_associations
 from simcore.batch.selection.selector import Selection, selection_pass
 from simcore.batch.slurm.planner import Planner, slurm_pass
 from simcore.kernel.jit import NONE, by_type, kernel, routine, step, view
+from simcore.kernel.lanes import LANES
 from simcore.kernel.references import by_reference
 
 _REAL, _COPY = 0, 1
@@ -63,7 +64,7 @@ def replay_batch(
     machine = setup.machine
     jobs, width, states = len(machine.jobs), len(machine.capacity), 1 + playouts
     running = min(jobs, int(machine.capacity[0])) + 1
-    segments = 3 * jobs + 4 if isinstance(rule, Reserving | Planner) else 0
+    segments = 3 * jobs + 4 + LANES if isinstance(rule, Reserving | Planner) else 0
     has_tallies = isinstance(rule, Selection | Reserving) or setup.priority.accrual.most
     counters = setup.site.counters.max(initial=-1) + 1 if isinstance(setup.site, SiteRules) else 0
     memory = Memory(

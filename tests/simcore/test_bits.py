@@ -5,6 +5,7 @@ import pytest
 
 from simcore.kernel.bits import add_all, as_words, clear, exclude, has, include, lowest, move, remove_all, size
 from simcore.kernel.jit import kernel, record, records
+from simcore.kernel.lanes import LANES, add_between, first_at_least, first_below
 
 INCLUDE, EXCLUDE, ADD_ALL, REMOVE_ALL, CLEAR = range(5)
 
@@ -55,3 +56,22 @@ def test_move_equals_assigning_a_slice_even_where_they_overlap():
         expected[at : at + count] = expected[begin : begin + count]
         _move(values, at, values, begin, count)
         assert values.tolist() == expected
+
+
+@kernel
+def scan_and_add(values, begin, end, bound):
+    found = first_below(values, begin, end, bound), first_at_least(values, begin, end, bound)
+    add_between(values, begin, end, bound)
+    return found
+
+
+def test_lanes_stay_between_their_bounds():
+    rng = np.random.default_rng(0)
+    for _ in range(300):
+        values, bound = rng.integers(-50, 50, 70 + LANES), int(rng.choice([-50, -48, 0, 48, 50]))
+        begin, end = sorted(rng.integers(0, 71, 2).tolist())
+        expected, below = values.copy(), values < bound
+        expected[begin:end] += bound
+        found = tuple(next((at for at in range(begin, end) if below[at] == wanted), end) for wanted in (True, False))
+        assert scan_and_add(values, begin, end, bound) == found
+        assert values.tolist() == expected.tolist()

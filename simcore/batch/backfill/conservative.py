@@ -4,16 +4,18 @@ from typing import NamedTuple
 
 import numpy as np
 
+from simcore.batch.backfill.runs import replace_run
 from simcore.batch.engine.priority import place_newcomers, reorder
 from simcore.batch.engine.profile import book, earliest_allowed, earliest_start, forget_past, plan_running
 from simcore.batch.engine.state import Setup, State, launch, sweep
 from simcore.batch.power.learner import believed_power
-from simcore.batch.rules.checks import count, under_limits
+from simcore.batch.rules.checks import count, has_rules, under_limits
 from simcore.kernel.jit import Record, step
 
 
 class Reserving(NamedTuple):
     least: np.ndarray  # scratch: free resources
+    slots: np.ndarray  # scratch
 
 
 @step
@@ -64,12 +66,17 @@ def _compress(rule: Reserving, setup: Setup, state: State) -> None:
     if clock.unsettled or len(state.usage) or not _holdings_are_fixed(setup):
         clock.unsettled = False
         reorder(setup, state, clock.last - clock.fresh)
-        for at in range(clock.first, clock.last - clock.fresh):
+        at, end = clock.first, clock.last - clock.fresh
+        while at < end:
+            clock.events += 1 + (clock.segments >> 5)
+            if len(state.free) == 1 and not has_rules(setup.site):
+                at = replace_run(rule.slots, state, at, end)
+                continue
             if state.tallies[state.queue[at].job].slot == np.inf:
                 _admit(rule, setup, state, state.queue[at])
             else:
                 clock.unsettled |= _replace(rule, setup, state, state.queue[at])
-        clock.events += (clock.last - clock.first) * (1 + (clock.segments >> 5))
+            at += 1
 
 
 @step
@@ -83,7 +90,7 @@ def conservative_pass(rule: Reserving, setup: Setup, state: State) -> None:
     for at in range(clock.last - clock.fresh, clock.last):
         _admit(rule, setup, state, state.queue[at])
     place_newcomers(setup, state)
-    clock.wake, upto = np.inf, clock.first
+    wake, upto = np.inf, clock.first
     for at in range(clock.first, clock.last):
         slot = state.tallies[state.queue[at].job].slot
         if slot <= clock.now:
@@ -91,5 +98,6 @@ def conservative_pass(rule: Reserving, setup: Setup, state: State) -> None:
             launch(setup, state, state.queue[at])
             upto = at + 1
         else:
-            clock.wake = min(clock.wake, slot)
+            wake = min(wake, slot)
+    clock.wake = wake
     sweep(state, upto)

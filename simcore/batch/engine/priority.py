@@ -8,7 +8,7 @@ from simcore.batch.engine.keys import FIXED, MULTIFACTOR, OVERDUE, OWN, SCORE, W
 from simcore.batch.engine.own_rule import call_rule, compiled_rule
 from simcore.batch.engine.state import STARVED, Setup, State
 from simcore.batch.rules.accrual import NO_ACCRUAL, Accrual, begin_accrual, make_accrual
-from simcore.batch.rules.checks import has_tiers, tier_of
+from simcore.batch.rules.checks import has_rules, tier_of
 from simcore.batch.rules.fair_tree import rank_users
 from simcore.batch.settings.cluster import BatchCluster
 from simcore.batch.settings.policies import CALC_PERIOD, BatchPolicy, Multifactor, Slurm
@@ -131,7 +131,7 @@ def sort_queue(setup: Setup, state: State, begin: int, end: int) -> None:
 @step
 def place_newcomers(setup: Setup, state: State) -> None:
     """Keep a queue whose keys never change in order."""
-    if setup.priority.kind == FIXED and (not in_arrival_order(setup.priority) or has_tiers(setup.site)):
+    if setup.priority.kind == FIXED and (not in_arrival_order(setup.priority) or has_rules(setup.site)):
         sort_queue(setup, state, state.clock.last - state.clock.fresh, state.clock.last)
 
 

@@ -9,18 +9,18 @@ from simcore.batch.engine.state import Setup, State
 from simcore.batch.power.learner import believed_power
 from simcore.batch.resources import NODES, Machine, claim, copy_into, fits, shift
 from simcore.batch.rules.checks import next_start
-from simcore.kernel.jit import step
+from simcore.kernel.bits import move
+from simcore.kernel.jit import routine, step
+from simcore.kernel.lanes import add_between
 
 
 @step
 def _segment_at(state: State, time: float) -> int:
-    low, high = 0, state.clock.segments
-    while high - low > 1:
-        middle = (low + high) >> 1
-        if state.profile_times[middle] <= time:
-            low = middle
-        else:
-            high = middle
+    low, count = 0, state.clock.segments
+    while count > 1:
+        half = count >> 1
+        low += half if state.profile_times[low + half] <= time else 0
+        count -= half
     return low
 
 
@@ -28,11 +28,8 @@ def _segment_at(state: State, time: float) -> int:
 def _move(state: State, source: int, target: int) -> None:
     """Move the segments from `source` on so that they begin at `target`."""
     times, profile, count = state.profile_times, state.profile_free, state.clock.segments - source
-    for index in range(count):
-        offset = index if target < source else count - 1 - index
-        times[target + offset] = times[source + offset]
-        for resource in range(profile.shape[1]):
-            profile[target + offset, resource] = profile[source + offset, resource]
+    move(times, target, times, source, count)
+    move(profile, target * profile.shape[1], profile, source * profile.shape[1], count * profile.shape[1])
     state.clock.segments += target - source
 
 
@@ -65,6 +62,17 @@ def book(state: State, begin: float, end: float, holding: np.ndarray, sign: int)
         last = _split(state, end)
         for segment in range(first, last):
             shift(state.profile_free[segment], holding, sign)
+        _merge(state, last)
+        _merge(state, first)
+
+
+@routine
+def book_nodes(state: State, begin: float, end: float, change: int) -> None:
+    """The same, where nodes are the only resource."""
+    if end > begin:
+        first = _split(state, begin)
+        last = _split(state, end)
+        add_between(state.profile_free, first, last, change)
         _merge(state, last)
         _merge(state, first)
 

@@ -119,4 +119,4 @@ keep_time = _either(_keep_time, lambda site, clock: None)
 """Note on the clock the hour of the week, the next downtime, and when the rules may next release a job."""
 tier_of = _either(step(lambda site, job: site.tiers[job]), lambda site, job: 0.0)
 partition_of = _either(step(lambda site, job: site.partition_of[job]), lambda site, job: 0)
-has_tiers = _either(step(lambda site: True), lambda site: False)
+has_rules = _either(step(lambda site: True), lambda site: False)

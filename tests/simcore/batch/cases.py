@@ -35,6 +35,20 @@ def random_case(rng, resources, count=30, ties=True):
     return table, cluster
 
 
+def deep_case(rng, count):
+    """Bursts, in which some jobs repeat the one before."""
+    copies = rng.choice([1, 1, 1, 2, 9], count)
+    request = rng.choice([60, 600, 3600, *rng.uniform(10, 5000, 20)], count).repeat(copies)[:count]
+    return pd.DataFrame(
+        {
+            "submit": np.cumsum(rng.exponential(3000, count) * (rng.random(count) < 0.02)),
+            "runtime": np.ceil(request * rng.uniform(0.05, 0.9, count)),
+            "requested_time": request,
+            "nodes": rng.integers(1, 33, count).repeat(copies)[:count],
+        }
+    )
+
+
 def twins(table):
     names = {"requested_time": "request", "bb_gb": "bb", "ssd_gb": "ssd", "power_w": "power"}
     return [naive.Job(index, **row) for index, row in enumerate(table.rename(columns=names).to_dict("records"))]

@@ -8,7 +8,16 @@ from simcore.batch.power.learner import draw_samples
 from simcore.inputs.limits import UNLIMITED
 from simcore.model.scenario import Scenario
 from tests.simcore.batch import naive
-from tests.simcore.batch.cases import POLICIES, RESOURCES, SELECTORS, random_case, random_policy, starts, twins
+from tests.simcore.batch.cases import (
+    POLICIES,
+    RESOURCES,
+    SELECTORS,
+    deep_case,
+    random_case,
+    random_policy,
+    starts,
+    twins,
+)
 
 
 @pytest.mark.parametrize("resources", RESOURCES)
@@ -19,6 +28,27 @@ def test_kernel_equals_twin(name, resources):
         table, cluster = random_case(rng, resources)
         policy = random_policy(rng, name, cluster)
         assert starts(table, cluster, policy) == naive.simulate(twins(table), cluster, policy)[0], (seed, policy)
+
+
+def test_conservative_moves_repeated_jobs_as_the_twin_does():
+    for seed in range(8):
+        rng = np.random.default_rng(seed)
+        table, cluster = random_case(rng, "", count=24)
+        table[["nodes", "requested_time"]] = np.c_[rng.choice([1, 1, 2, 5], 4), rng.choice([120, 300], 4)].repeat(6, 0)
+        table["submit"] //= 4
+        policy = {"policy": "conservative"}
+        assert starts(table, cluster, policy) == naive.simulate(twins(table), cluster, policy)[0], seed
+
+
+@pytest.mark.parametrize("priority", ["fcfs", "sjf", "wfp"])
+def test_conservative_on_a_deep_queue_is_the_same_with_a_resource_that_never_runs_out(priority):
+    """With one, it re-places jobs one at a time."""
+    for seed in range(6):
+        table, policy = deep_case(np.random.default_rng(seed), 400), {"policy": "conservative", "priority": priority}
+        table["nodes"] = table["nodes"] // (1 + 3 * seed) + 1
+        table["runtime"] = np.ceil(table["runtime"] / 300) * 300 if seed % 2 else table["runtime"]
+        slowly = starts(table.assign(bb_gb=1), {"nodes": 40, "bb_gb": 1000}, policy)
+        assert starts(table, {"nodes": 40}, policy) == slowly, seed
 
 
 @pytest.mark.parametrize("name", ["easy", "conservative", "bbsched"])

@@ -1,7 +1,6 @@
 """The kernel for plain nodes against the naive twin, and against the general kernel on queues too deep for the twin."""
 
 import numpy as np
-import pandas as pd
 import pytest
 
 import simcore
@@ -10,7 +9,7 @@ from simcore.batch.plain import replays
 from simcore.inputs.errors import WorkLimitError
 from simcore.model.scenario import Scenario
 from tests.simcore.batch import naive
-from tests.simcore.batch.cases import random_case, starts, twins
+from tests.simcore.batch.cases import deep_case, random_case, starts, twins
 
 ORDERS = [
     {"priority": "sjf"},
@@ -21,20 +20,6 @@ ORDERS = [
     {"priority": "score", "score": {"wait": 0.1, "nodes": 1.0, "requested_time": -1.0, "front_after_s": 1e6}},
 ]
 POLICIES = [{"policy": "easy"}, *({"policy": name} | order for name in ("easy", "fcfs") for order in ORDERS)]
-
-
-def deep_case(rng, count):
-    """Bursts, in which some jobs repeat the one before."""
-    copies = rng.choice([1, 1, 1, 2, 9], count)
-    request = rng.choice([60, 600, 3600, *rng.uniform(10, 5000, 20)], count).repeat(copies)[:count]
-    return pd.DataFrame(
-        {
-            "submit": np.cumsum(rng.exponential(3000, count) * (rng.random(count) < 0.02)),
-            "runtime": np.ceil(request * rng.uniform(0.05, 0.9, count)),
-            "requested_time": request,
-            "nodes": rng.integers(1, 33, count).repeat(copies)[:count],
-        }
-    )
 
 
 @pytest.mark.parametrize("most_runs", [1, 3, 512])

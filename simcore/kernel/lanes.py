@@ -1,0 +1,82 @@
+"""Whole numbers sixteen at a time, with the processor's vector instructions.
+
+These take a contiguous array of 64-bit integers as if it were flat. It must have `LANES` items to spare at its end.
+"""
+
+from typing import Any
+
+import numpy as np
+from llvmlite import ir
+from numba import types
+from numba.extending import intrinsic
+
+from simcore.kernel.bits import lowest
+from simcore.kernel.jit import step
+
+LANES = 16
+EVERY_LANE = 2**LANES - 1
+_WORD = ir.IntType(64)
+_VECTOR = ir.VectorType(_WORD, LANES)
+
+
+def _address(context: Any, builder: Any, kind: Any, array: Any, at: Any) -> Any:
+    first = builder.gep(context.make_array(kind)(context, builder, array).data, [at])
+    return builder.bitcast(first, _VECTOR.as_pointer())
+
+
+def _repeated(builder: Any, number: Any) -> Any:
+    once = builder.insert_element(_VECTOR(None), number, _WORD(0))
+    return builder.shuffle_vector(once, once, ir.VectorType(ir.IntType(32), LANES)(None))
+
+
+@intrinsic
+def lanes_below(_: Any, values: Any, at: Any, bound: Any) -> Any:
+    """A bit for each of the values from `at` that is below the bound."""
+
+    def build(context: Any, builder: Any, signature: Any, given: Any) -> Any:
+        loaded = builder.load(_address(context, builder, values, *given[:2]), align=8)
+        flags = builder.icmp_signed("<", loaded, _repeated(builder, given[2]))
+        return builder.zext(builder.bitcast(flags, ir.IntType(LANES)), _WORD)
+
+    return types.int64(values, types.int64, types.int64), build
+
+
+@intrinsic
+def _add_to_lanes(_: Any, values: Any, at: Any, count: Any, amount: Any) -> Any:
+    def build(context: Any, builder: Any, signature: Any, given: Any) -> Any:
+        address = _address(context, builder, values, *given[:2])
+        is_inside = builder.icmp_signed("<", _VECTOR(list(range(LANES))), _repeated(builder, given[2]))
+        amounts = builder.select(is_inside, _repeated(builder, given[3]), _VECTOR(None))
+        builder.store(builder.add(builder.load(address, align=8), amounts), address, align=8)
+        return context.get_dummy_value()
+
+    return types.void(values, types.int64, types.int64, types.int64), build
+
+
+@step
+def add_between(values: np.ndarray, begin: int, end: int, amount: int) -> None:
+    while begin < end:
+        _add_to_lanes(values, begin, end - begin, amount)
+        begin += LANES
+
+
+@step
+def first_below(values: np.ndarray, begin: int, end: int, bound: int) -> int:
+    """The end, if none before it is."""
+    while begin < end:
+        below = lanes_below(values, begin, bound)
+        if below:
+            return min(begin + lowest(below), end)
+        begin += LANES
+    return end
+
+
+@step
+def first_at_least(values: np.ndarray, begin: int, end: int, bound: int) -> int:
+    """The end, if none before it is."""
+    while begin < end:
+        enough = lanes_below(values, begin, bound) ^ EVERY_LANE
+        if enough:
+            return min(begin + lowest(enough), end)
+        begin += LANES
+    return end
