@@ -17,8 +17,9 @@ from search.samplers.base import Sampler
 from search.samplers.registry import SAMPLERS
 from search.spaces.own import OWN
 from search.store.manifest import FORMAT_VERSION
-from simcore.inputs.code import digest, resolve
+from simcore.inputs.code import resolve
 from simcore.inputs.defaults import defaults_of
+from simcore.inputs.digests import digest
 from simcore.model.family import Family
 from simcore.workload.summary import summarise
 

@@ -12,6 +12,7 @@ from simcore.inputs.models import Number
 from simcore.metrics import bounds
 from simcore.model.schedule import Schedule
 from simcore.workload.table import Workload, as_workload
+from simcore.workload.usage import recorded_times
 
 Probability = Annotated[Number, Field(ge=0.001, le=0.9999)]
 
@@ -57,11 +58,11 @@ def history_of(source: Workload | Schedule) -> tuple[History, Workload]:
     workload = source.as_recorded() if isinstance(source, Schedule) else as_workload(source)
     require_waits(workload)
     known = workload.take(~np.isnan(workload["wait"]))
-    start = known["submit"] + known["wait"]
+    start, end = recorded_times(known)
     columns = {
         "submit": known["submit"],
         "start": start,
-        "end": start + known["runtime"],
+        "end": end,
         "nodes": known["nodes"],
         "request": known["requested_time"],
     }

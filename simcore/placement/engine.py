@@ -3,10 +3,10 @@
 import numpy as np
 
 from simcore.kernel.jit import NONE, kernel, routine, step
+from simcore.placement.costs import GREEDY
 from simcore.placement.flow.graph import Graph
 from simcore.placement.flow.race import solve_in_turns
 from simcore.placement.network import (
-    GREEDY,
     Network,
     add_task,
     lay_out,

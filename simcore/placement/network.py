@@ -1,4 +1,4 @@
-"""The scheduling network: what its arcs cost under each policy, and how it follows the tasks.
+"""The scheduling network, and how it follows the tasks.
 
     task -> machine, rack or aggregator -> ... -> machine -> sink
     task -> its job's unscheduled node -> sink
@@ -13,6 +13,17 @@ import numpy as np
 
 from simcore.inputs.limits import UNLIMITED
 from simcore.kernel.jit import NONE, routine, step
+from simcore.placement.costs import (
+    GREEDY,
+    LOAD_SPREADING,
+    NETWORK_AWARE,
+    QUINCY,
+    Costs,
+    anywhere_cost,
+    preferred_cost,
+    stay_cost,
+    unscheduled_cost,
+)
 from simcore.placement.flow.graph import (
     Graph,
     add_nodes,
@@ -24,26 +35,14 @@ from simcore.placement.flow.graph import (
     set_cost,
     settle,
 )
-from simcore.placement.world import REQUESTS, Cell, World, blocks_near, link, remote_gb
+from simcore.placement.world import REQUESTS, Cell, World, blocks_near, link
 
-GREEDY, QUINCY, LOAD_SPREADING, NETWORK_AWARE = 0, 1, 2, 3
 SINK = 0
-UNIT = 100.0  # integer cost of one
-MOST_COST = 1e9
 MACHINE_PREFERENCES, RACK_PREFERENCES = 4, 3
 STAY, UNSCHEDULED, ANYWHERE, PREFERRED = 0, 2, 4, 6  # a task's arcs, from its first
 ARCS_A_NODE = 3 + MACHINE_PREFERENCES + RACK_PREFERENCES
 _UNBOUNDED = 2**31
 _PATIENCE = 2**20  # arcs scanned in a round, where tasks have no preferences and so all compete for the same machines
-
-
-class Costs(NamedTuple):
-    kind: int
-    threshold: float = 0.0
-    rack: float = 0.0
-    core: float = 0.0
-    wait: float = 1 / UNIT
-    preemption: bool = False
 
 
 class Network(NamedTuple):
@@ -78,11 +77,6 @@ def new_network(cell: Cell, costs: Costs) -> Network:
 def _link(graph: Graph, arc: Any, tail: Any, head: Any, capacity: Any, cost: Any) -> None:
     """`set_arc`, with every argument of one type so that it is compiled once."""
     set_arc(graph, np.int64(arc), np.int64(tail), np.int64(head), np.int64(capacity), np.int64(cost))  # type: ignore[arg-type]
-
-
-@step
-def _integer(cost: float) -> int:
-    return int(np.rint(max(min(cost * UNIT, MOST_COST), -MOST_COST)))
 
 
 @step
@@ -139,12 +133,6 @@ def _drop_node(cell: Cell, world: World, network: Network, node: int) -> None:
 
 
 @step
-def _data_cost(cell: Cell, costs: Costs, task: int, machine: int, worst_in_rack: bool) -> float:
-    near, far = remote_gb(cell, task, machine)
-    return costs.rack * (cell.block_gb * cell.replicas.shape[1] - far if worst_in_rack else near) + costs.core * far
-
-
-@step
 def _prefer(cell: Cell, network: Network, task: int, node: int, arc: int, of_racks: bool) -> None:
     """Arcs to the few machines, or racks, that hold most of the task's input. Ties go to the lowest number."""
     blocks, copies = cell.replicas.shape[1], cell.replicas.shape[2]
@@ -160,23 +148,9 @@ def _prefer(cell: Cell, network: Network, task: int, node: int, arc: int, of_rac
         if holder == NONE:
             return
         head = first_aggregator(cell) + 1 + holder // size if of_racks else 1 + holder
-        _link(
-            network.graph,
-            arc + 2 * place,
-            node,
-            head,
-            1,
-            _integer(_data_cost(cell, network.costs, task, holder, of_racks)),
-        )
+        cost = preferred_cost(cell, network.costs, task, holder, of_racks)
+        _link(network.graph, arc + 2 * place, node, head, 1, cost)
         last = best
-
-
-@step
-def _unscheduled_cost(cell: Cell, world: World, costs: Costs, task: int) -> int:
-    """Only Quincy would rather wait than take a free slot. Under the others, waiting settles who goes first."""
-    this = world.tasks[task]
-    waited = this.waited + (world.clock[0].now - this.since if this.machine == NONE else 0.0)
-    return _integer(costs.wait * waited) + (1 if costs.kind == QUINCY else cell.slots + link(cell))
 
 
 @step
@@ -200,26 +174,12 @@ def add_task(cell: Cell, world: World, network: Network, task: int) -> None:
     arc, aggregator = arcs_of(cell, network, node), first_aggregator(cell)
     graph.nodes[node].excess, graph.nodes[node].price = 1, 2**60  # so high that no new arc fills
     graph.nodes[SINK].excess -= 1
-    _link(graph, arc + UNSCHEDULED, node, job.node, 1, _unscheduled_cost(cell, world, costs, task))
+    _link(graph, arc + UNSCHEDULED, node, job.node, 1, unscheduled_cost(cell, world, costs, task))
     aggregator += cell.request_of[task] if costs.kind == NETWORK_AWARE else 0
-    _link(
-        graph,
-        arc + ANYWHERE,
-        node,
-        aggregator,
-        1,
-        _integer(max(costs.rack, costs.core) * cell.block_gb * cell.replicas.shape[1]),
-    )
+    _link(graph, arc + ANYWHERE, node, aggregator, 1, anywhere_cost(cell, costs))
     for of_racks in range(2 if costs.kind == QUINCY else 0):
         _prefer(cell, network, task, node, arc + PREFERRED + 2 * MACHINE_PREFERENCES * of_racks, of_racks == 1)
     _price_at_best_arc(graph, node)
-
-
-@step
-def _stay_cost(cell: Cell, world: World, costs: Costs, task: int, machine: int) -> int:
-    """Cheaper by the task's progress, which is what preempting it would waste."""
-    progress = world.clock[0].now - world.tasks[task].since if costs.preemption else 0.0
-    return _integer(_data_cost(cell, costs, task, machine, False) - costs.wait * progress) - 1
 
 
 @step
@@ -227,9 +187,9 @@ def reprice_task(cell: Cell, world: World, network: Network, task: int) -> None:
     this, costs = world.tasks[task], network.costs
     arc = arcs_of(cell, network, this.node)
     if this.machine == NONE:
-        set_cost(network.graph, arc + UNSCHEDULED, _unscheduled_cost(cell, world, costs, task))
+        set_cost(network.graph, arc + UNSCHEDULED, unscheduled_cost(cell, world, costs, task))
     elif costs.preemption:
-        set_cost(network.graph, arc + STAY, _stay_cost(cell, world, costs, task, this.machine))
+        set_cost(network.graph, arc + STAY, stay_cost(cell, world, costs, task, this.machine))
 
 
 @routine
@@ -277,7 +237,7 @@ def pin_task(cell: Cell, world: World, network: Network, task: int) -> None:
     set_capacity(graph, arc + STAY, 0)
     if this.machine == NONE:
         return
-    cost = _stay_cost(cell, world, costs, task, this.machine)
+    cost = stay_cost(cell, world, costs, task, this.machine)
     if costs.preemption:
         _price_at_best_arc(graph, node)
     else:

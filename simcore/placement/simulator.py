@@ -7,33 +7,22 @@ import numpy as np
 
 from simcore.inputs.errors import WorkLimitError
 from simcore.metrics.measures import Replay
-from simcore.placement import network
+from simcore.placement.costs import costs_of
 from simcore.placement.engine import WHOLE, advance
 from simcore.placement.flow.graph import empty_graph
 from simcore.placement.flow.race import SOLVERS
-from simcore.placement.settings import PlacementCluster, Quincy
+from simcore.placement.network import new_network
+from simcore.placement.settings import PlacementCluster
 from simcore.placement.world import Cell, build_cell, new_world
 from simcore.workload.table import Workload
-
-_KINDS = {"greedy": network.GREEDY, "load_spreading": network.LOAD_SPREADING, "network_aware": network.NETWORK_AWARE}
 
 
 class Rounds:
     """One replay's memory. It can be run whole, or a round at a time with the solving done outside."""
 
     def __init__(self, cell: Cell, policy: Any, max_events: int, runs: int = 0) -> None:
-        costs = network.Costs(_KINDS.get(policy.policy, network.QUINCY))
-        if isinstance(policy, Quincy):
-            costs = network.Costs(
-                kind=costs.kind,
-                threshold=policy.locality_threshold,
-                rack=policy.rack_cost,
-                core=policy.core_cost,
-                wait=policy.wait_cost,
-                preemption=policy.preemption,
-            )
         self._cell, self.solver = cell, SOLVERS[getattr(policy, "solver", "race")]
-        self.world, self.network = new_world(cell, runs, max_events), network.new_network(cell, costs)
+        self.world, self.network = new_world(cell, runs, max_events), new_network(cell, costs_of(policy))
         self.spare = empty_graph(len(self.network.graph.nodes), len(self.network.graph.arcs) // 2)
         self._scratch = np.empty((len(cell.replicas), 2), np.int64)
 

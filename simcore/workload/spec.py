@@ -40,8 +40,8 @@ class WorkloadSpec(ReadOptions):
     def _one_source(self) -> Self:
         if (self.trace is None) == (self.synthetic is None):
             raise InputError("give either trace: (a log file) or synthetic: (a generator), and not both")
-        for key in ("curves", "format", "columns", "decimal", "unit", "partition", "timezone", "cluster_name"):
-            if self.synthetic is not None and getattr(self, key) is not None:
+        for key in ("curves", *ReadOptions.model_fields):
+            if key != "limit" and self.synthetic is not None and getattr(self, key) is not None:
                 raise KeyedError((key,), "applies to a trace, not to a synthetic workload; remove it")
         return self
 

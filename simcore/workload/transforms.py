@@ -1,7 +1,5 @@
 """Changes to a workload that an experiment can name. Each returns a new workload."""
 
-from dataclasses import replace
-
 import numpy as np
 
 from simcore.inputs.durations import format_duration
@@ -26,9 +24,8 @@ def at_load(workload: Workload, load: float, capacity: int) -> Workload:
     """Stretch or squeeze arrivals. Recorded waits no longer apply, and are removed."""
     if workload.span == 0:
         raise InputError("every job arrives at the same instant, so arrivals cannot be scaled to a load")
-    columns = {name: values for name, values in workload.columns.items() if name != "wait"}
-    columns["submit"] = workload["submit"] * (workload.load(capacity) / load)
-    return replace(workload, columns=columns)
+    submit = workload["submit"] * (workload.load(capacity) / load)
+    return workload.without_columns(["wait"]).with_columns(submit=submit)
 
 
 def with_size_error(workload: Workload, error: float, rng: np.random.Generator) -> Workload:

@@ -1,6 +1,6 @@
 """What every GPU kernel is given, and the rules about speed and preemption that they share."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -109,3 +109,9 @@ def gain_gpus(history: Record, now: float, restart: float) -> None:
 def lose_gpus(history: Record, now: float) -> None:
     if history.gained < now - INSTANT:
         history.lost = now
+
+
+@step
+def progress_from(state: Any, job: int) -> float:
+    """When a job that holds GPUs now is past its restart, in either kernel's `State`."""
+    return max(state.clock.now, state.history[job].ready) if state.keeps_history else state.clock.now

@@ -14,20 +14,18 @@ from simcore.gpu.allocation.problem import (
     gain_gpus,
     lose_gpus,
     outlived,
+    progress_from,
     speed,
 )
-from simcore.gpu.baselines.allocators import (
+from simcore.gpu.allocation.ranking import (
     CLOCK,
     RANK,
     TASK,
-    AfsRule,
-    FairShareRule,
-    SrsfRule,
     State,
-    ThemisRule,
-    afs_rule,
-    allocate,
+    remove,
 )
+from simcore.gpu.baselines.afs import AfsRule, afs_rule
+from simcore.gpu.baselines.allocators import FairShareRule, SrsfRule, ThemisRule, allocate
 from simcore.gpu.baselines.themis_playout import FIGURES, play_themis
 from simcore.gpu.settings import Afs, FairShare, Srsf, Themis
 from simcore.kernel.jit import NONE, by_type, kernel, routine, step
@@ -67,11 +65,6 @@ def _rule(problem: Problem, policy: Srsf | Themis | FairShare | Afs) -> Any:
     return SrsfRule() if isinstance(policy, Srsf) else FairShareRule()
 
 
-@step
-def _progress_from(state: State, job: int) -> float:
-    return max(state.clock.now, state.history[job].ready) if state.keeps_history else state.clock.now
-
-
 @routine
 def _reallocate(rule: Any, problem: Problem, state: State) -> None:
     clock = state.clock
@@ -94,21 +87,10 @@ def _next_end(state: State) -> tuple[int, float]:
     first, soonest = NONE, np.inf
     for index in range(state.clock.running):
         job = state.running[index]
-        end = _progress_from(state, job) + state.tasks[job].left / state.tasks[job].rate
+        end = progress_from(state, job) + state.tasks[job].left / state.tasks[job].rate
         if end < soonest:
             first, soonest = job, end
     return first, soonest
-
-
-@step
-def remove(problem: Problem, state: State, job: int) -> None:
-    at = 0
-    while state.order[at].job != job:
-        at += 1
-    state.clock.present -= 1
-    state.clock.demand -= problem.jobs[job].width
-    for index in range(at, state.clock.present):
-        state.order[index] = state.order[index + 1]
 
 
 @routine
@@ -119,7 +101,7 @@ def _advance(problem: Problem, state: State, horizon: float, end: np.ndarray) ->
     for index in range(clock.running):
         job = state.running[index]
         task = state.tasks[job]
-        task.left -= task.rate * max(then - _progress_from(state, job), 0.0)
+        task.left -= task.rate * max(then - progress_from(state, job), 0.0)
         if task.left < NO_WORK or (job == first and soonest <= horizon):
             end[job] = then
             remove(problem, state, job)
@@ -164,7 +146,7 @@ def _admit(problem: Problem, state: State, job: int) -> None:
 def _play_plainly(rule: Any, problem: Problem, copy: State, job: int, end: np.ndarray, max_events: int) -> None:
     while copy.clock.events <= max_events:
         if copy.clock.demand <= problem.gpus:  # nothing can slow the job any more
-            end[job] = _progress_from(copy, job) + copy.tasks[job].left / copy.tasks[job].rate
+            end[job] = progress_from(copy, job) + copy.tasks[job].left / copy.tasks[job].rate
             return
         _advance(problem, copy, np.inf, end)
         if end[job] != NONE:

@@ -10,7 +10,11 @@ from typing import NamedTuple
 import numpy as np
 
 from simcore.gpu.allocation.problem import NO_WORK, Problem, gain_gpus, lose_gpus
-from simcore.gpu.baselines.allocators import State, ThemisRule, sort_ranks, themis_key
+from simcore.gpu.allocation.ranking import (
+    State,
+    sort_ranks,
+)
+from simcore.gpu.baselines.allocators import ThemisRule, themis_key
 from simcore.kernel.jit import NONE, routine, step, wide
 
 # The rows of `ThemisRule.figures`. `_PACE` is one over the top rate, and `_WEIGHT` the rate on one GPU over the size.

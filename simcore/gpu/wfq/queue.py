@@ -14,7 +14,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from simcore.gpu.allocation.problem import NO_GPU, NO_WORK, Problem, begin, gain_gpus, lose_gpus, speed
+from simcore.gpu.allocation.problem import NO_GPU, NO_WORK, Problem, begin, gain_gpus, lose_gpus, progress_from, speed
 from simcore.kernel.jit import Record, record, step
 
 RUNNING = record(finish="f8", job="i4", gpus="i4")
@@ -64,12 +64,6 @@ class State(NamedTuple):
 @step
 def cap_of(setup: Setup, job: int, level: int) -> int:
     return min(setup.links[job].width, setup.caps[level, setup.problem.jobs[job].model])
-
-
-@step
-def progress_from(state: State, job: int) -> float:
-    """When a job that holds GPUs now is past its restart."""
-    return max(state.clock.now, state.history[job].ready) if state.keeps_history else state.clock.now
 
 
 @step

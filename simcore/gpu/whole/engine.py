@@ -5,8 +5,8 @@ from typing import NamedTuple
 import numpy as np
 
 from simcore.gpu.allocation.problem import NO_WORK, Outcome, begin, gain_gpus, lose_gpus, outlived
+from simcore.gpu.allocation.ranking import remove
 from simcore.gpu.baselines.allocators import allocate
-from simcore.gpu.baselines.engine import remove
 from simcore.gpu.whole.placing import place
 from simcore.gpu.whole.quotas import wish_by_wfq
 from simcore.gpu.whole.world import AFS, WFQ, Rule, World

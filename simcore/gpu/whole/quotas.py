@@ -3,8 +3,8 @@
 import numpy as np
 
 from simcore.gpu.allocation.problem import NO_GPU
+from simcore.gpu.allocation.ranking import give
 from simcore.gpu.allocation.shares import fair_shares
-from simcore.gpu.baselines.allocators import give
 from simcore.gpu.whole.world import Rule, World
 from simcore.kernel.jit import NONE, Record, step
 

@@ -8,7 +8,14 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from simcore.gpu.allocation.problem import HISTORY, Problem
-from simcore.gpu.baselines.allocators import CLOCK, RANK, TASK, AfsRule, SrsfRule, State, afs_rule
+from simcore.gpu.allocation.ranking import (
+    CLOCK,
+    RANK,
+    TASK,
+    State,
+)
+from simcore.gpu.baselines.afs import AfsRule, afs_rule
+from simcore.gpu.baselines.allocators import SrsfRule
 from simcore.gpu.settings import Afs, Fifo, Srsf, Wfq
 from simcore.gpu.wfq.rules import caps_of, relative
 from simcore.inputs.errors import InputError

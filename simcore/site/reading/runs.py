@@ -22,7 +22,6 @@ from simcore.site.settings.hardware import Hardware
 from simcore.slurmconf.conf import Conf
 from simcore.slurmconf.submit_line import component, scheduling_options
 from simcore.slurmconf.values import amount, hosts, names, written
-from simcore.workload.readers.sacct import duration_of, seconds_of
 from simcore.workload.readers.sacct_pieces import joined
 
 _TEXTS = ("user", "account", "partition", "qos", "reservation", "nodelist", "jobname", "reason")
@@ -79,7 +78,7 @@ def read_runs(folder: Folder, conf: Conf) -> tuple[pd.DataFrame, list[Request]]:
         )
     given = set(table)
     table = table.assign(**dict.fromkeys(_WANTED - given, "") | {"eligible": table.get("eligible", table["submit"])})
-    table, told = joined(_of_cluster(folder, table, conf.settings.get("clustername", "")), seconds_of, duration_of)
+    table, told = joined(_of_cluster(folder, table, conf.settings.get("clustername", "")))
     for notice in told:
         folder.note(f"in {SACCT}, {notice}")
     table = _one_row_a_run(folder, table)

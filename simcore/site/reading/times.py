@@ -11,8 +11,8 @@ from simcore.site.reading.rows import SACCT, each
 from simcore.site.settings.description import YEAR
 from simcore.slurmconf.values import amount
 from simcore.workload.readers.clocks import clock_doubts, in_utc
-from simcore.workload.readers.sacct import duration_of, job_numbers, seconds_of
 from simcore.workload.readers.sacct_pieces import cut_doubts
+from simcore.workload.readers.sacct_values import duration_of, job_numbers, seconds_of
 
 _MOMENTS = ("submit", "eligible", "start", "end")
 COLUMNS = (*_MOMENTS, "elapsed", "elapsedraw", "timelimit", "timelimitraw", "suspended")

@@ -11,7 +11,7 @@ from pandas.api import types
 from simcore.inputs.dates import DAY
 from simcore.inputs.durations import NUMBER, clock_seconds
 from simcore.inputs.errors import InputError
-from simcore.workload.readers.clocks import months_in_digits
+from simcore.workload.readers.months import months_in_digits
 from simcore.workload.readers.sheet import Sheet
 
 _MISSING = ("", "na", "n/a", "#n/a", "nan", "nat", "null", "none", "unknown", "-")

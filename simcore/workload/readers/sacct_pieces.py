@@ -1,24 +1,21 @@
 """Exports that `sacct -T` has cut at the ends of their periods."""
 
-from collections.abc import Callable
-
 import numpy as np
 import pandas as pd
 
 from simcore.inputs.counting import counted
+from simcore.workload.readers.sacct_values import duration_of, seconds_of
 
 _UNDER_WAY = ("", "RUNNING", "SUSPENDED", "PENDING")
 
 
-def joined(
-    table: pd.DataFrame, seconds: Callable[[pd.Series], np.ndarray], elapsed: Callable[[pd.DataFrame], np.ndarray]
-) -> tuple[pd.DataFrame, list[str]]:
-    """With one row for a run whose pieces are in several exports. `seconds` reads a column of times."""
+def joined(table: pd.DataFrame) -> tuple[pd.DataFrame, list[str]]:
+    """With one row for a run whose pieces are in several exports."""
     if "end" not in table or (rows := table[table.duplicated("jobid", keep=False)]).empty:
         return table, []
-    pieces = pd.DataFrame({name: seconds(rows[name]) for name in ("submit", "start", "end")}, rows.index)
+    pieces = pd.DataFrame({name: seconds_of(rows[name]) for name in ("submit", "start", "end")}, rows.index)
     pieces = pieces.assign(
-        job=rows["jobid"] + " " + rows.get("user", ""), state=rows.get("state", ""), ran=elapsed(rows)
+        job=rows["jobid"] + " " + rows.get("user", ""), state=rows.get("state", ""), ran=duration_of(rows)
     )
     pieces = pieces.dropna(subset="start").sort_values(["job", "start", "end"], kind="stable")
     before = pieces.shift()

@@ -1,0 +1,106 @@
+"""The times, durations and counts in sacct's columns."""
+
+import re
+from collections.abc import Callable
+
+import numpy as np
+import pandas as pd
+
+from simcore.inputs.counting import counted
+from simcore.inputs.durations import clock_seconds
+from simcore.inputs.errors import InputError
+from simcore.workload.readers.months import months_in_digits
+from simcore.workload.readers.sacct_fields import STAMP
+from simcore.workload.readers.sacct_rows import EXPORT
+
+_NO_LIMIT = ("UNLIMITED", "Partition_Limit")
+_COUNT = re.compile(r"([0-9]{1,15}(?:\.[0-9]{1,9})?)([KMGTP]?)")
+COUNT_COLUMNS = {"nodes": ("nnodes", "allocnodes", "reqnodes"), "cpus": ("alloccpus", "ncpus", "reqcpus"), "gpus": ()}
+
+
+def _amount(text: str) -> float:
+    """A count that Slurm may have shortened: `1.50K` is 1,536."""
+    match = _COUNT.fullmatch(text)
+    return round(float(match[1]) * 1024 ** " KMGTP".index(match[2] or " ")) if match else np.nan
+
+
+def _exact(text: str) -> float:
+    """Slurm shortens exactly only to a whole or a half."""
+    return _amount(text) if re.fullmatch(r"[0-9.]*|[1-9][0-9]*(?:\.[05]0)?[KMGTP]", text) else np.nan
+
+
+def _tracked(tres: str, what: str, amount: Callable[[str], float]) -> float:
+    """One resource from a TRES string. Burst buffer is in GiB."""
+    amounts = dict(item.partition("=")[::2] for item in tres.split(","))
+    if what == "bb":  # MiB, unless it has a unit
+        sizes = [
+            _amount(size if size[-1:].isalpha() else f"{size}M")
+            for key, size in amounts.items()
+            if key.startswith("bb/")
+        ]
+        return sum(sizes) / 2**30 if sizes else np.nan
+    if what == "gpus" and "gres/gpu" not in amounts:  # the untyped entry already counts the typed ones
+        return sum(amount(count) for key, count in amounts.items() if key.startswith("gres/gpu:"))
+    return amount(amounts.get({"nodes": "node", "cpus": "cpu", "gpus": "gres/gpu"}[what], ""))
+
+
+def _each(column: pd.Series, convert: Callable[[str], float | None]) -> np.ndarray:
+    codes, distinct = pd.factorize(column)
+    return np.array([convert(text) for text in distinct], float)[codes]
+
+
+def seconds_of(text: pd.Series) -> np.ndarray:
+    """Since 1970, by the clock that wrote them. NaN for what is no time."""
+    text = months_in_digits(text)
+    stamps = pd.to_datetime(text.where(text.str.fullmatch(STAMP)), format="ISO8601", errors="coerce")
+    seconds = (stamps - pd.Timestamp(0, unit="s")).dt.total_seconds()
+    return seconds.fillna(text.where(text.str.fullmatch("[0-9]{9,10}")).astype(float)).to_numpy(float)
+
+
+def duration_of(table: pd.DataFrame, name: str = "elapsed", raw_unit: float = 1) -> np.ndarray:
+    """From the `Raw` column where that has it. `UNLIMITED` and the like are unknown."""
+    found = raw_unit * _each(table[f"{name}raw"], _amount) if f"{name}raw" in table else np.full(len(table), np.nan)
+    return np.where(np.isnan(found), _each(table[name], clock_seconds), found) if name in table else found
+
+
+def job_numbers(ids: pd.Series) -> np.ndarray:
+    return ids.str.extract("^([0-9]{1,15})", expand=False).astype(float).to_numpy()
+
+
+def unlimited(table: pd.DataFrame) -> np.ndarray:
+    """1 for a job that set no time limit, as opposed to one whose limit the log does not give."""
+    name = "timelimitraw" if "timelimitraw" in table else "timelimit"
+    return np.where(table[name].isin(_NO_LIMIT) if name in table else np.zeros(len(table)), 1.0, np.nan)
+
+
+def resource_of(table: pd.DataFrame, what: str, amount: Callable[[str], float] = _amount) -> np.ndarray:
+    """From the first column that gives it, job by job."""
+    plain = [_each(table[name], amount) for name in COUNT_COLUMNS.get(what, ()) if name in table]
+    tres = [
+        _each(table[name], lambda text: _tracked(text, what, amount))
+        for name in ("alloctres", "reqtres")
+        if name in table
+    ]
+    if not plain + tres and what != "bb":
+        raise InputError(f"has no column that counts {what}; choose another unit, or from Slurm {EXPORT}")
+    result = np.full(len(table), np.nan)
+    for values in (*plain[:2], *tres[:1], *plain[2:], *tres[1:]):
+        result = np.where(result > 0, result, values)
+    return result
+
+
+def counts_of(table: pd.DataFrame, unit: str, notices: list[str]) -> np.ndarray:
+    """A column with the exact count is preferred to one in which it was rounded to something like 1.02K."""
+    exact, rounded = resource_of(table, unit, _exact), resource_of(table, unit)
+    counts = np.where(abs(exact - rounded) <= np.maximum(6, rounded / 100), exact, rounded)
+    is_rounded = ~np.isnan(rounded) & (counts != exact)
+    if (is_rounded & (rounded < 1000)).any():
+        raise InputError(f"its counts of {unit} are rounded to thousands, which loses them; export with --noconvert")
+    if is_rounded.any():
+        told = counted(int(is_rounded.sum()), "job[s] [has|have] a count rounded like 1.02K")
+        notices.append(f"{told}, which may be 0.5% out; export with --noconvert")
+    return counts
+
+
+def joules_of(table: pd.DataFrame) -> np.ndarray:
+    return _each(table["consumedenergyraw"], _amount)
