@@ -13,6 +13,7 @@ from simcore.workload.readers import grid_engine
 from simcore.workload.readers.records import Records, epoch, gathered
 
 _OPENS = re.compile(rb"(?:\xef\xbb\xbf)?\s*(?:\[\s*[{\]]|\{\s*[\"}])")
+_FENCE = re.compile(rb"(?:\xef\xbb\xbf)?\s*(?:```|~~~)[^\r\n]*")
 _BLANK = re.compile(r"\s*")
 _NOT_SET = 2**32 - 2  # Slurm's NO_VAL, just under its INFINITE
 _TIMES = {"submit": "submission", "eligible": "eligible", "start": "start", "end": "end"}
@@ -39,11 +40,15 @@ class _GridEngine(tuple[str, ...]):
 
 
 def is_json(content: bytes) -> bool:
-    return _OPENS.match(content[:4096]) is not None
+    """Also true within a Markdown fence, so that the reader can say what is wrong."""
+    fence = _FENCE.match(content[:4096])
+    return _OPENS.match(content[:4096], fence.end() if fence else 0) is not None
 
 
 def read_json(content: bytes) -> tuple[str, Records] | pd.DataFrame:
     """A scheduler's records with the name of their format, or else a table."""
+    if _FENCE.match(content[:4096]):
+        raise InputError("is within a Markdown code fence; remove the lines of ``` or ~~~ above and below the JSON")
     items = [item for document in _documents(decode(content)) for item in _items(document)]
     for kind, name, columns in (
         (_Slurm, "sacct json", (*_SLURM, "nodelist", *_TEXTS)),

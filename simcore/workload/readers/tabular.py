@@ -89,6 +89,8 @@ def read_table(sheet: Sheet, options: ReadOptions) -> RawLog:
     if "gpus" in numbers:
         numbers.setdefault("max_gpus", numbers.pop("gpus"))
     texts = {name: cells.text(source[name]) for name in ("job_id", *TEXT_COLUMNS) if name in source}
+    if "job_id" in texts:
+        texts["job_id"] = _without_points(texts["job_id"])
     first = np.fmin.reduce(numbers["submit"], initial=np.inf)
     origin = None if "seconds" in clocks.values() and not (zone and first > 5e8) else offset_at(first, zone)
     told += ["timezone is not used, since the times are no dates"] * bool(zone and origin is None)
@@ -97,6 +99,11 @@ def read_table(sheet: Sheet, options: ReadOptions) -> RawLog:
     )
     notices = (*told, *_oddities(sheet, numbers, texts.get("job_id"), "start" in source))
     return RawLog(numbers, texts, layout or sheet.format, unended, notices=notices, origin=origin, unused=unused)
+
+
+def _without_points(ids: pd.Series) -> pd.Series:
+    """A column that was saved as floats has 100.0 for 100. Among other ids, that is the first step of job 100."""
+    return ids.str[:-2] if ids.dropna().str.fullmatch("[0-9]+[.,]0").all() else ids
 
 
 def _settle_local_times(numbers: dict[str, np.ndarray], zone: str | None) -> list[str]:

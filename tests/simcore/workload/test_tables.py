@@ -101,6 +101,8 @@ def test_timestamps(read, times):
         ("submit,size,max_gpus,model\n1,2,3,vgg\n", "no speed-up curves"),
         (CLEAN.encode("cp1252"), "line 2 is not UTF-8"),
         (gzip.compress(CLEAN.encode(), mtime=0)[:-9], "cut short"),
+        ('```json\n[{"submit": 0, "runtime": 5, "nodes": 1}]\n```\n', "Markdown code fence"),
+        ('\r\n```\r\n{"submit": 0, "runtime": 5, "nodes": 1}\r\n```', "Markdown code fence"),
         (b"PAR1 and no more", "cut short"),
     ],
 )
@@ -135,6 +137,22 @@ def test_a_start_of_zero_means_never_started(read):
 def test_ids_are_kept_as_written_and_columns_can_be_mapped(read):
     workload = read("Id,T,runtime,nodes\n007,1,5,1\n8_1,2,5,1\n", columns={"job_id": "id", "submit": "T"})
     assert workload["job_id"].tolist() == ["007", "8_1"]
+
+
+@pytest.mark.parametrize(
+    ("written", "expected"),
+    [
+        (("100.0", "101.0"), [100, 101]),
+        (("100,0", "101,0"), [100, 101]),
+        (("100.0", ""), ["100", ""]),
+        (("100", "100.0"), ["100", "100.0"]),
+        (("100.0", "100.1"), ["100.0", "100.1"]),
+        (("", ""), ["", ""]),
+    ],
+)
+def test_ids_that_were_saved_as_floats_are_whole_again(read, written, expected):
+    workload = read("job_id;submit;runtime;nodes\n" + "".join(f"{job};1;5;1\n" for job in written))
+    assert workload["job_id"].tolist() == expected
 
 
 def test_a_decimal_mark_can_be_stated(read):
