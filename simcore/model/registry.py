@@ -2,7 +2,6 @@
 
 import json
 from collections.abc import Mapping
-from functools import cache
 from importlib import import_module
 from typing import Any, NamedTuple
 
@@ -21,12 +20,7 @@ class Entry(NamedTuple):
     size_key: str | None = None  # a cluster that has this key, and no `family`, is this family's
 
     def load(self) -> Family:
-        return _family_in(self.module)
-
-
-@cache
-def _family_in(module: str) -> Family:
-    return import_module(module).FAMILY
+        return import_module(self.module).FAMILY
 
 
 ENTRIES: dict[str, Entry] = {}
