@@ -29,6 +29,7 @@ bounds: install
 
 wheel:
 	PYTHON=$(PYTHON) scripts/check-install.sh
+	PYTHON=$(PYTHON) scripts/check-install.sh "git+file://$(CURDIR)"
 
 lint: install
 	$(BIN)/ruff check .
