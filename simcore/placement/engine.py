@@ -3,6 +3,7 @@
 import numpy as np
 
 from simcore.kernel.jit import NONE, kernel, routine, step
+from simcore.kernel.references import by_reference
 from simcore.placement.costs import GREEDY
 from simcore.placement.flow.graph import Graph
 from simcore.placement.flow.race import solve_in_turns
@@ -109,11 +110,10 @@ def _place_greedily(cell: Cell, world: World) -> None:
         clock.events += cell.machines // _WORK_AN_EVENT
 
 
-@kernel
-def advance(
+@step
+def _advance(
     cell: Cell, world: World, network: Network, spare: Graph, solver: int, scratch: np.ndarray, part: int
 ) -> None:
-    """Run the `WHOLE` replay, or the half of one round that comes before or after its solve."""
     clock = world.clock[0]
     if network.graph.meta[0].nodes == 0:
         lay_out(cell, world, network)
@@ -138,3 +138,11 @@ def _solve(world: World, graph: Graph, spare: Graph, solver: int, limit: np.ndar
     )
     clock.events = clock.events + graph.meta[0].work // _WORK_AN_EVENT if solved else clock.max_events + 1
     return solved
+
+
+@kernel
+def advance(
+    cell: Cell, world: World, network: Network, spare: Graph, solver: int, scratch: np.ndarray, part: int
+) -> None:
+    """Run the `WHOLE` replay, or the half of one round that comes before or after its solve."""
+    _advance(by_reference(cell), by_reference(world), by_reference(network), by_reference(spare), solver, scratch, part)

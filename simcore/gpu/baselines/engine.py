@@ -29,6 +29,7 @@ from simcore.gpu.baselines.allocators import FairShareRule, SrsfRule, ThemisRule
 from simcore.gpu.baselines.themis_playout import FIGURES, play_themis
 from simcore.gpu.settings import Afs, FairShare, Srsf, Themis
 from simcore.kernel.jit import NONE, by_type, kernel, routine, step
+from simcore.kernel.references import by_reference
 
 
 class Memory(NamedTuple):
@@ -121,6 +122,9 @@ def _lease_end(rule: Any, problem: Problem, state: State) -> float:
 
 @step
 def _copy_beliefs(real: State, copy: State) -> None:
+    ours, theirs = real.clock, copy.clock
+    theirs.now, theirs.crowd, theirs.events = ours.now, ours.crowd, ours.events
+    theirs.present, theirs.running, theirs.demand = ours.present, ours.running, ours.demand
     for index in range(real.clock.present):
         job = real.order[index].job
         copy.order[index], copy.tasks[job] = real.order[index], real.tasks[job]
@@ -158,9 +162,36 @@ _play = by_type({ThemisRule: play_themis} | dict.fromkeys((SrsfRule, FairShareRu
 """Play a copy forward until `end[job]`, which must be NONE, is known. Other entries of `end` are overwritten."""
 
 
+@step
+def _run(rule: Any, problem: Problem, real: State, copy: State, outcome: Outcome, max_events: int) -> int:
+    jobs, job = problem.jobs, 0
+    while (job < len(jobs) or real.clock.present) and real.clock.events <= max_events:
+        submit = jobs[job].submit if job < len(jobs) else np.inf
+        ended = _advance(problem, real, min(submit, _lease_end(rule, problem, real)), outcome.end)
+        if ended or real.clock.now < submit:
+            _reallocate(rule, problem, real)
+            continue
+        begin(outcome.history[job])
+        if jobs[job].size < NO_WORK:
+            outcome.history[job].start = outcome.end[job] = submit
+        else:
+            _admit(problem, real, job)
+            _reallocate(rule, problem, real)
+            if len(outcome.predicted_end):
+                _copy_beliefs(real, copy)
+                # The playout borrows the real ends of jobs still present, which are yet to be written.
+                outcome.end[job] = NONE
+                _play(rule, problem, copy, job, outcome.end, max_events)
+                real.clock.events = copy.clock.events
+        if len(outcome.predicted_end):
+            outcome.predicted_end[job] = outcome.end[job]
+        job += 1
+    return real.clock.events
+
+
 @kernel
 def _replay(rule: Any, problem: Problem, memory: Memory, outcome: Outcome, max_events: int) -> int:
-    clocks, jobs, job = memory.clocks, problem.jobs, 0
+    clocks = memory.clocks
     real = State(
         clock=clocks[0],
         tasks=memory.tasks[0],
@@ -177,26 +208,4 @@ def _replay(rule: Any, problem: Problem, memory: Memory, outcome: Outcome, max_e
         history=memory.playout_history,
         keeps_history=problem.restart > 0,
     )
-    while (job < len(jobs) or real.clock.present) and real.clock.events <= max_events:
-        submit = jobs[job].submit if job < len(jobs) else np.inf
-        ended = _advance(problem, real, min(submit, _lease_end(rule, problem, real)), outcome.end)
-        if ended or real.clock.now < submit:
-            _reallocate(rule, problem, real)
-            continue
-        begin(outcome.history[job])
-        if jobs[job].size < NO_WORK:
-            outcome.history[job].start = outcome.end[job] = submit
-        else:
-            _admit(problem, real, job)
-            _reallocate(rule, problem, real)
-            if len(outcome.predicted_end):
-                clocks[1] = clocks[0]
-                _copy_beliefs(real, copy)
-                # The playout borrows the real ends of jobs still present, which are yet to be written.
-                outcome.end[job] = NONE
-                _play(rule, problem, copy, job, outcome.end, max_events)
-                real.clock.events = copy.clock.events
-        if len(outcome.predicted_end):
-            outcome.predicted_end[job] = outcome.end[job]
-        job += 1
-    return real.clock.events
+    return _run(by_reference(rule), by_reference(problem), by_reference(real), by_reference(copy), outcome, max_events)

@@ -28,6 +28,7 @@ from simcore.gpu.wfq.queue import (
 )
 from simcore.gpu.wfq.rules import Rules
 from simcore.kernel.jit import NONE, Flag, kernel, routine, step, view
+from simcore.kernel.references import by_reference
 
 _REAL, _PLAYOUT, _LEADS = 0, 1, 2
 _STALE = -np.inf  # the time of a lead that cannot be resumed
@@ -138,7 +139,7 @@ def _add_beliefs(setup: Setup, real_history: np.ndarray, copy: State) -> None:
 @routine
 def _play(setup: Setup, memory: Memory, index: Any, job: int, until_slack: Flag) -> None:
     """Play a copy forward until the end of `job` is known, or only until its queue is about to have slack."""
-    state = _copy_of(setup, memory, index)
+    state = by_reference(_copy_of(setup, memory, index))
     queue = state.queues[setup.links[job].queue]
     while state.end[job] == NONE:
         offer_shares(setup, state)
@@ -160,7 +161,7 @@ def _update_leads(setup: Setup, memory: Memory, job: int, now: float) -> None:
         if memory.clocks[index].now < now or memory.queues[index, setup.links[job].queue].had_slack:
             memory.clocks[index].now = _STALE
         else:
-            lead = _copy_of(setup, memory, index)
+            lead = by_reference(_copy_of(setup, memory, index))
             lead.clock.arrived = job + 1
             join(setup, lead, job)
 
@@ -168,7 +169,8 @@ def _update_leads(setup: Setup, memory: Memory, job: int, now: float) -> None:
 @step
 def _predict(setup: Setup, memory: Memory, real: State, job: int) -> float:
     problem, k = setup.problem, setup.links[job].queue
-    queue, playout, lead = real.queues[k], _copy_of(setup, memory, _PLAYOUT), _copy_of(setup, memory, _LEADS + k)
+    queue, playout = real.queues[k], by_reference(_copy_of(setup, memory, _PLAYOUT))
+    lead = by_reference(_copy_of(setup, memory, _LEADS + k))
     _update_leads(setup, memory, job, real.clock.now)
     if queue.demand <= queue.share:
         entry = problem.jobs[job]
@@ -197,25 +199,10 @@ def _events(memory: Memory) -> int:
     return total
 
 
-@kernel
-def _replay(setup: Setup, rules: Rules, memory: Memory, outcome: Outcome, max_events: int) -> int:
+@step
+def _run(setup: Setup, rules: Rules, memory: Memory, real: State, outcome: Outcome, max_events: int) -> int:
     _prepare(setup, rules, memory)
-    clock, queues, running, preempted = (
-        memory.clocks[_REAL],
-        memory.queues[_REAL],
-        memory.running[_REAL],
-        memory.preempted[_REAL],
-    )
-    real = State(
-        clock=clock,
-        queues=queues,
-        running=running,
-        preempted=preempted,
-        end=outcome.end,
-        history=outcome.history,
-        is_real=True,
-        keeps_history=True,
-    )
+    clock, queues = real.clock, real.queues
     jobs, predicts = setup.problem.jobs, len(outcome.predicted_end) > 0
     while _events(memory) <= max_events:
         job = clock.arrived
@@ -232,8 +219,24 @@ def _replay(setup: Setup, rules: Rules, memory: Memory, outcome: Outcome, max_ev
                     outcome.predicted_end[job] = clock.now
                 continue
             join(setup, real, job)
-        offer_shares(setup, real)
-        take_offers(setup, real)
+        if not arrives or queues[setup.links[job].queue].changed:
+            offer_shares(setup, real)
+            take_offers(setup, real)
         if arrives and predicts:
             outcome.predicted_end[job] = _predict(setup, memory, real, job)
     return _events(memory)
+
+
+@kernel
+def _replay(setup: Setup, rules: Rules, memory: Memory, outcome: Outcome, max_events: int) -> int:
+    real = State(
+        clock=memory.clocks[_REAL],
+        queues=memory.queues[_REAL],
+        running=memory.running[_REAL],
+        preempted=memory.preempted[_REAL],
+        end=outcome.end,
+        history=outcome.history,
+        is_real=True,
+        keeps_history=True,
+    )
+    return _run(by_reference(setup), rules, by_reference(memory), by_reference(real), outcome, max_events)

@@ -11,6 +11,7 @@ from simcore.gpu.whole.placing import place
 from simcore.gpu.whole.quotas import wish_by_wfq
 from simcore.gpu.whole.world import AFS, WFQ, Rule, World
 from simcore.kernel.jit import NONE, Record, kernel, routine, step
+from simcore.kernel.references import by_reference
 
 
 class Course(NamedTuple):
@@ -175,9 +176,8 @@ def _play(rule: Rule, world: World, until: int, end: np.ndarray, max_events: int
         _decide(rule, world)
 
 
-@kernel
-def run(rule: Rule, real: World, copy: World, outcome: Outcome, course: Course) -> int:
-    """Returns the number of events. `copy` is used only if the outcome has room for predictions."""
+@step
+def _run(rule: Rule, real: World, copy: World, outcome: Outcome, course: Course) -> int:
     clock, jobs, job = real.wishes.clock, real.problem.jobs, course.arrived
     for present in range(course.present):
         _admit(real, present)
@@ -202,3 +202,9 @@ def run(rule: Rule, real: World, copy: World, outcome: Outcome, course: Course) 
         job += 1
     _play(rule, real, course.until, outcome.end, course.max_events)
     return clock.events
+
+
+@kernel
+def run(rule: Rule, real: World, copy: World, outcome: Outcome, course: Course) -> int:
+    """Returns the number of events. `copy` is used only if the outcome has room for predictions."""
+    return _run(by_reference(rule), by_reference(real), by_reference(copy), outcome, course)

@@ -10,6 +10,7 @@ import numpy as np
 
 from simcore.inputs.limits import UNLIMITED
 from simcore.kernel.jit import kernel, routine, step
+from simcore.kernel.references import by_reference
 from simcore.placement.flow.cost_scaling import scale_costs
 from simcore.placement.flow.graph import Graph, copy_graph
 from simcore.placement.flow.relaxation import relax
@@ -45,7 +46,7 @@ def solve_in_turns(graph: Graph, spare: Graph, solver: int, limit: np.ndarray, m
 
 @kernel
 def _solve(graph: Graph, solver: int, limit: np.ndarray) -> bool:
-    return _run(graph, solver, limit)
+    return _run(by_reference(graph), solver, limit)
 
 
 @kernel
