@@ -5,13 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from simcore.gpu.allocation.problem import Problem
-from simcore.gpu.allocation.ranking import (
-    State,
-    believed_left,
-    give,
-    serve_in_order,
-    sort_ranks,
-)
+from simcore.gpu.allocation.ranking import State, believed_left, give, serve_in_order, sort_ranks
 from simcore.kernel.jit import NONE, Record, record, step
 
 BID = record(time="f8", as_short="f8", as_long="f8", job="i8")

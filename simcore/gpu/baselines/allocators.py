@@ -5,13 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from simcore.gpu.allocation.problem import NO_GPU, Problem, speed
-from simcore.gpu.allocation.ranking import (
-    State,
-    believed_left,
-    give,
-    serve_in_order,
-    sort_ranks,
-)
+from simcore.gpu.allocation.ranking import State, believed_left, give, serve_in_order, sort_ranks
 from simcore.gpu.baselines.afs import AfsRule, allocate_by_afs
 from simcore.kernel.jit import by_type, step
 

@@ -17,16 +17,10 @@ from simcore.gpu.allocation.problem import (
     progress_from,
     speed,
 )
-from simcore.gpu.allocation.ranking import (
-    CLOCK,
-    RANK,
-    TASK,
-    State,
-    remove,
-)
+from simcore.gpu.allocation.ranking import CLOCK, RANK, TASK, State, remove
 from simcore.gpu.baselines.afs import AfsRule, afs_rule
 from simcore.gpu.baselines.allocators import FairShareRule, SrsfRule, ThemisRule, allocate
-from simcore.gpu.baselines.themis_playout import FIGURES, play_themis
+from simcore.gpu.baselines.themis_playout import play_themis, themis_rule
 from simcore.gpu.settings import Afs, FairShare, Srsf, Themis
 from simcore.kernel.jit import NONE, by_type, kernel, routine, step
 from simcore.kernel.references import by_reference
@@ -60,7 +54,7 @@ def replay_reallocating(
 
 def _rule(problem: Problem, policy: Srsf | Themis | FairShare | Afs) -> Any:
     if isinstance(policy, Themis):
-        return ThemisRule(policy.lease_s, np.empty((FIGURES, len(problem.jobs))), np.empty(len(problem.jobs), np.int64))
+        return themis_rule(problem, policy.lease_s)
     if isinstance(policy, Afs):
         return afs_rule(problem)
     return SrsfRule() if isinstance(policy, Srsf) else FairShareRule()

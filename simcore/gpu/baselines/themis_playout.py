@@ -1,7 +1,7 @@
 """A playout under Themis, which is thousands of leases long.
 
 A lease needs no ranking of every job, only the *margin*: the last job to get any GPU. Each job's unfairness is
-estimated, to within rounding, in loops that compile to vector instructions. Only the jobs in a narrow band
+estimated, to within rounding, several at a time. Only the jobs in a narrow band
 around the margin are then ranked, by the exact figure, so the result is that of ranking them all.
 """
 
@@ -10,15 +10,14 @@ from typing import NamedTuple
 import numpy as np
 
 from simcore.gpu.allocation.problem import NO_WORK, Problem, gain_gpus, lose_gpus
-from simcore.gpu.allocation.ranking import (
-    State,
-    sort_ranks,
-)
+from simcore.gpu.allocation.ranking import State, sort_ranks
 from simcore.gpu.baselines.allocators import ThemisRule, themis_key
-from simcore.kernel.jit import NONE, routine, step, wide
+from simcore.gpu.baselines.vectors import LANES, Vector, load, store, total, where, zeros
+from simcore.kernel.bits import lowest
+from simcore.kernel.jit import NONE, routine, step
 
 # The rows of `ThemisRule.figures`. `_PACE` is one over the top rate, and `_WEIGHT` the rate on one GPU over the size.
-_JOB, _SUBMIT, _CROWD, _WIDTH, _TOP_RATE, _PACE, _WEIGHT, _LEFT, _RATE, _READY, _UNFAIRNESS = range(FIGURES := 11)
+_JOB, _SUBMIT, _CROWD, _WIDTH, _TOP_RATE, _PACE, _WEIGHT, _LEFT, _RATE, _READY, _UNFAIRNESS = range(_ROWS := 11)
 _DOUBT = 1 + 1e-7  # above both the estimate's error and the tolerance of a tie
 _FIRST_SPREAD, _LEAST_SPREAD, _NARROWING = 0.01, 1e-5, 0.4
 _FEW = 16  # GPUs wanted within a band, for ranking its jobs to be quicker than halving it
@@ -30,8 +29,19 @@ class _Band(NamedTuple):
     spread: float  # how far, as a fraction, the margin is expected to move in one lease
 
 
+def themis_rule(problem: Problem, lease: float) -> ThemisRule:
+    """Each row begins on a cache line, and has a vector's room to spare."""
+    columns = (len(problem.jobs) // LANES + 2) * LANES
+    memory = np.zeros(_ROWS * columns + LANES)
+    first = -memory.ctypes.data // memory.itemsize % LANES
+    figures = memory[first : first + _ROWS * columns].reshape(_ROWS, columns)
+    return ThemisRule(lease=lease, figures=figures, columns=np.empty(len(problem.jobs), np.int64))
+
+
 @step
 def _enrol(figures: np.ndarray, problem: Problem, state: State) -> None:
+    """The columns past the last job have no width."""
+    store(figures, _WIDTH, state.clock.present, zeros())
     for at in range(state.clock.present):
         job = state.order[at].job
         entry, task = problem.jobs[job], state.tasks[job]
@@ -49,32 +59,42 @@ def _end_of(figures: np.ndarray, at: int, now: float) -> float:
 
 
 @step
-def _may_end(figures: np.ndarray, at: int, seconds: float) -> bool:
-    return figures[_LEFT, at] < figures[_RATE, at] * (1.01 * seconds) + NO_WORK
+def _larger(one: Vector, other: float) -> Vector:
+    return where(one < other, other, one)
+
+
+@step
+def _list_marked(mask: int, first: int, present: int, columns: np.ndarray, count: int) -> int:
+    """Add the columns that the mask of the vector at `first` marks to the `count` so far. Returns the new count."""
+    while mask and first + lowest(mask) < present:
+        columns[count], count, mask = first + lowest(mask), count + 1, mask & (mask - 1)
+    return count
 
 
 @step
 def _advance(figures: np.ndarray, state: State, lease: float, end: np.ndarray) -> None:
     """Move to the next completion, or to the end of the lease if that is sooner."""
-    clock, nearly_done, first, any_may_end, count = state.clock, state.running, NONE, False, 0
+    clock, nearly_done, first, count = state.clock, state.running, NONE, 0
     now, then, present = clock.now, clock.now + lease, clock.present
-    for at in range(present):
-        any_may_end |= _may_end(figures, at, lease)
-    for at in range(present if any_may_end else 0):
-        if _may_end(figures, at, lease) and figures[_RATE, at]:
-            nearly_done[count], count = at, count + 1
-            if _end_of(figures, at, now) <= then:
-                first, then = at, _end_of(figures, at, now)
-    for at in range(present):
-        figures[_LEFT, at] -= figures[_RATE, at] * max(then - max(now, figures[_READY, at]), 0.0)
+    for at in range(0, present, LANES):
+        rate = load(figures, _RATE, at)
+        may_end = (load(figures, _LEFT, at) < rate * (1.01 * lease) + NO_WORK) & (zeros() < rate)
+        count = _list_marked(may_end, at, present, nearly_done, count)
+    for index in range(count):
+        if _end_of(figures, nearly_done[index], now) <= then:
+            first, then = nearly_done[index], _end_of(figures, nearly_done[index], now)
+    for at in range(0, present, LANES):
+        seconds = _larger(then - _larger(load(figures, _READY, at), now), 0.0)
+        store(figures, _LEFT, at, load(figures, _LEFT, at) - load(figures, _RATE, at) * seconds)
     for index in range(count - 1, -1, -1):
         at = nearly_done[index]
         if figures[_LEFT, at] < NO_WORK or at == first:
             end[int(figures[_JOB, at])] = then
             clock.present -= 1
             clock.demand -= int(figures[_WIDTH, at])
-            for row in range(FIGURES):
+            for row in range(_ROWS):
                 figures[row, at] = figures[row, clock.present]
+            figures[_WIDTH, clock.present] = 0.0
     clock.crowd += present * (then - now)
     clock.now = then
 
@@ -87,25 +107,24 @@ def _exact_key(figures: np.ndarray, problem: Problem, state: State, at: int) -> 
 @step
 def _estimate(figures: np.ndarray, problem: Problem, state: State) -> None:
     """Up to one GPU, speed is proportional to the share. A job whose fair share is more gets the exact figure."""
-    now, crowd, gpus, others = state.clock.now, state.clock.crowd, float(problem.gpus), 0
-    for at in range(state.clock.present):
-        age = now - figures[_SUBMIT, at]
-        share = gpus * age / (crowd - figures[_CROWD, at])
-        share = figures[_WIDTH, at] if share > figures[_WIDTH, at] else share
-        estimate = (age + figures[_LEFT, at] * figures[_PACE, at]) * share * figures[_WEIGHT, at]
-        figures[_UNFAIRNESS, at] = estimate if share <= 1 else NONE
-        others += not share <= 1
-    for at in range(state.clock.present if others else 0):
-        if figures[_UNFAIRNESS, at] == NONE:
-            figures[_UNFAIRNESS, at] = -_exact_key(figures, problem, state, at)
+    now, crowd, present, others, count = state.clock.now, state.clock.crowd, state.clock.present, state.running, 0
+    for at in range(0, present, LANES):
+        age, width = now - load(figures, _SUBMIT, at), load(figures, _WIDTH, at)
+        share = problem.gpus * age / (crowd - load(figures, _CROWD, at))
+        share = where(width < share, width, share)
+        life = age + load(figures, _LEFT, at) * load(figures, _PACE, at)
+        store(figures, _UNFAIRNESS, at, life * share * load(figures, _WEIGHT, at))
+        count = _list_marked((share <= 1.0) ^ (2**LANES - 1), at, present, others, count)
+    for index in range(count):
+        figures[_UNFAIRNESS, others[index]] = -_exact_key(figures, problem, state, others[index])
 
 
 @step
-def _demand_above(figures: np.ndarray, present: int, level: float) -> int:
-    demand = 0
-    for at in range(present):
-        demand += wide(np.int32(figures[_WIDTH, at])) * (figures[_UNFAIRNESS, at] > level)
-    return demand
+def _demand_above(figures: np.ndarray, present: int, level: float) -> float:
+    demand = zeros()
+    for at in range(0, present, LANES):
+        demand = demand + where(level < load(figures, _UNFAIRNESS, at), load(figures, _WIDTH, at), 0.0)
+    return total(demand)
 
 
 @step
@@ -132,16 +151,19 @@ def _find_margin(figures: np.ndarray, present: int, gpus: int, guess: float, spr
 @step
 def _serve(rule: ThemisRule, problem: Problem, state: State, band: _Band) -> float:
     """Give out the GPUs. Returns the margin's unfairness."""
-    figures, present, ranks, count, margin = rule.figures, state.clock.present, state.order, 0, band.high
-    for at in range(present):
-        figures[_RATE, at] = figures[_TOP_RATE, at] if figures[_UNFAIRNESS, at] > band.high else 0.0
-    for at in range(present):
-        # The first test is seldom true, which makes the branch easy to predict.
-        if abs(figures[_UNFAIRNESS, at] - band.high) <= band.high - band.low and figures[_UNFAIRNESS, at] <= band.high:
-            ranks[count].key, ranks[count].job = _exact_key(figures, problem, state, at), int(figures[_JOB, at])
-            rule.columns[ranks[count].job], count = at, count + 1
+    figures, present, ranks, within = rule.figures, state.clock.present, state.order, state.running
+    taken, count, margin = zeros(), 0, band.high
+    for at in range(0, present, LANES):
+        unfairness = load(figures, _UNFAIRNESS, at)
+        store(figures, _RATE, at, where(band.high < unfairness, load(figures, _TOP_RATE, at), 0.0))
+        taken = taken + where(band.high < unfairness, load(figures, _WIDTH, at), 0.0)
+        count = _list_marked((band.low <= unfairness) & (unfairness <= band.high), at, present, within, count)
+    for index in range(count):
+        at = within[index]
+        ranks[index].key, ranks[index].job = _exact_key(figures, problem, state, at), int(figures[_JOB, at])
+        rule.columns[ranks[index].job] = at
     sort_ranks(ranks, count, 1)
-    spare = problem.gpus - _demand_above(figures, present, band.high)
+    spare = problem.gpus - int(total(taken))
     for index in range(count):
         if spare == 0:
             break

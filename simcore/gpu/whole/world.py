@@ -8,12 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from simcore.gpu.allocation.problem import HISTORY, Problem
-from simcore.gpu.allocation.ranking import (
-    CLOCK,
-    RANK,
-    TASK,
-    State,
-)
+from simcore.gpu.allocation.ranking import CLOCK, RANK, TASK, State
 from simcore.gpu.baselines.afs import AfsRule, afs_rule
 from simcore.gpu.baselines.allocators import SrsfRule
 from simcore.gpu.settings import Afs, Fifo, Srsf, Wfq

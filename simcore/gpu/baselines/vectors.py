@@ -1,0 +1,127 @@
+"""Floats eight at a time, with the processor's vector instructions. Each is rounded exactly as it would be alone.
+
+In a kernel, a vector takes `+ - * /` with another or with a float. `<` and `<=` give a *mask*, a bit for each lane.
+"""
+
+import operator
+from collections.abc import Callable
+from typing import Any, TypeAlias
+
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.core.typing.templates import AbstractTemplate, infer_global
+from numba.extending import intrinsic, lower_builtin, models, register_model
+
+Vector: TypeAlias = Any
+LANES = 8
+_FLOATS = ir.VectorType(ir.DoubleType(), LANES)
+_INDICES = ir.VectorType(ir.IntType(32), LANES)
+
+
+class _VectorType(types.Type):
+    pass
+
+
+@register_model(_VectorType)
+class _Model(models.PrimitiveModel):
+    def __init__(self, manager: Any, kind: _VectorType) -> None:
+        super().__init__(manager, kind, _FLOATS)
+
+
+_VECTOR = _VectorType("Vector")
+
+
+def _spread(builder: Any, value: Any) -> Any:
+    """A float in every lane, or a vector as it is."""
+    if value.type == _FLOATS:
+        return value
+    once = builder.insert_element(_FLOATS(None), value, ir.IntType(32)(0))
+    return builder.shuffle_vector(once, once, _INDICES(None))
+
+
+def _vector_or_float(kind: Any) -> Any:
+    return _VECTOR if kind == _VECTOR else types.float64
+
+
+def _define(operation: Callable[..., Any], result: Any, instruction: Callable[[Any, Any, Any], Any]) -> None:
+    @infer_global(operation)
+    class _Typing(AbstractTemplate):
+        def generic(self, kinds: Any, _: Any) -> Any:
+            return result(*map(_vector_or_float, kinds)) if _VECTOR in kinds else None
+
+    def build(context: Any, builder: Any, signature: Any, given: Any) -> Any:
+        return instruction(builder, *(_spread(builder, value) for value in given))
+
+    for kinds in ((_VectorType, _VectorType), (_VectorType, types.Float), (types.Float, _VectorType)):
+        lower_builtin(operation, *kinds)(build)
+
+
+def _mask(relation: str) -> Callable[[Any, Any, Any], Any]:
+    def compare(builder: Any, left: Any, right: Any) -> Any:
+        flags = builder.fcmp_ordered(relation, left, right)
+        return builder.zext(builder.bitcast(flags, ir.IntType(LANES)), ir.IntType(64))
+
+    return compare
+
+
+_define(operator.add, _VECTOR, ir.IRBuilder.fadd)
+_define(operator.sub, _VECTOR, ir.IRBuilder.fsub)
+_define(operator.mul, _VECTOR, ir.IRBuilder.fmul)
+_define(operator.truediv, _VECTOR, ir.IRBuilder.fdiv)
+_define(operator.lt, types.int64, _mask("<"))
+_define(operator.le, types.int64, _mask("<="))
+
+
+def _address(context: Any, builder: Any, kind: Any, table: Any, row: Any, at: Any) -> Any:
+    array = context.make_array(kind)(context, builder, table)
+    last = [row, builder.add(at, at.type(LANES - 1))]
+    cgutils.get_item_pointer(context, builder, kind, array, last, boundscheck=context.enable_boundscheck)
+    return builder.bitcast(cgutils.get_item_pointer(context, builder, kind, array, [row, at]), _FLOATS.as_pointer())
+
+
+@intrinsic
+def load(_: Any, table: Any, row: Any, at: Any) -> Any:
+    """`table[row, at : at + LANES]`, of contiguous floats."""
+
+    def build(context: Any, builder: Any, signature: Any, given: Any) -> Any:
+        return builder.load(_address(context, builder, table, *given), align=8)
+
+    return _VECTOR(table, types.int64, types.int64), build
+
+
+@intrinsic
+def store(_: Any, table: Any, row: Any, at: Any, vector: Any) -> Any:
+    def build(context: Any, builder: Any, signature: Any, given: Any) -> Any:
+        builder.store(given[3], _address(context, builder, table, *given[:3]), align=8)
+        return context.get_dummy_value()
+
+    return types.void(table, types.int64, types.int64, _VECTOR), build
+
+
+@intrinsic
+def where(_: Any, mask: Any, chosen: Any, other: Any) -> Any:
+    def build(context: Any, builder: Any, signature: Any, given: Any) -> Any:
+        flags = builder.bitcast(builder.trunc(given[0], ir.IntType(LANES)), ir.VectorType(ir.IntType(1), LANES))
+        return builder.select(flags, _spread(builder, given[1]), _spread(builder, given[2]))
+
+    return _VECTOR(types.int64, _vector_or_float(chosen), _vector_or_float(other)), build
+
+
+@intrinsic
+def zeros(_: Any) -> Any:
+    return _VECTOR(), lambda *_: _FLOATS(None)
+
+
+@intrinsic
+def total(_: Any, vector: Any) -> Any:
+    """The sum of the lanes, by halves."""
+
+    def build(context: Any, builder: Any, signature: Any, given: Any) -> Any:
+        sums, half = given[0], LANES
+        while half := half // 2:
+            partners = _INDICES([lane ^ half for lane in range(LANES)])
+            sums = builder.fadd(sums, builder.shuffle_vector(sums, sums, partners))
+        return builder.extract_element(sums, ir.IntType(32)(0))
+
+    return types.float64(_VECTOR), build
