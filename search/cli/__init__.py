@@ -1,5 +1,7 @@
 """The `schedfront` command. Commands import the library when they run, which keeps `--help` quick."""
 
+import atexit
+import gc
 import io
 import sys
 import warnings
@@ -53,6 +55,7 @@ for _registered in (*app.registered_commands, *forecast.app.registered_commands)
 
 
 def main() -> None:
+    atexit.register(gc.freeze)  # or Python would go over all that the libraries hold before it ended
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # a name that the locale cannot show is no reason to fail
     warnings.formatwarning = lambda message, *where, **more: f"warning: {printable(message)}\n"

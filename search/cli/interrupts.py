@@ -16,13 +16,20 @@ def ended_by_ctrl_c(farewell: Callable[[], object] = lambda: None) -> Iterator[N
     """End the process soon after Ctrl-C, unless its handler has asked for more time by ignoring the signal."""
     signals, wake = os.pipe()
     os.set_blocking(wake, False)
-    before = signal.set_wakeup_fd(wake)
+    before, hook = signal.set_wakeup_fd(wake), sys.unraisablehook
+    sys.unraisablehook = lambda lost: _leave_to_the_watcher() if lost.exc_type is KeyboardInterrupt else hook(lost)
     threading.Thread(target=_watch, args=(signals, farewell), daemon=True).start()
     try:
         yield
     finally:
         signal.set_wakeup_fd(before)
+        sys.unraisablehook = hook
         os.close(wake)
+
+
+def _leave_to_the_watcher() -> None:
+    """The interrupt was raised in a finaliser or a callback of the compiler, and so will unwind nothing."""
+    signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 def _watch(signals: int, farewell: Callable[[], object]) -> None:
