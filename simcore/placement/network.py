@@ -42,7 +42,9 @@ MACHINE_PREFERENCES, RACK_PREFERENCES = 4, 3
 STAY, UNSCHEDULED, ANYWHERE, PREFERRED = 0, 2, 4, 6  # a task's arcs, from its first
 ARCS_A_NODE = 3 + MACHINE_PREFERENCES + RACK_PREFERENCES
 _UNBOUNDED = 2**31
-_PATIENCE = 2**20  # arcs scanned in a round, where tasks have no preferences and so all compete for the same machines
+# Tasks with no preferences all compete for the same machines, so relaxation soon does better to take them together.
+# That settles ties in another way, which a small cluster is spared: its rounds are short, and stored runs stay true.
+_PATIENCE, _SMALL_CLUSTER = 2**18, 2_000  # arcs scanned in a round; machines
 
 
 class Network(NamedTuple):
@@ -61,7 +63,7 @@ def new_network(cell: Cell, costs: Costs) -> Network:
     exits = cell.slots if costs.kind == LOAD_SPREADING else 1
     fans = 2 * np.cumsum([cell.machines * exits, *widths])
     nodes = 0 if costs.kind == GREEDY else len(cell.replicas) + len(cell.jobs)
-    patience = UNLIMITED if costs.kind == QUINCY else _PATIENCE
+    patience = UNLIMITED if costs.kind == QUINCY or cell.machines <= _SMALL_CLUSTER else _PATIENCE
     graph = empty_graph(1 + cell.machines + len(widths) + nodes, int(fans[-1]) // 2 + nodes * ARCS_A_NODE, patience)
     return Network(
         costs=costs,
