@@ -25,7 +25,7 @@ def _of_a_word(build: Callable[..., Any]) -> Any:
 
 lowest = _of_a_word(lambda context, builder, word: builder.cttz(word, context.get_constant(types.boolean, 1)))
 """The place of the lowest bit of a word that has one."""
-_ones = _of_a_word(lambda context, builder, word: builder.ctpop(word))
+ones = _of_a_word(lambda context, builder, word: builder.ctpop(word))
 
 
 @intrinsic
@@ -63,7 +63,7 @@ def exclude(words: np.ndarray, member: int) -> None:
 def size(words: np.ndarray) -> int:
     total = 0
     for word in range(len(words)):
-        total += _ones(words[word])
+        total += ones(words[word])
     return total
 
 
@@ -71,7 +71,7 @@ def size(words: np.ndarray) -> int:
 def size_of_both(words: np.ndarray, others: np.ndarray) -> int:
     total = 0
     for word in range(len(words)):
-        total += _ones(words[word] & others[word])
+        total += ones(words[word] & others[word])
     return total
 
 

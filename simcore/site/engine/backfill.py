@@ -4,14 +4,22 @@ A promise matters only to a later job that could start now, so a cycle ends once
 While no cap on the cycle can be reached, that holds for each island of partitions by itself.
 """
 
-from simcore.kernel.bits import clear, remove_all, size
+from simcore.kernel.bits import clear, remove_all
 from simcore.kernel.jit import NONE, Record, routine, step
 from simcore.site.engine.fit import survey
+from simcore.site.engine.floors import floor_for, raise_floor
 from simcore.site.engine.future import earliest_start
 from simcore.site.engine.limits import BEFORE_PLACING, is_held
-from simcore.site.engine.placing import allow_nodes, is_too_new_to_reserve, note_would_start, try_start
+from simcore.site.engine.placing import allow_nodes, is_too_new_to_reserve, note_would_start, reservation_of, try_start
 from simcore.site.engine.preemption import preempt
-from simcore.site.engine.promises import collides, find_promised, make_promise, next_release, pass_promises
+from simcore.site.engine.promises import (
+    collides,
+    first_ending_after,
+    make_promise,
+    next_release,
+    pass_promises,
+    remove_promised,
+)
 from simcore.site.engine.queue import is_live, is_throttled
 from simcore.site.engine.readiness import might_fit_by, take_outlook
 from simcore.site.engine.records import NEVER, Machine, Setup, State
@@ -30,11 +38,41 @@ def _may_reserve(setup: Setup, state: State, entry: Record) -> bool:
 
 
 @step
-def _is_worth_a_try(setup: Setup, machine: Machine, option: Record, deadline: int, is_tested: bool) -> bool:
-    shape = setup.shapes[option.shape]
-    if not is_tested:
-        return size(machine.allowed) >= shape.min_nodes
-    return option.preempts or might_fit_by(machine, shape, deadline)
+def _try_from(setup: Setup, state: State, machine: Machine, entry: Record, first: int, begin: int) -> int:
+    """Allow the nodes for a try, less those known to be promised from the last one. Returns when the next would be."""
+    state.clock[0].events += 1
+    later = allow_nodes(setup, state, machine, entry, begin)
+    later = min(later, next_release(state, machine, first, begin + setup.options[entry.option].limit))
+    remove_all(machine.allowed, state.promised)
+    return later
+
+
+@routine
+def _first_test(setup: Setup, state: State, machine: Machine, entry: Record, horizon: int) -> int:
+    """The first time from which enough nodes are unpromised, busy or not; past the horizon if there is none."""
+    option = setup.options[entry.option]
+    shape, is_plain = setup.shapes[option.shape], reservation_of(setup, state, entry) == NONE
+    begin = floor = floor_for(state, 2 * shape.mask, shape.min_nodes, option.limit) if is_plain else state.clock[0].now
+    if begin > horizon:
+        return begin
+    clear(state.promised)
+    first = first_ending_after(state, begin)
+    while begin <= horizon:
+        first = pass_promises(state, first, begin)
+        later = _try_from(setup, state, machine, entry, first, begin)
+        if remove_promised(state, machine.allowed, first, begin + option.limit, shape.min_nodes):
+            break
+        begin = later
+    if is_plain and begin > floor:
+        raise_floor(state, 2 * shape.mask, shape.min_nodes, option.limit, begin)
+    return begin
+
+
+@step
+def _is_unreserved(setup: Setup, state: State, end: int) -> bool:
+    """A reservation can change the times of the tries, and so whether running jobs end in time for them."""
+    first = state.clock[0].first_reservation
+    return first == len(setup.reservations) or setup.reservations[first].begin >= end
 
 
 @routine
@@ -42,28 +80,34 @@ def _plan(setup: Setup, state: State, machine: Machine, at: int) -> int:
     """The same nodes must be free throughout. Each try that fails is followed by one from when more come free."""
     entry, settings, now = state.queue[at], setup.settings[0], state.clock[0].now
     option, resolution = setup.options[entry.option], settings.bf_resolution
-    shape, may_reserve, outcome, earliest = setup.shapes[option.shape], _may_reserve(setup, state, entry), UNTESTED, now
-    clear(state.promised)
+    shape, may_reserve = setup.shapes[option.shape], _may_reserve(setup, state, entry)
+    horizon = now + settings.bf_window * may_reserve
+    earliest = _first_test(setup, state, machine, entry, horizon)
+    if earliest > horizon:
+        return UNTESTED
+    first, floor = first_ending_after(state, earliest), floor_for(state, 2 * shape.need + 1, shape.fewest, option.limit)
+    seeks_floor = may_reserve and not option.preempts and reservation_of(setup, state, entry) == NONE
+    if seeks_floor and _is_unreserved(setup, state, floor + option.limit):
+        earliest = max(earliest, floor)
     take_outlook(setup, machine, shape)
-    first = 0
-    while earliest <= now + settings.bf_window and (may_reserve or earliest == now):
+    while earliest <= horizon:
         first, start = pass_promises(state, first, earliest), NEVER
-        later = allow_nodes(setup, state, machine, entry, earliest)
-        later = min(later, next_release(state, machine, first, earliest + option.limit))
-        deadline = min(later, now + settings.bf_window) if may_reserve else now
-        state.clock[0].events += 1
-        remove_all(machine.allowed, state.promised)  # those known from the last try, which mostly settle this one
-        if _is_worth_a_try(setup, machine, option, deadline, outcome == TESTED):
-            find_promised(state, first, earliest + option.limit)
-            remove_all(machine.allowed, state.promised)
-            if size(machine.allowed) >= shape.min_nodes:
-                outcome = TESTED
-            if size(machine.allowed) >= shape.fewest:
-                start = max(earliest_start(setup, machine, option, now, deadline), earliest)
+        later = _try_from(setup, state, machine, entry, first, earliest)
+        deadline = min(later, horizon)
+        if (
+            (option.preempts or might_fit_by(machine, shape, deadline))
+            and remove_promised(state, machine.allowed, first, earliest + option.limit, shape.fewest)
+            and (option.preempts or might_fit_by(machine, shape, deadline))
+        ):
+            if seeks_floor and earliest > floor:
+                raise_floor(state, 2 * shape.need + 1, shape.fewest, option.limit, earliest)
+            seeks_floor, start = False, max(earliest_start(setup, machine, option, now, deadline), earliest)
         if start == now and not machine.tally[0].by_preempting:
             return STARTED if try_start(setup, state, machine, at) else TESTED
-        if start == now and preempt(setup, state, machine, option) and settings.patience:
-            note_would_start(state, entry.unit)
+        if start == now:
+            clear(state.floor_counts)  # since its victims may end sooner
+            if preempt(setup, state, machine, option) and settings.patience:
+                note_would_start(state, entry.unit)
         if start <= deadline and may_reserve:
             begin, end = start - start % resolution, start + option.limit + (resolution - 1) * settings.rounds_up
             end = max(end - end % resolution, begin + resolution)
@@ -72,7 +116,9 @@ def _plan(setup: Setup, state: State, machine: Machine, at: int) -> int:
                 return PROMISED if make_promise(setup, state, begin, end) else FULL
             later = start if start > earliest else start + resolution
         earliest = later
-    return outcome
+    if seeks_floor and earliest > floor:
+        raise_floor(state, 2 * shape.need + 1, shape.fewest, option.limit, earliest)
+    return TESTED
 
 
 @step
@@ -107,9 +153,7 @@ def _next_that_might_start(setup: Setup, state: State, machine: Machine, begin: 
         if is_held(setup, state, machine, option, setup.asked[option.shape], BEFORE_PLACING):
             continue
         allow_nodes(setup, state, machine, entry, clock.now)
-        clear(state.promised)
-        find_promised(state, pass_promises(state, 0, clock.now), clock.now + option.limit)
-        remove_all(machine.allowed, state.promised)
+        remove_promised(state, machine.allowed, first_ending_after(state, clock.now), clock.now + option.limit, 1)
         if option.preempts or survey(machine, setup.shapes[option.shape], True):
             return at
         if is_plain:
@@ -139,9 +183,10 @@ def _has_hope(setup: Setup, state: State, machine: Machine, at: int, island: int
 @routine
 def backfill_pass(setup: Setup, state: State, machine: Machine) -> None:
     clock, settings, tested, started = state.clock[0], setup.settings[0], 0, 0
-    clock.cycle, clock.promises, clock.slices = clock.cycle + 1, 0, 1
+    clock.cycle, clock.promises, clock.longest_promise, clock.slices = clock.cycle + 1, 0, 0, 1
     clear(state.by_partition)
     clear(state.tried)
+    clear(state.floor_counts)
     for index in range(len(state.hopes)):
         state.hopes[index].at = NONE
     is_uncapped = _is_uncapped(setup, state)

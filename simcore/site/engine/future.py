@@ -6,7 +6,7 @@ from simcore.kernel.bits import has
 from simcore.kernel.jit import Record, routine, step
 from simcore.site.engine.choice import choose_nodes
 from simcore.site.engine.fit import begin_future, enough, imagine_free, survey
-from simcore.site.engine.readiness import ends_needed, might_fit_by
+from simcore.site.engine.readiness import ends_needed
 from simcore.site.engine.records import NEVER, Machine, Setup
 
 _FIRST_WINDOW = 30  # seconds
@@ -104,11 +104,12 @@ def _after_batches(setup: Setup, machine: Machine, option: Record, needed: int, 
 
 @routine
 def earliest_start(setup: Setup, machine: Machine, option: Record, now: int, deadline: int) -> int:
-    """The time, with the nodes left as the picks. `NEVER` if there is none, and perhaps if it is past the deadline."""
+    """For a job that preempts or `might_fit_by` the deadline: the time, with the nodes left as the picks.
+
+    `NEVER` if there is none, and perhaps if it is past the deadline.
+    """
     tally, shape, first_fit = machine.tally[0], setup.shapes[option.shape], setup.settings[0].first_fit
     tally.by_preempting = False
-    if not (option.preempts or might_fit_by(machine, shape, deadline)):
-        return NEVER
     needed = 0 if option.preempts else ends_needed(machine, shape)
     if needed == 0:
         if survey(machine, shape, False) and choose_nodes(machine, shape, first_fit):

@@ -143,7 +143,6 @@ ENTRY = record(key="i8", order="i4", option="i4", unit="i4", stamp="i4")
 EDGE = record(unit="i4", at_start="?")
 EVENT = record(time="i8", job="i8")
 FREE = record(cpus="i8", mem="i8", gpus="i8")
-# Numba need not check an unsigned index for counting from the end.
 ALLOCATION = record(due="i8", job="i4", node="u4", cpus="i4", preempt_class="u4", mem="i8", gpus="i8")
 # `follows` is whose fair-share it has: its own, or an ancestor's.
 ASSOCIATION = record(
@@ -180,6 +179,7 @@ CLOCK = record(
     last_backfill="i8",
     cycle="i8",
     promises="i8",
+    longest_promise="i8",
     slices="i8",
     promised_from="i8",  # the earliest time that the last entry planned has taken
     started="i8",
@@ -197,6 +197,7 @@ CLOCK = record(
 # `allocations` are in use; `nodes` can take some of the job, with `cpus` between them; `picks` are chosen.
 TALLY = record(allocations="i8", nodes="i8", cpus="i8", picks="i8", changes="i8", taken="i8", by_preempting="?")
 HOPE = record(at="i8", promised_from="i8")  # the next entry that might start, and what has been taken since
+FLOOR = record(time="i8", limit="i8", kind="i4", nodes="i4")
 REFUSAL = record(cycle="i8", limit="i8")
 
 
@@ -264,6 +265,8 @@ class State(NamedTuple):
     tried: np.ndarray  # scratch, by quota
     promises: np.ndarray  # by when they end
     promised: np.ndarray  # scratch: nodes
+    floors: np.ndarray  # scratch: a power of two of rows, each for some kinds
+    floor_counts: np.ndarray  # by row
     hopes: np.ndarray  # scratch, by island
     refusals: np.ndarray  # by shape: the shortest limit with which it cannot start in this cycle
     started: np.ndarray  # the jobs that this pass has started for the first time; in an audit, only in thought

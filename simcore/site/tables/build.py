@@ -22,6 +22,7 @@ _ROUNDS_UP, _RELEVANT_ENDS, _FIRST_FIT = (24, 11), (24, 11), (25, 11)
 _RESETS = {"daily": "D", "weekly": "W-SUN", "monthly": "MS", "quarterly": "QS", "yearly": "YS"}
 _OUTLOOKS = 64
 _MOST_PROMISES = 2**22
+_FLOORS = 64
 
 
 class Jobs(NamedTuple):
@@ -191,6 +192,8 @@ def fresh_state(setup: Setup, jobs: Jobs, options: Options, parameters: Paramete
         tried=np.zeros_like(setup.quotas),
         promises=np.empty(min(promises, _MOST_PROMISES), kinds.PROMISE),
         promised=np.zeros_like(up),
+        floors=np.empty((_FLOORS, _FLOORS), kinds.FLOOR),
+        floor_counts=np.zeros(_FLOORS, np.int64),
         hopes=records(kinds.HOPE, len(options.partitions)),
         refusals=records(kinds.REFUSAL, len(setup.shapes)),
         started=np.empty(count, np.int64),

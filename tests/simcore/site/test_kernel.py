@@ -32,7 +32,17 @@ def most_at_once(jobs, members):
 
 @pytest.mark.parametrize("seed", SEEDS)
 def test_kernel_equals_twin(cases, seed):
-    site, jobs, twin = cases[seed]
+    assert_same_runs(*cases[seed])
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("seed", range(100, 130))
+def test_kernel_equals_twin_where_backfill_plans_far_ahead(tmp_path, seed):
+    site = random_site(seed, jobs=70)
+    assert_same_runs(site, *replay_both(site, tmp_path))
+
+
+def assert_same_runs(site, jobs, twin):
     last = {job.id: twin.history[job][-1] for job in site.jobs if job.is_scored}
     expected = {name: (run.start, run.end, run.request.partition.name) for name, run in last.items()}
     assert {run.Index: (run.start, run.end, run.partition) for run in jobs.itertuples()} == expected

@@ -52,8 +52,8 @@ class Dice(random.Random):
         return set(range(first, first + size))
 
 
-def random_site(seed):
-    """Every sixth has more nodes than a word has bits."""
+def random_site(seed, jobs=28):
+    """Every sixth has more nodes than a word has bits, and half the jobs."""
     dice, is_wide = Dice(seed), seed % 6 == 5
     nodes = _nodes(dice, dice.one_of(65, 70, 130) if is_wide else dice.randint(3, 10))
     qos = _qos(dice, nodes)
@@ -63,7 +63,7 @@ def random_site(seed):
     site.scheduler = {name: dice.choice(_SCHEDULER[name]) for name in dice.some(_SCHEDULER, share)}
     _add_calendar(dice, site)
     _add_earlier_jobs(dice, site)
-    _add_jobs(dice, site, 14 if is_wide else 28)
+    _add_jobs(dice, site, jobs // 2 if is_wide else jobs)
     return site
 
 
