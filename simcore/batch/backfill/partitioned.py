@@ -39,8 +39,9 @@ def _try_start(rule: SiteBackfill, setup: Setup, state: State, entry: Record) ->
 
 
 @step
-def _serve_heads(rule: SiteBackfill, setup: Setup, state: State) -> None:
-    clock, without_head = state.clock, len(rule.heads)
+def _serve_heads(rule: SiteBackfill, setup: Setup, state: State) -> int:
+    """Returns the position after the last job that it started."""
+    clock, without_head, upto = state.clock, len(rule.heads), state.clock.first
     for partition in range(len(rule.heads)):
         rule.heads[partition], rule.shadows[partition] = NONE, np.inf
     for at in range(clock.first, clock.last):
@@ -48,21 +49,40 @@ def _serve_heads(rule: SiteBackfill, setup: Setup, state: State) -> None:
         partition = partition_of(setup.site, entry.job)
         if rule.heads[partition] != NONE or not may_start(setup.site, setup.machine, clock, state.usage, entry.job):
             continue
-        if not _try_start(rule, setup, state, entry):
+        if _try_start(rule, setup, state, entry):
+            upto = at + 1
+        else:
             rule.heads[partition] = at
             rule.shadows[partition] = shadow_time(setup, state, entry.job, rule.extras[partition])
             without_head -= 1
             if without_head == 0:
-                return
+                break
+    return upto
+
+
+@step
+def _tightest_head(rule: SiteBackfill) -> tuple[float, int]:
+    """The soonest shadow time, and the nodes that may be held past it."""
+    shadow, extra = np.inf, 0
+    for partition in range(len(rule.heads)):
+        if rule.shadows[partition] < shadow:
+            shadow, extra = rule.shadows[partition], rule.extras[partition, NODES]
+    return shadow, extra
 
 
 @step
 def _behind_heads(rule: SiteBackfill, setup: Setup, state: State) -> int:
-    """List the jobs to scan, in the order to scan them. Returns how many there are."""
-    clock, queue, count = state.clock, state.queue, 0
+    """List the jobs to scan, in the order to scan them. Returns how many there are.
+
+    Unless they count against a depth, those that plainly could not start are left out.
+    """
+    clock, queue, count, now, free = state.clock, state.queue, 0, state.clock.now, state.free[NODES]
+    shadow, extra = _tightest_head(rule)
+    if rule.depth < GONE:
+        shadow, free = np.inf, GONE - 1
     for at in range(clock.first, clock.last):
         entry = queue[at]
-        if entry.nodes == GONE or (rule.depth >= GONE and entry.nodes > state.free[NODES]):
+        if (entry.nodes > free) | ((entry.nodes > extra) & (now + entry.request > shadow)):
             continue
         if rule.heads[partition_of(setup.site, entry.job)] != at and may_start(
             setup.site, setup.machine, clock, state.usage, entry.job
@@ -73,16 +93,19 @@ def _behind_heads(rule: SiteBackfill, setup: Setup, state: State) -> int:
                 place -= 1
             rule.candidates[place] = at
             count += 1
+            if count == rule.depth and not rule.shortest_first:
+                break
     return min(count, rule.depth)
 
 
 @routine
 def _serve_site(rule: SiteBackfill, setup: Setup, state: State, only_newcomers: bool) -> None:
-    _serve_heads(rule, setup, state)
+    upto = _serve_heads(rule, setup, state)
     if rule.depth and state.free[NODES]:
         for index in range(_behind_heads(rule, setup, state)):
-            _try_start(rule, setup, state, state.queue[rule.candidates[index]])
-    sweep(state, state.clock.last)
+            if _try_start(rule, setup, state, state.queue[rule.candidates[index]]):
+                upto = max(upto, rule.candidates[index] + 1)
+    sweep(state, upto)
     measure_power(setup, state)
 
 

@@ -12,7 +12,8 @@ from simcore.batch.rules.checks import has_rules, tier_of
 from simcore.batch.rules.fair_tree import rank_users
 from simcore.batch.settings.cluster import BatchCluster
 from simcore.batch.settings.policies import CALC_PERIOD, BatchPolicy, Multifactor, Slurm
-from simcore.kernel.jit import Record, step
+from simcore.kernel.bits import move
+from simcore.kernel.jit import Record, routine, step
 from simcore.workload.table import Workload
 
 BY_ARRIVAL = np.empty(0, np.int64)
@@ -115,16 +116,29 @@ def _goes_after(setup: Setup, entry: Record, key: float, job: int) -> bool:
 
 
 @step
+def _first_after(setup: Setup, queue: np.ndarray, low: int, high: int, key: float, job: int) -> int:
+    """The first of the sorted positions from `low` to `high` that goes after this job. `high` does."""
+    reach = 1
+    while high - reach >= low and _goes_after(setup, queue[high - reach], key, job):
+        high, reach = high - reach, 2 * reach
+    low = max(low, high - reach + 1)
+    while low < high:
+        if _goes_after(setup, queue[(low + high) >> 1], key, job):
+            high = (low + high) >> 1
+        else:
+            low = ((low + high) >> 1) + 1
+    return high
+
+
+@routine
 def sort_queue(setup: Setup, state: State, begin: int, end: int) -> None:
-    """Insertion sort of the positions from `begin` to `end`; two jobs seldom swap more than once."""
-    queue = state.queue
-    for index in range(begin, end):
+    """Insertion sort of the positions from `begin` to `end`, since few are out of place."""
+    queue, first = state.queue, state.clock.first
+    for index in range(max(begin, first + 1), end):
         key, request, job, nodes = queue[index].key, queue[index].request, queue[index].job, queue[index].nodes
-        at = index
-        while at > state.clock.first and _goes_after(setup, queue[at - 1], key, job):
-            queue[at] = queue[at - 1]
-            at -= 1
-        if at < index:
+        if _goes_after(setup, queue[index - 1], key, job):
+            at = _first_after(setup, queue, first, index - 1, key, job)
+            move(queue, at + 1, queue, at, index - at)
             queue[at].key, queue[at].request, queue[at].job, queue[at].nodes = key, request, job, nodes
 
 
@@ -159,10 +173,16 @@ def reorder(setup: Setup, state: State, end: int) -> None:
     priority, clock = setup.priority, state.clock
     if priority.kind == FIXED:
         return
+    computed = np.floor(clock.now / priority.period) * priority.period if priority.period else clock.now
+    is_current = computed == clock.keyed_at and not priority.accrual.most
     if len(state.associations) and not clock.is_ranked and clock.last - clock.first > 1:
         rank_users(setup.tree, clock, state.associations)
-    computed = np.floor(clock.now / priority.period) * priority.period if priority.period else clock.now
-    for at in range(clock.first, end):
+        is_current = False
+    begin = end if is_current else clock.first
+    while begin > clock.first and state.queue[begin - 1].job >= clock.keyed:
+        begin -= 1
+    clock.keyed_at, clock.keyed = computed, clock.arrived - (clock.last - end)
+    for at in range(begin, end):
         entry = state.queue[at]
         if entry.key == STARVED:
             continue
@@ -176,4 +196,4 @@ def reorder(setup: Setup, state: State, end: int) -> None:
             entry.key = _own_key(priority, entry.job, wait)
         else:
             entry.key = score_key(wait, priority.base[entry.job], priority.wait_weight, priority.horizon)
-    sort_queue(setup, state, clock.first + 1, end)
+    sort_queue(setup, state, begin, end)

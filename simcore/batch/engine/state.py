@@ -27,6 +27,8 @@ CLOCK = record(
     last="i8",
     fresh="i8",  # how many jobs arrived at this instant
     ended="i8",  # and how many ended; they lie just past the heap in `ends`
+    keyed_at="f8",  # the time for which keys were last worked out
+    keyed="i8",  # for the jobs before this; the others are at the tail
     running="i8",
     starved="i8",
     segments="i8",  # of the profile
@@ -143,11 +145,11 @@ def start_job(setup: Setup, state: State, entry: Record) -> None:
 @step
 def sweep(state: State, upto: int) -> None:
     """Remove the started jobs before position `upto`, by moving the others towards the tail."""
-    kept = upto
-    for at in range(upto - 1, state.clock.first - 1, -1):
-        if state.queue[at].nodes != GONE:
+    queue, first, kept = state.queue, state.clock.first, upto
+    for at in range(upto - 1, first - 1, -1):
+        if queue[at].nodes != GONE:
             kept -= 1
-            state.queue[kept] = state.queue[at]
+            queue[kept] = queue[at]
     state.clock.first = kept
 
 
