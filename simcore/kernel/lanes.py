@@ -14,29 +14,32 @@ from simcore.kernel.bits import lowest
 from simcore.kernel.jit import step
 
 LANES = 16
-EVERY_LANE = 2**LANES - 1
+_EVERY_LANE = 2**LANES - 1
 _WORD = ir.IntType(64)
 _VECTOR = ir.VectorType(_WORD, LANES)
 
 
-def _address(context: Any, builder: Any, kind: Any, array: Any, at: Any) -> Any:
+def load_lanes(context: Any, builder: Any, kind: Any, array: Any, at: Any, vector: Any = _VECTOR) -> Any:
     first = builder.gep(context.make_array(kind)(context, builder, array).data, [at])
-    return builder.bitcast(first, _VECTOR.as_pointer())
+    return builder.load(builder.bitcast(first, vector.as_pointer()), align=8)
 
 
-def _repeated(builder: Any, number: Any) -> Any:
-    once = builder.insert_element(_VECTOR(None), number, _WORD(0))
-    return builder.shuffle_vector(once, once, ir.VectorType(ir.IntType(32), LANES)(None))
+def in_every_lane(builder: Any, number: Any, lanes: int = LANES) -> Any:
+    once = builder.insert_element(ir.VectorType(number.type, lanes)(None), number, _WORD(0))
+    return builder.shuffle_vector(once, once, ir.VectorType(ir.IntType(32), lanes)(None))
+
+
+def as_bits(builder: Any, flags: Any) -> Any:
+    return builder.zext(builder.bitcast(flags, ir.IntType(flags.type.count)), _WORD)
 
 
 @intrinsic
-def lanes_below(_: Any, values: Any, at: Any, bound: Any) -> Any:
+def _lanes_below(_: Any, values: Any, at: Any, bound: Any) -> Any:
     """A bit for each of the values from `at` that is below the bound."""
 
     def build(context: Any, builder: Any, signature: Any, given: Any) -> Any:
-        loaded = builder.load(_address(context, builder, values, *given[:2]), align=8)
-        flags = builder.icmp_signed("<", loaded, _repeated(builder, given[2]))
-        return builder.zext(builder.bitcast(flags, ir.IntType(LANES)), _WORD)
+        loaded = load_lanes(context, builder, values, *given[:2])
+        return as_bits(builder, builder.icmp_signed("<", loaded, in_every_lane(builder, given[2])))
 
     return types.int64(values, types.int64, types.int64), build
 
@@ -44,10 +47,10 @@ def lanes_below(_: Any, values: Any, at: Any, bound: Any) -> Any:
 @intrinsic
 def _add_to_lanes(_: Any, values: Any, at: Any, count: Any, amount: Any) -> Any:
     def build(context: Any, builder: Any, signature: Any, given: Any) -> Any:
-        address = _address(context, builder, values, *given[:2])
-        is_inside = builder.icmp_signed("<", _VECTOR(list(range(LANES))), _repeated(builder, given[2]))
-        amounts = builder.select(is_inside, _repeated(builder, given[3]), _VECTOR(None))
-        builder.store(builder.add(builder.load(address, align=8), amounts), address, align=8)
+        loaded = load_lanes(context, builder, values, *given[:2])
+        is_inside = builder.icmp_signed("<", _VECTOR(list(range(LANES))), in_every_lane(builder, given[2]))
+        amounts = builder.select(is_inside, in_every_lane(builder, given[3]), _VECTOR(None))
+        builder.store(builder.add(loaded, amounts), loaded.operands[0], align=8)
         return context.get_dummy_value()
 
     return types.void(values, types.int64, types.int64, types.int64), build
@@ -64,7 +67,7 @@ def add_between(values: np.ndarray, begin: int, end: int, amount: int) -> None:
 def first_below(values: np.ndarray, begin: int, end: int, bound: int) -> int:
     """The end, if none before it is."""
     while begin < end:
-        below = lanes_below(values, begin, bound)
+        below = _lanes_below(values, begin, bound)
         if below:
             return min(begin + lowest(below), end)
         begin += LANES
@@ -75,7 +78,7 @@ def first_below(values: np.ndarray, begin: int, end: int, bound: int) -> int:
 def first_at_least(values: np.ndarray, begin: int, end: int, bound: int) -> int:
     """The end, if none before it is."""
     while begin < end:
-        enough = lanes_below(values, begin, bound) ^ EVERY_LANE
+        enough = _lanes_below(values, begin, bound) ^ _EVERY_LANE
         if enough:
             return min(begin + lowest(enough), end)
         begin += LANES

@@ -1,4 +1,6 @@
-"""Sets of bits against Python's sets, and `move` against slices."""
+"""The kernels' small tools against Python's sets, slices and lists."""
+
+from bisect import bisect_left
 
 import numpy as np
 import pytest
@@ -6,6 +8,7 @@ import pytest
 from simcore.kernel.bits import add_all, as_words, clear, exclude, has, include, lowest, move, remove_all, size
 from simcore.kernel.jit import kernel, record, records
 from simcore.kernel.lanes import LANES, add_between, first_at_least, first_below
+from simcore.kernel.timeline import SPARE, count_before, shift_tail
 
 INCLUDE, EXCLUDE, ADD_ALL, REMOVE_ALL, CLEAR = range(5)
 
@@ -75,3 +78,20 @@ def test_lanes_stay_between_their_bounds():
         found = tuple(next((at for at in range(begin, end) if below[at] == wanted), end) for wanted in (True, False))
         assert scan_and_add(values, begin, end, bound) == found
         assert values.tolist() == expected.tolist()
+
+
+@kernel
+def insert_in_order(items, count, time):
+    at = count_before(items, count, time)
+    shift_tail(items, count, at, at + 1)
+    items[at].time, items[at].job = time, count
+    return at
+
+
+def test_a_timeline_is_kept_as_bisect_keeps_a_list():
+    items, expected = records(record(time="f8", job="i8"), 90 + SPARE, time=-np.inf), []
+    for count, time in enumerate(np.random.default_rng(0).integers(-30, 30, 90) / 2):
+        at = bisect_left(expected, time, key=lambda item: item[0])
+        expected.insert(at, (time, count))
+        assert insert_in_order(items, count, time) == at
+        assert items[: count + 1].tolist() == expected

@@ -9,9 +9,9 @@ from simcore.batch.plain.asking import NOBODY, Jobs, Room, by_arrival
 from simcore.batch.plain.backlog import Backlog, add_to_backlog, first_in_backlog, is_empty, take_from_backlog
 from simcore.batch.plain.recent import RUN, begin_run, extends_last, first_run, take_from_run
 from simcore.batch.plain.releases import MARK, RELEASE, expect, forget, shadow_for
-from simcore.kernel.heap import heap_pop, heap_push
 from simcore.kernel.jit import NONE, kernel, record, routine, step, wide
 from simcore.kernel.references import by_reference
+from simcore.kernel.timeline import SPARE, count_before, shift_tail
 
 _CLOCK = record(
     now="f8", free="i8", arrived="i8", waiting="i8", runs="i8", first_recent="i8", running="i8", events="i8", mark=MARK
@@ -22,13 +22,13 @@ class Cluster(NamedTuple):
     clock: np.ndarray  # one record
     runs: np.ndarray  # once it is full, they move to the backlog
     backlog: Backlog
-    ends: np.ndarray  # the running jobs, as a heap
+    ends: np.ndarray  # the running jobs, by minus their ends, so that the soonest is last
     releases: np.ndarray
     start: np.ndarray  # by job
 
 
 def idle_cluster(jobs: Jobs, capacity: int, most_runs: int, backlog: Backlog) -> Cluster:
-    clock, running = np.zeros(1, _CLOCK), min(len(jobs.nodes), capacity) + 1
+    clock, running = np.zeros(1, _CLOCK), min(len(jobs.nodes), capacity) + SPARE
     clock["free"] = capacity
     return Cluster(
         clock=clock,
@@ -45,9 +45,9 @@ def _end_due_jobs(jobs: Jobs, cluster: Cluster) -> bool:
     """Returns whether there were any."""
     clock = cluster.clock[0]
     running = clock.running
-    while clock.running and cluster.ends[0].time <= clock.now:
+    while clock.running and -cluster.ends[clock.running - 1].time <= clock.now:
         clock.running -= 1
-        job = heap_pop(cluster.ends, clock.running)
+        job = cluster.ends[clock.running].job
         clock.free += jobs.nodes[job]
         forget(cluster.releases, clock.mark, cluster.start[job] + jobs.request[job], jobs.nodes[job])
     return clock.running < running
@@ -81,7 +81,10 @@ def _start(jobs: Jobs, cluster: Cluster, job: int, run: int) -> None:
     else:
         clock.runs = take_from_run(cluster.runs, clock.runs, run)
     cluster.start[job] = clock.now
-    heap_push(cluster.ends, clock.running, clock.now + jobs.runtime[job], job)
+    end = -(clock.now + jobs.runtime[job])
+    at = count_before(cluster.ends, clock.running, end)
+    shift_tail(cluster.ends, clock.running, at, at + 1)
+    cluster.ends[at].time, cluster.ends[at].job = end, job
     expect(cluster.releases, clock.mark, clock.now + jobs.request[job], jobs.nodes[job])
     clock.free, clock.running, clock.waiting = clock.free - jobs.nodes[job], clock.running + 1, clock.waiting - 1
 
@@ -123,7 +126,7 @@ def _play(jobs: Jobs, cluster: Cluster, backfills: bool, max_events: int) -> boo
     clock, count = cluster.clock[0], len(jobs.submit)
     while clock.events <= max_events and (clock.arrived < count or clock.waiting):
         arrival = max(jobs.submit[clock.arrived], clock.now) if clock.arrived < count else np.inf
-        clock.now = min(arrival, cluster.ends[0].time if clock.running else np.inf)
+        clock.now = min(arrival, -cluster.ends[clock.running - 1].time if clock.running else np.inf)
         # If nothing has ended, a job that the last pass turned down would be turned down again.
         is_unchanged = not _end_due_jobs(jobs, cluster) and by_arrival(jobs) and is_empty(cluster.backlog)
         unseen = clock.runs if is_unchanged else 0

@@ -5,30 +5,19 @@ A mark stays where the last shadow time was found, since the next is seldom far 
 
 import numpy as np
 
-from simcore.kernel.bits import move
 from simcore.kernel.jit import Record, record, step
+from simcore.kernel.timeline import count_before, shift_tail
 
 RELEASE = record(time="f8", nodes="i8")  # one for each time, the soonest first
 MARK = record(releases="i8", passed="i8", nodes="i8")  # how many there are; those before the mark, and their nodes
 
 
 @step
-def _place(releases: np.ndarray, count: int, time: float) -> int:
-    """How many are before the time."""
-    low = 0
-    while count > 1:
-        half = count >> 1
-        low += half if releases[low + half - 1].time < time else 0
-        count -= half
-    return low + (count > 0 and releases[low].time < time)
-
-
-@step
 def expect(releases: np.ndarray, mark: Record, time: float, nodes: int) -> None:
-    at = _place(releases, mark.releases, time)
+    at = count_before(releases, mark.releases, time)
     is_passed = at < mark.passed
-    if at == mark.releases or releases[at].time != time:
-        move(releases, at + 1, releases, at, mark.releases - at)
+    if (at == mark.releases) | (releases[at].time != time):
+        shift_tail(releases, mark.releases, at, at + 1)
         releases[at].time, releases[at].nodes = time, 0
         mark.releases += 1
         mark.passed += is_passed
@@ -38,14 +27,14 @@ def expect(releases: np.ndarray, mark: Record, time: float, nodes: int) -> None:
 
 @step
 def forget(releases: np.ndarray, mark: Record, time: float, nodes: int) -> None:
-    at = _place(releases, mark.releases, time)
+    at = count_before(releases, mark.releases, time)
     is_passed = at < mark.passed
     releases[at].nodes -= nodes
     mark.nodes -= nodes * is_passed
     if releases[at].nodes == 0:
+        shift_tail(releases, mark.releases, at + 1, at)
         mark.releases -= 1
         mark.passed -= is_passed
-        move(releases, at, releases, at + 1, mark.releases - at)
 
 
 @step

@@ -1,0 +1,50 @@
+"""Records of a `time` and eight more bytes, kept in order of time with few branches for a processor to mispredict.
+
+An array must have `SPARE` items more than it ever holds.
+"""
+
+from typing import Any
+
+import numpy as np
+from llvmlite import ir
+from numba import types
+from numba.extending import intrinsic
+
+from simcore.kernel.bits import move, ones
+from simcore.kernel.jit import step
+from simcore.kernel.lanes import as_bits, in_every_lane, load_lanes
+
+_FEW = 16
+_LOWER_BITS = 4**_FEW // 3
+SPARE = _FEW + 1
+
+
+@intrinsic
+def _flags_before(_: Any, items: Any, at: Any, time: Any) -> Any:
+    """Two bits for each of the few items from `at`, of which the lower says whether it is before the time."""
+
+    def build(context: Any, builder: Any, signature: Any, given: Any) -> Any:
+        halves = load_lanes(context, builder, items, given[0], given[1], ir.VectorType(ir.DoubleType(), 2 * _FEW))
+        return as_bits(builder, builder.fcmp_ordered("<", halves, in_every_lane(builder, given[2], 2 * _FEW)))
+
+    assert (items.dtype.size, items.dtype.offset("time")) == (16, 0)
+    return types.int64(items, types.int64, types.float64), build
+
+
+@step
+def count_before(items: np.ndarray, count: int, time: float) -> int:
+    low = 0
+    while count > _FEW:
+        half = count >> 1
+        low += half if items[low + half - 1].time < time else 0
+        count -= half
+    return low + ones(_flags_before(items, low, time) & _LOWER_BITS & (1 << 2 * count) - 1)
+
+
+@step
+def shift_tail(items: np.ndarray, count: int, at: int, to: int) -> None:
+    """Move the items from `at` on by one place."""
+    if count - at <= _FEW:
+        move(items, to, items, at, _FEW)
+    else:
+        move(items, to, items, at, count - at)
