@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: install demo test slow faults bounds wheel lint bench studies lab
+.PHONY: install demo demo-site demo-own test slow faults bounds wheel lint bench studies lab
 
 install: .venv/installed
 
@@ -13,6 +13,12 @@ install: .venv/installed
 
 demo: install
 	$(BIN)/schedfront run experiments/quickstart.yaml --out runs/quickstart
+
+demo-site: install
+	$(BIN)/schedfront run examples/site.yaml --out runs/demo-site
+
+demo-own: install
+	$(BIN)/schedfront run examples/rule.yaml --out runs/demo-own
 
 # Each test process keeps to one core. There are three for two cores, since one is often waiting for another's compiling.
 test: install

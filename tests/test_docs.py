@@ -60,7 +60,7 @@ def test_commands(page, tmp_path):
     (tmp_path / "slurm.conf").write_text("PriorityType=priority/basic\n")
     (tmp_path / "proposed.conf").write_text("PriorityWeightJobSize=20000\n")
     shutil.copytree(RECORDINGS / "gpus-2", "site")
-    commands = re.findall(r"^schedfront (.*)", PAGES[page], re.MULTILINE)
+    commands = re.findall(r"^schedfront (?!collect|serve)([^>\n]*)", PAGES[page], re.MULTILINE)  # those need a cluster
     assert commands
     for arguments in (shlex.split(command, comments=True) for command in commands):
         shutil.rmtree("runs", ignore_errors=True) if arguments[0] == "run" else None

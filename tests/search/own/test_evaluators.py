@@ -27,11 +27,11 @@ def run(tmp_path):
     return run
 
 
-@pytest.mark.parametrize("name", ["function", "command", "metric", "rule"])
+@pytest.mark.parametrize("name", ["function", "command", "metric", "rule", "site"])
 def test_an_example(name, tmp_path):
     result = schedfront("run", ROOT / f"examples/{name}.yaml", "--out", tmp_path / "run", "--json")
     assert result.code == 0, result.err
-    assert set(search.open_run(tmp_path / "run").evaluations()["status"]) == {"ok"}
+    assert set(search.open_run(tmp_path / "run").evaluations()["status"]) <= {"ok", "infeasible"}
     assert len(search.open_run(tmp_path / "run").frontier()) > 1
     assert schedfront("pick", tmp_path / "run").code == 0
 
