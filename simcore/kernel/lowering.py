@@ -70,9 +70,14 @@ class LeanLower(Lower):
             if axis < len(indices):
                 at = self.context.cast(builder, *indices[axis], types.intp)
                 if self.context.enable_boundscheck:
-                    cgutils.do_boundscheck(self.context, builder, at, size)
+                    self._check_bounds(at, size)
                 offset = builder.add(offset, at) if axis else at
         return builder.gep(self._field(kind, array, "data"), [offset], inbounds=True), kind.ndim - len(indices)
+
+    def _check_bounds(self, at: Any, size: Any) -> None:
+        with cgutils.if_unlikely(self.builder, self.builder.icmp_unsigned(">=", at, size)):
+            message = f"an index is out of bounds at {self.loc.filename}:{self.loc.line}"
+            self.call_conv.return_user_exc(self.builder, IndexError, (message,))
 
     def _part(self, kind: Any, array: Any, address: Any, part_kind: Any) -> Any:
         """The array of the last few dimensions that begins at this address."""

@@ -15,7 +15,8 @@ def priority(setup: Setup, state: State, unit: Record, option: Record) -> int:
     settings = setup.settings[0]
     age = max(state.clock[0].last_tick - unit.accrue, 0)
     total = settings.age_weight * (age / settings.max_age if age < settings.max_age else 1.0)
-    total += settings.fairshare_weight * state.standings[setup.jobs[unit.job].association].factor
+    job = setup.jobs[unit.order if unit.job == NONE else unit.job]  # a task that starts as recorded is in no queue
+    total += settings.fairshare_weight * state.standings[job.association].factor
     return int(min(max(total + (option.steady if age else option.at_first), 1.0), MOST_PRIORITY))
 
 
