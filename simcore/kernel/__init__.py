@@ -1,1 +1,3 @@
 """What compiled kernels share: how they are compiled and cached, and a heap."""
+
+RAW_INDICES = True  # see `jit.py`

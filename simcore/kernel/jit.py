@@ -3,7 +3,8 @@
 Kernels allocate nothing: their wrappers hand them every array. That lets them run without
 Numba's reference counting, whose atomic operations would otherwise dominate small steps.
 `fastmath` stays off, so that every worker computes the same bits.
-Only an index that is written as a negative number counts from the end; any other must not be negative.
+No index may be negative unless it is written so, and `make bounds` raises at one. Otherwise it counts from the end, to
+do no harm; a package whose speed depends on skipping that test sets `RAW_INDICES`.
 """
 
 import inspect
@@ -30,7 +31,7 @@ Record: TypeAlias = Any
 """One element of a structured array. In a kernel it is a reference, with fields as attributes."""
 
 Flag: TypeAlias = bool | np.bool_
-"""Kernels pass constants as `np.bool_(True)`, since Numba compiles a routine again for each literal."""
+"""A constant in a named tuple is written `np.bool_(True)`, since a literal would give the tuple another type."""
 
 NONE = -1
 _log = logging.getLogger(__name__)
@@ -153,4 +154,4 @@ def records(dtype: np.dtype, shape: int | tuple[int, ...], /, **columns: Any) ->
 
 
 wide: Callable[[Any], int] = cast(Any, np.int64)
-"""A number as 64 bits and no literal, so that a routine which is given it is compiled only once."""
+"""A number as 64 bits and no literal, so that a named tuple which holds it has only one type."""

@@ -1,5 +1,6 @@
 """Leaner code than Numba's own for what kernels do most, which is quicker both to compile and to run."""
 
+import sys
 from typing import Any
 
 from numba import types
@@ -23,6 +24,7 @@ class LeanLower(Lower):
     def setup_function(self, fndesc: Any) -> None:
         """Nothing writes through a reference, so a routine may keep what it has read from one."""
         super().setup_function(fndesc)
+        self._has_raw_indices = hasattr(sys.modules.get(fndesc.modname.rpartition(".")[0]), "RAW_INDICES")
         if not fndesc.inline:
             self.function.attributes.add("noinline")
             packer = self.context.get_arg_packer(fndesc.argtypes)
@@ -71,6 +73,8 @@ class LeanLower(Lower):
                 at = self.context.cast(builder, *indices[axis], types.intp)
                 if self.context.enable_boundscheck:
                     self._check_bounds(at, size)
+                elif not self._has_raw_indices:
+                    at = builder.select(builder.icmp_signed("<", at, at.type(0)), builder.add(at, size), at)
                 offset = builder.add(offset, at) if axis else at
         return builder.gep(self._field(kind, array, "data"), [offset], inbounds=True), kind.ndim - len(indices)
 

@@ -1,1 +1,3 @@
 """What the GPU kernels share."""
+
+RAW_INDICES = True  # see `simcore/kernel/jit.py`

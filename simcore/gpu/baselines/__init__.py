@@ -1,1 +1,3 @@
 """The policies that WFQ is compared with."""
+
+RAW_INDICES = True  # see `simcore/kernel/jit.py`

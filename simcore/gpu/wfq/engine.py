@@ -5,7 +5,7 @@ keeps a *lead*: a copy of the cluster that has been played forward to that momen
 valid, a playout starts from its queue's lead and not from the present.
 """
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -27,7 +27,7 @@ from simcore.gpu.wfq.queue import (
     work_left,
 )
 from simcore.gpu.wfq.rules import Rules
-from simcore.kernel.jit import NONE, Flag, kernel, routine, step, view
+from simcore.kernel.jit import NONE, kernel, routine, step, view
 from simcore.kernel.references import by_reference
 
 _REAL, _PLAYOUT, _LEADS = 0, 1, 2
@@ -137,7 +137,7 @@ def _add_beliefs(setup: Setup, real_history: np.ndarray, copy: State) -> None:
 
 
 @routine
-def _play(setup: Setup, memory: Memory, index: Any, job: int, until_slack: Flag) -> None:
+def _play(setup: Setup, memory: Memory, index: int, job: int, until_slack: bool) -> None:
     """Play a copy forward until the end of `job` is known, or only until its queue is about to have slack."""
     state = by_reference(_copy_of(setup, memory, index))
     queue = state.queues[setup.links[job].queue]
@@ -182,12 +182,12 @@ def _predict(setup: Setup, memory: Memory, real: State, job: int) -> float:
     elif backlogged(queue, queue.share + setup.links[job].tight_cap):
         if lead.clock.now == _STALE:
             _copy(real, lead)
-        _play(setup, memory, _LEADS + k, job, np.bool_(True))
+        _play(setup, memory, _LEADS + k, job, True)
         _copy(lead, playout)
     else:
         lead.clock.now = _STALE
         _copy(real, playout)
-    _play(setup, memory, np.int64(_PLAYOUT), job, np.bool_(False))
+    _play(setup, memory, _PLAYOUT, job, False)
     return playout.end[job]
 
 

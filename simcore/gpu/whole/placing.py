@@ -4,7 +4,7 @@ import numpy as np
 
 from simcore.gpu.allocation.problem import INSTANT
 from simcore.gpu.whole.world import Rule, World
-from simcore.kernel.jit import NONE, Record, routine, step, wide
+from simcore.kernel.jit import NONE, Record, routine, step
 
 
 @step
@@ -91,7 +91,7 @@ def _offer(world: World, job: int, most: int) -> None:
         return
     for index in range(span.first, span.beyond):
         if world.pieces[index].left and not world.pieces[index].planned:
-            _plan(world, index, _fullest_with_room(world.free), wide(1))
+            _plan(world, index, _fullest_with_room(world.free), 1)
             if span.planned == most or not world.tally.spare:
                 return
 
@@ -113,4 +113,4 @@ def place(rule: Rule, world: World) -> None:
     for at in range(wishes.clock.present):  # what is left did not fit its job, or was not worth its restart
         if not world.tally.spare:
             break
-        _offer(world, wishes.order[at].job, wide(world.problem.jobs[wishes.order[at].job].width))
+        _offer(world, wishes.order[at].job, world.problem.jobs[wishes.order[at].job].width)

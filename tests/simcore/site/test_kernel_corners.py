@@ -55,3 +55,11 @@ def test_an_unscored_job_that_a_policy_leaves_no_room_for_closes_no_partition(tm
     write_folder(site, tmp_path)
     smaller = {"PartitionName": {"all": {"Nodes": "n[0-1]"}}}
     assert simcore.simulate(simcore.read_workload(tmp_path), {}, smaller).jobs["wait"].tolist() == [0]
+
+
+def test_a_task_that_began_before_the_period_holds_its_node(tmp_path):
+    """It has no unit of its own to take a priority from, which `make bounds` would notice."""
+    site, job = small_site(1, weights={"Fairshare": 1000})
+    earlier = replace(job, submit=OPENS - 50, task=0, recorded=(OPENS - 40, {0}))
+    site.jobs = [earlier, replace(job, number=2)]
+    assert replay_both(site, tmp_path)[0]["start"].tolist() == [OPENS + 61]
