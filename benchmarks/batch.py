@@ -88,14 +88,14 @@ def policies_against_easy() -> None:
     }
     logs = {name: simcore.read_workload(batch_log(name)) for name in ("KTH", "RICC")}
     cases = [(logs["KTH"], {"nodes": 100}), (theta("S4"), THETA_CLUSTER), (logs["RICC"], {"nodes": 8192})]
-    too_slow = {("conservative", 2), ("bbsched, genetic", 2)}
-    times = {
-        name: [
-            np.nan if (name, k) in too_slow else seconds(*case, policy, 1 if k == 2 or "genetic" in name else 3)
-            for k, case in enumerate(cases)
-        ]
-        for name, policy in policies.items()
-    }
+
+    def timed(name: str, case: Any) -> float:
+        is_long, is_genetic = case is cases[-1], "genetic" in name
+        if is_long and is_genetic:
+            return np.nan
+        return seconds(*case, policies[name], 1 if is_genetic or (is_long and "easy" not in name) else 3)
+
+    times = {name: [timed(name, case) for case in cases] for name in policies}
     rows = [
         [
             name,
@@ -106,10 +106,17 @@ def policies_against_easy() -> None:
         ]
         for name, row in times.items()
     ]
-    early = logs["RICC"].take(slice(40_000))
-    slow, easy = (seconds(early, {"nodes": 8192}, policy, 1) for policy in ("conservative", "easy"))
-    rows.append(["conservative, first 40,000 jobs", "", "", f"{slow * 1e3:,.0f} ms, {slow / easy:.1f}x"])
     table("One replay, and its ratio to EASY's", ["Policy", "KTH", "Theta 2022, S4", "RICC"], rows)
+
+
+def calibration_growth() -> None:
+    rows = []
+    for name in ("SDSC-BLUE", "RICC"):
+        workload = simcore.read_workload(batch_log(name))
+        few = cpu_seconds(simcore.calibrate, workload.take(slice(len(workload) // 10)), repeats=2)
+        many = cpu_seconds(simcore.calibrate, workload, repeats=2)
+        rows.append([name, f"{len(workload):,}", f"{few:.1f} s", f"{many:.1f} s", f"{many / few:.1f}x"])
+    table("Calibrating", ["Log", "Jobs", "The first tenth", "All", "Ratio"], rows)
 
 
 def ricc_memory() -> None:
@@ -122,6 +129,7 @@ def ricc_memory() -> None:
 def main() -> None:
     easy_against_python()
     policies_against_easy()
+    calibration_growth()
     ricc_memory()
 
 

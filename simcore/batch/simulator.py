@@ -10,10 +10,10 @@ from simcore.batch.engine.own_rule import compiled_rule
 from simcore.batch.engine.priority import make_priority
 from simcore.batch.engine.state import Setup
 from simcore.batch.passes import make_rule
-from simcore.batch.plain.replays import PlainReplays, is_plain
+from simcore.batch.plain.replays import PlainReplays, has_only_nodes, is_plain
 from simcore.batch.power.learner import SAMPLES, Learner, draw_samples, make_learner
 from simcore.batch.replay import Opening, replay_batch
-from simcore.batch.resources import SCALE, SSD, Machine, beyond_nodes, build_machine
+from simcore.batch.resources import SCALE, SSD, Machine, build_machine
 from simcore.batch.rules.accounts import build_tree
 from simcore.batch.rules.checks import SiteRules
 from simcore.batch.rules.fair_tree import NO_TREE
@@ -136,9 +136,7 @@ class BatchSimulator:
 
     @cached_property
     def _plain(self) -> PlainReplays | None:
-        if isinstance(self._site, SiteRules) or any(beyond_nodes(self.workload, self._cluster)):
-            return None
-        return PlainReplays(self.workload, self._cluster.capacity)
+        return PlainReplays(self.workload, self._cluster) if has_only_nodes(self.workload, self._cluster) else None
 
     @cached_property
     def _machine(self) -> Machine:

@@ -28,6 +28,7 @@ class Room(NamedTuple):
     free: int
     shadow: float
     extra: int  # the nodes that may be held past the shadow time
+    closes: float  # by when a job must end
 
 
 @step
@@ -37,7 +38,8 @@ def by_arrival(jobs: Jobs) -> bool:
 
 @step
 def allows(room: Room, nodes: int, request: float) -> bool:
-    return (nodes <= room.free) & ((nodes <= room.extra) | (room.now + request <= room.shadow))
+    due = room.now + request
+    return (nodes <= room.free) & (due <= room.closes) & ((nodes <= room.extra) | (due <= room.shadow))
 
 
 @step

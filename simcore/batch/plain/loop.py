@@ -14,8 +14,23 @@ from simcore.kernel.references import by_reference
 from simcore.kernel.timeline import SPARE, count_before, shift_tail
 
 _CLOCK = record(
-    now="f8", free="i8", arrived="i8", waiting="i8", runs="i8", first_recent="i8", running="i8", events="i8", mark=MARK
+    now="f8",
+    free="i8",
+    arrived="i8",
+    waiting="i8",
+    runs="i8",
+    first_recent="i8",
+    running="i8",
+    outage="i8",  # the next to end
+    events="i8",
+    mark=MARK,
 )
+
+
+class Rules(NamedTuple):
+    backfills: bool
+    downtime: np.ndarray  # as in `SiteRules`
+    drain: bool
 
 
 class Cluster(NamedTuple):
@@ -90,10 +105,11 @@ def _start(jobs: Jobs, cluster: Cluster, job: int, run: int) -> None:
 
 
 @step
-def _serve(jobs: Jobs, cluster: Cluster, backfills: bool, unseen: int) -> None:
-    """Until a head is found that must wait, the room allows every job. No run before `unseen` can be backfilled."""
+def _serve(jobs: Jobs, cluster: Cluster, rules: Rules, unseen: int) -> None:
+    """Until a head is found that must wait, the room allows any size. No run before `unseen` can be backfilled."""
     clock, begin = cluster.clock[0], 0
-    room = Room(clock.now, wide(NOBODY - 1), np.inf, wide(0))
+    closes = rules.downtime[clock.outage, 0] if rules.drain else np.inf
+    room = Room(clock.now, wide(NOBODY - 1), np.inf, wide(0), closes)
     while clock.waiting and clock.free:
         run, key = first_run(jobs, cluster.runs, begin, clock.runs, room)
         job = NOBODY if is_empty(cluster.backlog) else first_in_backlog(jobs, cluster.backlog, room, key)
@@ -107,31 +123,36 @@ def _serve(jobs: Jobs, cluster: Cluster, backfills: bool, unseen: int) -> None:
             _start(jobs, cluster, job, run)
             if room.shadow < np.inf:
                 outlasts = clock.now + jobs.request[job] > room.shadow
-                room = Room(clock.now, clock.free, room.shadow, room.extra - jobs.nodes[job] * outlasts)
-        elif backfills and clock.waiting > 1:
+                room = Room(clock.now, clock.free, room.shadow, room.extra - jobs.nodes[job] * outlasts, closes)
+        elif rules.backfills and clock.waiting > 1:
             shadow, extra = shadow_for(cluster.releases, clock.mark, jobs.nodes[job] - clock.free)
-            room, begin = Room(clock.now, clock.free, shadow, extra), max(begin, unseen)
+            room, begin = Room(clock.now, clock.free, shadow, extra, closes), max(begin, unseen)
         else:
             return
 
 
 @kernel
-def replay_plain(jobs: Jobs, cluster: Cluster, backfills: bool, max_events: int) -> bool:
+def replay_plain(jobs: Jobs, cluster: Cluster, rules: Rules, max_events: int) -> bool:
     """Returns false if it stopped for want of a backlog."""
-    return _play(by_reference(jobs), by_reference(cluster), backfills, max_events)
+    return _play(by_reference(jobs), by_reference(cluster), by_reference(rules), max_events)
 
 
 @routine
-def _play(jobs: Jobs, cluster: Cluster, backfills: bool, max_events: int) -> bool:
+def _play(jobs: Jobs, cluster: Cluster, rules: Rules, max_events: int) -> bool:
     clock, count = cluster.clock[0], len(jobs.submit)
     while clock.events <= max_events and (clock.arrived < count or clock.waiting):
         arrival = max(jobs.submit[clock.arrived], clock.now) if clock.arrived < count else np.inf
         clock.now = min(arrival, -cluster.ends[clock.running - 1].time if clock.running else np.inf)
+        if clock.waiting:
+            clock.now = min(clock.now, rules.downtime[clock.outage, 1])
+        while rules.downtime[clock.outage, 1] <= clock.now:
+            clock.outage += 1
         # If nothing has ended, a job that the last pass turned down would be turned down again.
-        is_unchanged = not _end_due_jobs(jobs, cluster) and by_arrival(jobs) and is_empty(cluster.backlog)
-        unseen = clock.runs if is_unchanged else 0
+        is_unchanged = not _end_due_jobs(jobs, cluster) and by_arrival(jobs) and len(rules.downtime) == 1
+        unseen = clock.runs if is_unchanged and is_empty(cluster.backlog) else 0
         if not _admit(jobs, cluster):
             return False
         clock.events += 1 + (clock.waiting >> 5)
-        _serve(jobs, cluster, backfills, unseen if is_empty(cluster.backlog) else 0)
+        if clock.now < rules.downtime[clock.outage, 0]:
+            _serve(jobs, cluster, rules, unseen if is_empty(cluster.backlog) else 0)
     return True

@@ -5,12 +5,21 @@ import numpy as np
 from simcore.batch.engine.priority import Priority
 from simcore.batch.plain.asking import Jobs
 from simcore.batch.plain.backlog import NO_LEAVES, empty_backlog, make_leaves
-from simcore.batch.plain.loop import idle_cluster, replay_plain
+from simcore.batch.plain.loop import Rules, idle_cluster, replay_plain
+from simcore.batch.resources import beyond_nodes
+from simcore.batch.rules.tables import downtime_of
+from simcore.batch.settings.cluster import BatchCluster
 from simcore.batch.settings.policies import BatchPolicy, Easy, Fcfs
 from simcore.inputs.errors import WorkLimitError
 from simcore.workload.table import Workload
 
 MOST_RUNS = 512  # about where scanning them costs more than searching a backlog
+
+
+def has_only_nodes(workload: Workload, cluster: BatchCluster) -> bool:
+    """And perhaps downtime."""
+    rules = cluster.partitions, cluster.tiers, cluster.limits, cluster.start_hours
+    return not any((*rules, *beyond_nodes(workload, cluster)))
 
 
 def is_plain(policy: BatchPolicy) -> bool:
@@ -31,8 +40,9 @@ def _column(values: np.ndarray, dtype: type) -> np.ndarray:
 class PlainReplays:
     """The jobs are sorted for a backlog only once some replay has needed one."""
 
-    def __init__(self, workload: Workload, capacity: int) -> None:
-        self._workload, self._capacity, self._leaves = workload, capacity, NO_LEAVES
+    def __init__(self, workload: Workload, cluster: BatchCluster) -> None:
+        self._workload, self._capacity, self._leaves = workload, cluster.capacity, NO_LEAVES
+        self._downtime, self._drain = downtime_of(workload, cluster), cluster.drain
 
     def replay(self, policy: BatchPolicy, priority: Priority, max_events: int) -> np.ndarray:
         """Each job's start."""
@@ -46,9 +56,10 @@ class PlainReplays:
             wait_weight=float(priority.wait_weight),
             horizon=float(priority.horizon),
         )
+        rules = Rules(isinstance(policy, Easy), self._downtime, self._drain)
         while True:
             cluster = idle_cluster(jobs, self._capacity, MOST_RUNS, empty_backlog(self._leaves))
-            if replay_plain(jobs, cluster, isinstance(policy, Easy), max_events):
+            if replay_plain(jobs, cluster, rules, max_events):
                 break
             self._leaves = make_leaves(jobs)
         if cluster.clock[0]["events"] > max_events:

@@ -42,7 +42,7 @@ def build_rules(workload: Workload, cluster: BatchCluster) -> SiteRules | NoRule
         until_open=calendars.until_open,
         until_opening=calendars.until_opening,
         week_offset=week_offset,
-        downtime=_downtime(workload, cluster),
+        downtime=downtime_of(workload, cluster),
         drain=cluster.drain,
     )
 
@@ -87,7 +87,7 @@ def _calendars(workload: Workload, cluster: BatchCluster) -> _Calendars:
     return _Calendars(calendar_of, np.array([_hours_until(hours) for hours in is_open]), until_opening)
 
 
-def _downtime(workload: Workload, cluster: BatchCluster) -> np.ndarray:
+def downtime_of(workload: Workload, cluster: BatchCluster) -> np.ndarray:
     def seconds(moment: float | str) -> float:
         if not isinstance(moment, str):
             return moment

@@ -144,10 +144,8 @@ def _next_that_might_start(setup: Setup, state: State, machine: Machine, begin: 
         option = setup.options[entry.option]
         if island != NONE and island != option.island:
             continue
-        refusal, is_plain = (
-            state.refusals[option.shape],
-            setup.jobs[entry.order].reservation < 0 and not option.preempts,
-        )
+        refusal = state.refusals[option.shape]
+        is_plain = (len(setup.reservations) == 0 or setup.jobs[entry.order].reservation < 0) and not option.preempts
         if (is_plain and refusal.cycle == clock.cycle and refusal.limit <= option.limit) or not is_live(state, entry):
             continue
         if is_held(setup, state, machine, option, setup.asked[option.shape], BEFORE_PLACING):

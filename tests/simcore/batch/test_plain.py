@@ -19,6 +19,7 @@ ORDERS = [
     {"priority": "score", "score": {"wait": 0.7, "nodes": -0.4, "requested_time": 0.2, "front_after_s": 300}},
     {"priority": "score", "score": {"wait": 0.1, "nodes": 1.0, "requested_time": -1.0, "front_after_s": 1e6}},
 ]
+DOWNTIME = {"downtime": [[0, 100], [7000, 9000], [12_000, 12_060], [60_000, 90_000], [200_000, 200_500]]}
 POLICIES = [{"policy": "easy"}, *({"policy": name} | order for name in ("easy", "fcfs") for order in ORDERS)]
 
 
@@ -32,13 +33,14 @@ def test_it_equals_the_twin_however_much_of_the_queue_is_backlog(monkeypatch, po
         assert starts(table, cluster, policy) == naive.simulate(twins(table), cluster, policy)[0], seed
 
 
+@pytest.mark.parametrize("rules", [{}, DOWNTIME, DOWNTIME | {"drain": False}], ids=["up", "drained", "cut off"])
 @pytest.mark.parametrize("policy", POLICIES, ids=str)
-def test_it_equals_the_general_kernel_on_a_deep_queue(monkeypatch, policy):
+def test_it_equals_the_general_kernel_on_a_deep_queue(monkeypatch, policy, rules):
     monkeypatch.setattr(replays, "MOST_RUNS", 40)
     tables = [deep_case(np.random.default_rng(seed), 1500) for seed in range(3)]
-    plain = [starts(table, {"nodes": 64}, policy) for table in tables]
+    plain = [starts(table, {"nodes": 64} | rules, policy) for table in tables]
     monkeypatch.setattr(simulator, "is_plain", lambda policy: False)
-    assert plain == [starts(table, {"nodes": 64}, policy) for table in tables]
+    assert plain == [starts(table, {"nodes": 64} | rules, policy) for table in tables]
 
 
 def test_both_kernels_meet_the_work_limit_at_the_same_point(monkeypatch):
