@@ -6,7 +6,8 @@ from typing import Any
 
 from simcore.model.family import Configuration, Family, Simulator, Starter
 from simcore.model.present import Present
-from simcore.site.conf_file import read_policy_file, unmodelled_changes, write_policy_lines
+from simcore.site.conf_file import read_policy_file, unmodelled_changes
+from simcore.site.export.lines import write_policy_lines
 from simcore.site.export.patch import site_patch
 from simcore.site.export.towards import towards
 from simcore.site.metrics import QUANTITIES, job_table

@@ -19,7 +19,6 @@ _DEFAULTS = {
     "QOS": {"Priority": "0", "UsageFactor": "1", "PreemptMode": "cluster"},
     **{section: {"Share": "1"} for section in ("Account", "User")},
 }
-_INHERITED = ("MaxJobs", "MaxTRES", "MaxWall", "Priority")
 
 
 def configuration_of(current: Mapping[str, Any]) -> Configuration:
@@ -70,7 +69,7 @@ def database_changes(before: Configuration, after: Configuration) -> Iterator[Ch
 
 def inherited(change: Change, configuration: Configuration) -> str:
     """What an account or a user has if it has no value of its own."""
-    if change.section not in ("Account", "User") or change.key not in _INHERITED:
+    if change.section not in ("Account", "User") or change.key not in known.INHERITED:
         return ""
     accounts = {one.account: keys for one, keys in configuration.associations.items() if not one.user}
     above = change.name.rpartition("/")[0] if change.section == "User" else accounts[change.name].get("parent")

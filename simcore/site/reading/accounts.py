@@ -4,11 +4,11 @@ import pandas as pd
 
 from simcore.site.reading.folder import Folder, jobs_counted, some
 from simcore.site.settings.description import ROOT, Association, parent_of
+from simcore.site.settings.keys import INHERITED
 from simcore.slurmconf.conf import Keys, place_of
 from simcore.slurmconf.values import fault, is_set, names, tres
 
 _ASSOC, _TREE, _QOS, SSHARE = "sacctmgr-assoc.psv", "sacctmgr-assoc-tree.psv", "sacctmgr-qos.psv", "sshare.psv"
-_INHERITED = ("maxjobs", "maxtres", "maxwall", "priority")
 
 
 def read_qos(
@@ -169,7 +169,7 @@ def _leave_inheritance_unsaid(found: dict[Association, Keys]) -> None:
     repeated = [
         (keys, key)
         for one, keys in found.items()
-        for key in _INHERITED
+        for key in map(str.lower, INHERITED)
         if key in keys and (above := parent_of(one, found)) and keys[key] == found[above].get(key)
     ]
     for keys, key in repeated:

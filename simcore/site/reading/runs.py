@@ -6,7 +6,6 @@
 
 import re
 from itertools import chain, islice
-from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -17,10 +16,10 @@ from simcore.inputs.files import check_length
 from simcore.site.reading import requests, times
 from simcore.site.reading.folder import Folder, jobs_counted, some
 from simcore.site.reading.rows import SACCT, each, read_rows
+from simcore.site.reading.submissions import add_options
 from simcore.site.settings.description import ROOT, Request
 from simcore.site.settings.hardware import Hardware
 from simcore.slurmconf.conf import Conf
-from simcore.slurmconf.submit_line import component, scheduling_options
 from simcore.slurmconf.values import amount, hosts, names, written
 from simcore.workload.readers.sacct_pieces import joined
 
@@ -51,17 +50,6 @@ _WITHOUT = {
     "NodeList": "jobs that ran when the period opened are placed afresh, and no audit can be made",
 }
 MOST_TASKS = 10_000  # of an array that is still waiting
-UNMODELLED_OPTIONS = (
-    "licenses",
-    "switches",
-    "contiguous",
-    "spread-job",
-    "time-min",
-    "deadline",
-    "oversubscribe",
-    "hint",
-    "threads-per-core",
-)
 
 
 def read_runs(folder: Folder, conf: Conf) -> tuple[pd.DataFrame, list[Request]]:
@@ -99,7 +87,7 @@ def read_runs(folder: Folder, conf: Conf) -> tuple[pd.DataFrame, list[Request]]:
     table["partition"] = _used_partitions(table, conf)
     for name in _TEXTS:
         runs[name] = table[name].astype("category")
-    found = _add_options(runs, table.assign(listed=listed), conf)
+    found = add_options(runs, table.assign(listed=listed), conf)
     runs["billing"] = runs["billing"].fillna(runs["cpus"])
     return _with_each_task(folder, runs[runs["submit"].notna()]), found
 
@@ -161,58 +149,6 @@ def _one_row_a_run(folder: Folder, table: pd.DataFrame) -> pd.DataFrame:
         if left_out.any():
             folder.note(counted(left_out.sum(), f"row[s] of {SACCT} [is|are] left out, as {what}"))
     return table[~(is_step | repeated)] if (is_step | repeated).any() else table
-
-
-class _Said(NamedTuple):
-    partitions: str
-    dependency: str
-    throttle: int
-    nice: int
-    requeues: int
-    is_held: bool
-    ignored: str
-    reservation: str
-
-
-def _said(row: dict[str, str], options: dict[str, str]) -> _Said:
-    """What a submit line says of a job, beyond its size."""
-    asked, nice = options.get("partition", ""), options.get("nice", "0") or "100"
-    throttle = re.search(r"%([0-9]{1,9})$", options.get("array", ""))
-    ignored = options.keys() | ({"licenses"} if "license/" in row["reqtres"] else set())
-    return _Said(
-        partitions=asked if "," in asked and row["partition"] in names(asked) else row["listed"],
-        dependency=options.get("dependency", ""),
-        throttle=int(throttle[1]) if throttle else 0,
-        nice=int(nice) if re.fullmatch(r"-?[0-9]{1,10}", nice) else 0,
-        requeues=1 if "requeue" in options else 0 if "no-requeue" in options else -1,
-        is_held="hold" in options or "begin" in options,
-        ignored=",".join(name for name in UNMODELLED_OPTIONS if name in ignored),
-        reservation=row["reservation"] or options.get("reservation", ""),  # sacct leaves some blank
-    )
-
-
-def _add_options(runs: pd.DataFrame, table: pd.DataFrame, conf: Conf) -> list[Request]:
-    """What submit lines and requests say. Each distinct one is worked out once."""
-    hardware, found, sizes = Hardware(conf), dict[Request, int](), dict[Any, tuple[int, ...]]()
-    recorded, distinct, numbers, codes = [*requests.COLUMNS, "listed", "reservation"], list[Any](), dict[Any, int](), []
-    kinds = table.groupby(recorded, sort=False).ngroup()
-    rows = table[recorded][~kinds.duplicated()].to_dict("records")
-    parts = each(table["jobid"].str.extract(r"\+([0-9]{1,3})$", expand=False).fillna("0"), int).astype(int).tolist()
-    for number, kind, line, part in zip(table.index.tolist(), kinds.tolist(), table["submitline"].tolist(), parts):
-        options = scheduling_options(component(line, part) if part else line)
-        codes.append(numbers.setdefault((kind, *options.items()), len(numbers)))
-        if codes[-1] < len(distinct):
-            continue
-        if (key := (kind, *map(options.get, requests.OPTIONS))) not in sizes:
-            try:
-                request, size = requests.request_of(rows[kind], options, conf, hardware)
-            except InputError as error:
-                raise InputError(f"{SACCT}, line {number}: {error}; correct or remove it") from None
-            sizes[key] = (found.setdefault(request, len(found)), *size)
-        distinct.append((*sizes[key], *_said(rows[kind], options)))
-    for name, values in pd.DataFrame(distinct, columns=["request", *requests.Size._fields, *_Said._fields]).items():
-        runs[name] = (values.astype("category") if values.dtype == "str" else values).array.take(codes)
-    return list(found)
 
 
 def _with_each_task(folder: Folder, runs: pd.DataFrame) -> pd.DataFrame:

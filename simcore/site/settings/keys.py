@@ -34,6 +34,7 @@ _LIMITS = ("Priority", "GrpJobs", "GrpTRES", "GrpTRESRunMins", "MaxTRES", "MaxWa
 QOS = (*_LIMITS, "MaxJobsPU", "MaxJobsPA", "MaxTRESPU", "MaxTRESPA", "UsageFactor", "Preempt", "PreemptMode", "Flags")
 ASSOCIATION = (*_LIMITS, "MaxJobs", "Share")
 # sacctmgr takes the first of each pair and shows the second.
+INHERITED = ("MaxJobs", "MaxTRES", "MaxWall", "Priority")  # by an association, from its parent
 SYNONYMS = {
     **{"maxjobsperuser": "maxjobspu", "maxjobsperaccount": "maxjobspa", "maxtresperuser": "maxtrespu"},
     **{"maxtresperaccount": "maxtrespa", "maxtresperjob": "maxtres", "maxwalldurationperjob": "maxwall"},
