@@ -23,10 +23,13 @@ class Backfill(NamedTuple):
 
 @step
 def nothing_fits(setup: Setup, state: State) -> bool:
-    if state.free[NODES] > 0:
-        for at in range(state.clock.first, state.clock.last):
+    clock, narrowest = state.clock, GONE
+    if state.free[NODES] >= clock.narrowest:
+        for at in range(clock.first, clock.last):
             if fits_now(setup, state, state.queue[at]):
                 return False
+            narrowest = min(narrowest, state.queue[at].nodes)
+        clock.narrowest = narrowest
     return True
 
 
@@ -85,7 +88,7 @@ def _backfill_in_order(rule: Backfill, setup: Setup, state: State, begin: int) -
                 shadow = shadow_time(setup, state, queue[clock.first].job, rule.extra)
             if _try_behind(rule, setup, state, queue[at], shadow):
                 upto, spare = at + 1, state.free[NODES]
-                if spare == 0:
+                if spare < max(clock.narrowest, 1):
                     break
     sweep(state, upto)
 
@@ -101,13 +104,18 @@ def _within_depth(rule: Backfill, state: State, at: int) -> bool:
     return ahead < rule.depth
 
 
+@step
+def _may_pass(rule: Backfill, setup: Setup, state: State, entry: Record, shadow: float) -> bool:
+    is_harmless = state.clock.now + entry.request <= shadow or entry.nodes <= rule.extra[NODES]
+    return is_harmless and fits_now(setup, state, entry)
+
+
 @routine
 def _backfill_shortest_first(rule: Backfill, setup: Setup, state: State) -> None:
     clock, queue, candidates = state.clock, state.queue, rule.candidates
     shadow, count = shadow_time(setup, state, queue[clock.first].job, rule.extra), 0
     for at in range(clock.first + 1, clock.last):
-        entry = queue[at]
-        if fits_now(setup, state, entry) and (clock.now + entry.request <= shadow or entry.nodes <= rule.extra[NODES]):
+        if _may_pass(rule, setup, state, queue[at], shadow):
             candidates[count] = at
             count += 1
     upto = clock.first
@@ -115,7 +123,7 @@ def _backfill_shortest_first(rule: Backfill, setup: Setup, state: State) -> None
         best, kept = 0, 0
         for index in range(count):  # forget those that no longer fit, and find the shortest of the rest
             at = candidates[index]
-            if at >= 0 and fits_now(setup, state, queue[at]):
+            if at >= 0 and _may_pass(rule, setup, state, queue[at], shadow):
                 candidates[kept] = at
                 best = kept if queue[at].request < queue[candidates[best]].request else best
                 kept += 1

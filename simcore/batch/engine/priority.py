@@ -101,7 +101,7 @@ def enqueue(setup: Setup, state: State, job: int) -> None:
     entry.key = fixed[job] if len(fixed) else 0.0
     if setup.priority.accrual.most:
         begin_accrual(setup.priority.accrual, state, job, setup.machine.jobs[job].submit)
-    state.clock.last += 1
+    state.clock.last, state.clock.narrowest = state.clock.last + 1, min(state.clock.narrowest, entry.nodes)
 
 
 @step

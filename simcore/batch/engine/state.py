@@ -25,6 +25,7 @@ CLOCK = record(
     arrived="i8",
     first="i8",  # the queue is `queue[first:last]`
     last="i8",
+    narrowest="i8",  # no waiting job has fewer nodes
     fresh="i8",  # how many jobs arrived at this instant
     ended="i8",  # and how many ended; they lie just past the heap in `ends`
     keyed_at="f8",  # the time for which keys were last worked out

@@ -29,6 +29,7 @@ class Room(NamedTuple):
     shadow: float
     extra: int  # the nodes that may be held past the shadow time
     closes: float  # by when a job must end
+    longest: float  # the request that is allowed
 
 
 @step
@@ -39,7 +40,8 @@ def by_arrival(jobs: Jobs) -> bool:
 @step
 def allows(room: Room, nodes: int, request: float) -> bool:
     due = room.now + request
-    return (nodes <= room.free) & (due <= room.closes) & ((nodes <= room.extra) | (due <= room.shadow))
+    is_in_time = (request <= room.longest) & (due <= room.closes)
+    return is_in_time & (nodes <= room.free) & ((nodes <= room.extra) | (due <= room.shadow))
 
 
 @step

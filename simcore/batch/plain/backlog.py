@@ -119,3 +119,21 @@ def first_in_backlog(jobs: Jobs, backlog: Backlog, room: Room, rival_key: float)
             pending[depth].branch, pending[depth].key = at ^ 1, other_key
             depth += other_key < np.inf
     return best
+
+
+@routine
+def shortest_in_backlog(backlog: Backlog, room: Room, shortest: float) -> float:
+    """The least request that is allowed, if that is less than the one given."""
+    tree, pending, depth = backlog.tree, backlog.pending, 1
+    pending[0].branch = _ROOT
+    while depth:
+        depth -= 1
+        at = pending[depth].branch
+        while tree[at].request < shortest and allows(room, tree[at].nodes, tree[at].request):
+            if at >= backlog.leaves.number:
+                shortest = tree[at].request
+                break
+            at = 2 * at + (tree[2 * at + 1].request < tree[2 * at].request)
+            pending[depth].branch = at ^ 1
+            depth += 1
+    return shortest

@@ -6,8 +6,15 @@ import numpy as np
 
 from simcore.batch.engine.state import TIMED
 from simcore.batch.plain.asking import NOBODY, Jobs, Room, by_arrival
-from simcore.batch.plain.backlog import Backlog, add_to_backlog, first_in_backlog, is_empty, take_from_backlog
-from simcore.batch.plain.recent import RUN, begin_run, extends_last, first_run, take_from_run
+from simcore.batch.plain.backlog import (
+    Backlog,
+    add_to_backlog,
+    first_in_backlog,
+    is_empty,
+    shortest_in_backlog,
+    take_from_backlog,
+)
+from simcore.batch.plain.recent import RUN, begin_run, extends_last, first_run, shortest_run, take_from_run
 from simcore.batch.plain.releases import MARK, RELEASE, expect, forget, shadow_for
 from simcore.kernel.jit import NONE, kernel, record, routine, step, wide
 from simcore.kernel.references import by_reference
@@ -29,6 +36,7 @@ _CLOCK = record(
 
 class Rules(NamedTuple):
     backfills: bool
+    shortest_first: bool
     downtime: np.ndarray  # as in `SiteRules`
     drain: bool
 
@@ -105,28 +113,38 @@ def _start(jobs: Jobs, cluster: Cluster, job: int, run: int) -> None:
 
 
 @step
+def _shortest_allowed(cluster: Cluster, begin: int, room: Room) -> float:
+    shortest = shortest_run(cluster.runs, begin, cluster.clock[0].runs, room)
+    return shortest if is_empty(cluster.backlog) else shortest_in_backlog(cluster.backlog, room, shortest)
+
+
+@step
 def _serve(jobs: Jobs, cluster: Cluster, rules: Rules, unseen: int) -> None:
     """Until a head is found that must wait, the room allows any size. No run before `unseen` can be backfilled."""
-    clock, begin = cluster.clock[0], 0
+    clock, begin, shadow, extra = cluster.clock[0], 0, np.inf, 0
     closes = rules.downtime[clock.outage, 0] if rules.drain else np.inf
-    room = Room(clock.now, wide(NOBODY - 1), np.inf, wide(0), closes)
     while clock.waiting and clock.free:
+        is_behind = shadow < np.inf
+        room = Room(clock.now, wide(clock.free if is_behind else NOBODY - 1), shadow, wide(extra), closes, np.inf)
+        by_request = is_behind and rules.shortest_first
+        if by_request:
+            room = Room(room.now, room.free, shadow, room.extra, closes, _shortest_allowed(cluster, begin, room))
+            if room.longest == np.inf:
+                return
         run, key = first_run(jobs, cluster.runs, begin, clock.runs, room)
         job = NOBODY if is_empty(cluster.backlog) else first_in_backlog(jobs, cluster.backlog, room, key)
         if job != NOBODY:
             run = NONE
         elif run != NONE:
-            job, begin = cluster.runs[run].job, run
+            job, begin = cluster.runs[run].job, run if by_arrival(jobs) and not by_request else begin
         else:
             return
         if jobs.nodes[job] <= clock.free:
             _start(jobs, cluster, job, run)
-            if room.shadow < np.inf:
-                outlasts = clock.now + jobs.request[job] > room.shadow
-                room = Room(clock.now, clock.free, room.shadow, room.extra - jobs.nodes[job] * outlasts, closes)
+            extra -= jobs.nodes[job] * (clock.now + jobs.request[job] > shadow)
         elif rules.backfills and clock.waiting > 1:
             shadow, extra = shadow_for(cluster.releases, clock.mark, jobs.nodes[job] - clock.free)
-            room, begin = Room(clock.now, clock.free, shadow, extra, closes), max(begin, unseen)
+            begin = max(begin, unseen)
         else:
             return
 

@@ -56,6 +56,15 @@ def first_run(jobs: Jobs, runs: np.ndarray, begin: int, count: int, room: Room) 
 
 
 @step
+def shortest_run(runs: np.ndarray, begin: int, count: int, room: Room) -> float:
+    """The least request that is allowed; infinite if none is."""
+    shortest = np.inf
+    for at in range(begin, count):
+        shortest = min(shortest, runs[at].request if allows(room, runs[at].nodes, runs[at].request) else np.inf)
+    return shortest
+
+
+@step
 def take_from_run(runs: np.ndarray, count: int, at: int) -> int:
     """Remove its first job. Returns how many runs are left."""
     runs[at].job += 1

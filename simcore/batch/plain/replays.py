@@ -26,7 +26,7 @@ def is_plain(policy: BatchPolicy) -> bool:
     if policy.multifactor or policy.rule or (policy.score and policy.score.wait < 0):
         return False
     if isinstance(policy, Easy):
-        return policy.backfill_depth is None and policy.backfill_order == "queue"
+        return policy.backfill_depth is None
     return isinstance(policy, Fcfs) and policy.priority != "fcfs"  # which only ever looks at the head
 
 
@@ -56,7 +56,8 @@ class PlainReplays:
             wait_weight=float(priority.wait_weight),
             horizon=float(priority.horizon),
         )
-        rules = Rules(isinstance(policy, Easy), self._downtime, self._drain)
+        order = policy.backfill_order if isinstance(policy, Easy) else None
+        rules = Rules(order is not None, order == "sjf", self._downtime, self._drain)
         while True:
             cluster = idle_cluster(jobs, self._capacity, MOST_RUNS, empty_backlog(self._leaves))
             if replay_plain(jobs, cluster, rules, max_events):

@@ -7,7 +7,7 @@ import numpy as np
 from simcore.batch.engine.profile import book, earliest_allowed, keep_idle, plan_running
 from simcore.batch.engine.state import Setup, State, fits_now, launch, sweep
 from simcore.batch.power.learner import believed_power
-from simcore.batch.resources import copy_into
+from simcore.batch.resources import NODES, copy_into
 from simcore.batch.rules.checks import may_start
 from simcore.batch.slurm.main_scheduler import Bars, clears
 from simcore.batch.slurm.quotas import Quotas, renew, use_quotas, within_quotas
@@ -36,6 +36,8 @@ def _round_down(rule: Cycle, time: float) -> float:
 
 @step
 def _last_that_fits(setup: Setup, state: State, last: int) -> int:
+    if state.free[NODES] < max(state.clock.narrowest, 1):
+        return state.clock.first - 1
     while last >= state.clock.first and not fits_now(setup, state, state.queue[last]):
         last -= 1
     return last

@@ -21,6 +21,7 @@ ORDERS = [
 ]
 DOWNTIME = {"downtime": [[0, 100], [7000, 9000], [12_000, 12_060], [60_000, 90_000], [200_000, 200_500]]}
 POLICIES = [{"policy": "easy"}, *({"policy": name} | order for name in ("easy", "fcfs") for order in ORDERS)]
+POLICIES += [policy | {"backfill_order": "sjf"} for policy in POLICIES if policy["policy"] == "easy"]
 
 
 @pytest.mark.parametrize("most_runs", [1, 3, 512])
