@@ -81,6 +81,7 @@ def policies_against_easy() -> None:
         "easy": "easy",
         "easy, wfp": {"policy": "easy", "priority": "wfp"},
         "easy, score": {"policy": "easy", "priority": "score"},
+        "easy, shortest backfilled first": {"policy": "easy", "backfill_order": "sjf"},
         "bbsched": "bbsched",
         "bbsched, exact": {"policy": "bbsched", "solver": "exact"},
         "bbsched, genetic": {"policy": "bbsched", "solver": "genetic"},
