@@ -33,7 +33,7 @@ def _client(state: Path, address: str | None) -> Any:
 
 def _policy(spec: str) -> Any:
     from search.cli.inputs import read_policy
-    from simcore.model.registry import family_running, parse_policy
+    from simcore.model.policies import family_running, parse_policy
 
     chosen = read_policy(spec)
     with chosen.document.blamed():

@@ -14,7 +14,8 @@ from search.experiment.planning import make_plan
 from search.store.contents import Contents
 from simcore.inputs.errors import InputError, shown
 from simcore.inputs.models import parse
-from simcore.model.registry import family_of, parse_cluster, parse_policy
+from simcore.model.policies import parse_policy
+from simcore.model.registry import family_of, parse_cluster
 from simcore.workload.table import Workload
 
 # Where files are kept may change; hashes of the workloads and the code say whether their content has.

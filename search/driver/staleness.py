@@ -11,7 +11,8 @@ from simcore.inputs.defaults import left_out
 from simcore.inputs.errors import InputError, shown
 from simcore.inputs.models import Model, parse
 from simcore.model.family import Family
-from simcore.model.registry import ENTRIES, family_named, parse_cluster, parse_policy
+from simcore.model.policies import parse_policy
+from simcore.model.registry import ENTRIES, family_named, parse_cluster
 from simcore.model.settings import Policy
 
 

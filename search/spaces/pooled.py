@@ -20,7 +20,8 @@ from search.spaces.around import (
 )
 from search.spaces.ladder import NO_LIMIT, Ladder
 from simcore.inputs.errors import InputError
-from simcore.model.registry import family_named, parse_policy
+from simcore.model.policies import parse_policy
+from simcore.model.registry import family_named
 
 _FACTORS = {
     **{AGE: "weight_age", FAIRSHARE: "weight_fairshare", SIZE: "weight_size"},

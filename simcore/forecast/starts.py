@@ -12,8 +12,8 @@ from simcore.forecast.draws import Arrivals, RunTimes
 from simcore.inputs.dates import DAY, HOUR, as_date
 from simcore.inputs.errors import InputError, naming, shown
 from simcore.model.building import family_reading
+from simcore.model.policies import parse_policy
 from simcore.model.present import HORIZON, Future, Present
-from simcore.model.registry import parse_policy
 from simcore.model.settings import PolicyLike
 
 _FEWEST, _USUAL, _MOST = 19, 199, 10_000  # playouts

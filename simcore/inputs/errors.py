@@ -66,3 +66,9 @@ def shown(value: object) -> str:
     """A user's value, quoted and short enough for a message."""
     text = repr(value)
     return text if len(text) <= 80 else text[:77] + "..."
+
+
+def some(names: Iterable[object], most: int = 5) -> str:
+    """The first few of some names, for a message."""
+    listed = [str(name) for name in names]
+    return ", ".join(listed[:most]) + (f" and {len(listed) - most:,} more" if len(listed) > most else "")

@@ -12,7 +12,8 @@ from simcore.inputs.models import parse
 from simcore.metrics.classes import JobClass, split_members
 from simcore.metrics.measures import Metric, Replay, Scope, parse_metric
 from simcore.model.own_code import OwnCode
-from simcore.model.registry import ENTRIES, Entry, family_of, parse_cluster, parse_policy, register, with_family
+from simcore.model.policies import parse_policy
+from simcore.model.registry import ENTRIES, Entry, family_of, parse_cluster, register, with_family
 from simcore.model.settings import ClusterLike, Policy, PolicyLike
 from simcore.workload.table import Workload, as_workload
 

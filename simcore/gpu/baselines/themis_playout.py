@@ -12,9 +12,9 @@ import numpy as np
 from simcore.gpu.allocation.problem import NO_WORK, Problem, gain_gpus, lose_gpus
 from simcore.gpu.allocation.ranking import State, sort_ranks
 from simcore.gpu.baselines.allocators import ThemisRule, themis_key
-from simcore.gpu.baselines.vectors import LANES, Vector, load, store, total, where, zeros
 from simcore.kernel.bits import lowest
 from simcore.kernel.jit import NONE, routine, step
+from simcore.kernel.vectors import LANES, Vector, load, store, total, where, zeros
 
 # The rows of `ThemisRule.figures`. `_PACE` is one over the top rate, and `_WEIGHT` the rate on one GPU over the size.
 _JOB, _SUBMIT, _CROWD, _WIDTH, _TOP_RATE, _PACE, _WEIGHT, _LEFT, _RATE, _READY, _UNFAIRNESS = range(_ROWS := 11)

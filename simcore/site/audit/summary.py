@@ -6,12 +6,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from simcore.inputs.errors import InputError
+from simcore.inputs.errors import InputError, some
 from simcore.site.audit.causes import likely_causes
 from simcore.site.audit.reasons import lacking_limits
 from simcore.site.audit.shadow import Shadow
 from simcore.site.engine.records import NEVER
-from simcore.site.reading.folder import jobs_counted, some
+from simcore.site.reading.folder import jobs_counted
 from simcore.site.reading.jobs import SCORED
 from simcore.site.reading.rows import SACCT
 from simcore.workload.table import Workload

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from simcore.inputs.errors import some
 from simcore.site.export.differences import inherited, machine_changes
 from simcore.site.settings import keys as known
 from simcore.site.settings.description import Configuration
@@ -9,7 +10,7 @@ from simcore.site.settings.hardware import Hardware
 from simcore.slurmconf.conf import Conf
 from simcore.slurmconf.files import Files, conf_of
 from simcore.slurmconf.patch.changes import Change, is_tres_limit, parameter_values, setting_changes
-from simcore.slurmconf.patch.hazards import Facts, some
+from simcore.slurmconf.patch.hazards import Facts
 from simcore.slurmconf.values import seconds, tres
 
 _ONLY_COUNTED = ("Weight", "Features", "State")

@@ -6,11 +6,12 @@ The table has the columns of `reading/jobs.py` and those that `Present.jobs` pro
 import numpy as np
 import pandas as pd
 
+from simcore.inputs.errors import some
 from simcore.model.present import HISTORY
 from simcore.site.present.obstacles import blocked_by
 from simcore.site.present.squeue import SQUEUE
 from simcore.site.reading import requests
-from simcore.site.reading.folder import Folder, jobs_counted, some
+from simcore.site.reading.folder import Folder, jobs_counted
 from simcore.site.reading.rows import SACCT
 from simcore.site.settings.description import YEAR, Request, Site
 from simcore.site.settings.hardware import Hardware

@@ -4,10 +4,11 @@ from collections import defaultdict
 
 import numpy as np
 
+from simcore.inputs.errors import some
 from simcore.site.present.jobs import known_at
 from simcore.site.reading.accounts import read_sshare
 from simcore.site.reading.calendar import is_out
-from simcore.site.reading.folder import Folder, some
+from simcore.site.reading.folder import Folder
 from simcore.site.settings.description import YEAR, Association, Outage, Site, usage_factor
 from simcore.site.settings.parameters import parameters_of
 from simcore.slurmconf.values import amount

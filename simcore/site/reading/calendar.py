@@ -3,7 +3,8 @@
 import re
 
 from simcore.inputs.dates import seconds_since_1970
-from simcore.site.reading.folder import Folder, some
+from simcore.inputs.errors import some
+from simcore.site.reading.folder import Folder
 from simcore.site.settings.description import Outage, Reservation
 from simcore.site.settings.hardware import Hardware
 from simcore.slurmconf.conf import Conf, Keys, place_of, shown_records

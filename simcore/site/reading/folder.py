@@ -1,12 +1,11 @@
 """The files of a site's folder, plain or gzipped, and the notices that reading them gives."""
 
 import hashlib
-from collections.abc import Iterable
 from fnmatch import fnmatch
 from pathlib import Path, PurePosixPath
 
 from simcore.inputs.counting import counted
-from simcore.inputs.errors import InputError, naming
+from simcore.inputs.errors import InputError, naming, some
 from simcore.inputs.files import read_bytes
 from simcore.site.settings.keys import SYNONYMS
 from simcore.slurmconf.conf import Keys
@@ -113,12 +112,6 @@ class Folder:
     def digest(self) -> str:
         """Of every file that has been read."""
         return hashlib.sha256(repr(sorted(self._hashes.items())).encode()).hexdigest()
-
-
-def some(names: Iterable[object], most: int = 5) -> str:
-    """The first few of some names, for a notice."""
-    listed = [str(name) for name in names]
-    return ", ".join(listed[:most]) + (f" and {len(listed) - most:,} more" if len(listed) > most else "")
 
 
 def jobs_counted(count: int) -> str:

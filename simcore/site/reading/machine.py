@@ -3,8 +3,8 @@
 import re
 
 from simcore.inputs import limits
-from simcore.inputs.errors import InputError
-from simcore.site.reading.folder import Folder, some
+from simcore.inputs.errors import InputError, some
+from simcore.site.reading.folder import Folder
 from simcore.site.settings.hardware import Hardware, gpus_in, node_of
 from simcore.site.settings.parameters import parameters_of
 from simcore.slurmconf.conf import Conf, Keys, as_keys, place_of, read_conf, shown_records, shown_settings

@@ -6,10 +6,10 @@ from pathlib import Path
 import pandas as pd
 
 from simcore.inputs.counting import counted
-from simcore.inputs.errors import InputError
+from simcore.inputs.errors import InputError, some
 from simcore.site.reading.accounts import read_associations, read_qos, read_sshare
 from simcore.site.reading.calendar import moment, read_outages, read_reservations
-from simcore.site.reading.folder import Folder, jobs_counted, some
+from simcore.site.reading.folder import Folder, jobs_counted
 from simcore.site.reading.jobs import SCORED, jobs_of
 from simcore.site.reading.machine import read_files, read_machine
 from simcore.site.reading.period import read_period, usage_at_opening

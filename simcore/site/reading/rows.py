@@ -11,8 +11,8 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.csv
 
-from simcore.inputs.errors import InputError
-from simcore.site.reading.folder import Folder, some
+from simcore.inputs.errors import InputError, some
+from simcore.site.reading.folder import Folder
 from simcore.workload.readers.records import opening
 from simcore.workload.readers.sacct_rows import header_of
 

@@ -11,10 +11,10 @@ import numpy as np
 import pandas as pd
 
 from simcore.inputs.counting import counted
-from simcore.inputs.errors import InputError, naming, shown
+from simcore.inputs.errors import InputError, naming, shown, some
 from simcore.inputs.files import check_length
 from simcore.site.reading import requests, times
-from simcore.site.reading.folder import Folder, jobs_counted, some
+from simcore.site.reading.folder import Folder, jobs_counted
 from simcore.site.reading.rows import SACCT, each, read_rows
 from simcore.site.reading.submissions import add_options
 from simcore.site.settings.description import ROOT, Request

@@ -5,8 +5,8 @@ import pandas as pd
 
 from simcore.inputs import limits
 from simcore.inputs.durations import clock_seconds
-from simcore.inputs.errors import InputError, shown
-from simcore.site.reading.folder import Folder, some
+from simcore.inputs.errors import InputError, shown, some
+from simcore.site.reading.folder import Folder
 from simcore.site.reading.rows import SACCT, each
 from simcore.site.settings.description import YEAR
 from simcore.slurmconf.values import amount

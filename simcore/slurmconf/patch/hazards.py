@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
+from simcore.inputs.errors import some
 from simcore.slurmconf.defaults import FACTORS, SCHEDULER, SWITCHES, Version, default_settings
 from simcore.slurmconf.patch.changes import PARAMETERS, Settings, meaning, parameter_values
 from simcore.slurmconf.values import is_set, names, seconds, whole
@@ -33,10 +34,6 @@ def setting_hazards(before: Settings, after: Settings, facts: Facts) -> list[str
     if not seconds(new[_HALF_LIFE], 1) and seconds(old[_HALF_LIFE], 1) and not is_set(new[_RESET]):
         found.append(f"{_HALF_LIFE}=0 needs a {_RESET}: usage would grow without end, and slurmctld may not start.")
     return found
-
-
-def some(items: Sequence[str]) -> str:
-    return ", ".join(items[:3]) + f" and {len(items) - 3:,} more" * (len(items) > 3)
 
 
 def _differs(key: str, old: Settings, new: Settings) -> bool:

@@ -13,6 +13,8 @@ from numba.core import cgutils
 from numba.core.typing.templates import AbstractTemplate, infer_global
 from numba.extending import intrinsic, lower_builtin, models, register_model
 
+from simcore.kernel.lanes import as_bits, in_every_lane
+
 Vector: TypeAlias = Any
 LANES = 8
 _FLOATS = ir.VectorType(ir.DoubleType(), LANES)
@@ -34,10 +36,7 @@ _VECTOR = _VectorType("Vector")
 
 def _spread(builder: Any, value: Any) -> Any:
     """A float in every lane, or a vector as it is."""
-    if value.type == _FLOATS:
-        return value
-    once = builder.insert_element(_FLOATS(None), value, ir.IntType(32)(0))
-    return builder.shuffle_vector(once, once, _INDICES(None))
+    return value if value.type == _FLOATS else in_every_lane(builder, value, LANES)
 
 
 def _vector_or_float(kind: Any) -> Any:
@@ -59,8 +58,7 @@ def _define(operation: Callable[..., Any], result: Any, instruction: Callable[[A
 
 def _mask(relation: str) -> Callable[[Any, Any, Any], Any]:
     def compare(builder: Any, left: Any, right: Any) -> Any:
-        flags = builder.fcmp_ordered(relation, left, right)
-        return builder.zext(builder.bitcast(flags, ir.IntType(LANES)), ir.IntType(64))
+        return as_bits(builder, builder.fcmp_ordered(relation, left, right))
 
     return compare
 

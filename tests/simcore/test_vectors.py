@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from simcore.gpu.baselines.vectors import LANES, load, store, total, where, zeros
 from simcore.kernel.jit import kernel
+from simcore.kernel.vectors import LANES, load, store, total, where, zeros
 
 
 @kernel
