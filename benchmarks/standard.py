@@ -1,6 +1,7 @@
 """`auto` against Optuna's and pymoo's samplers, on standard test problems.
 
-Optuna's Gaussian process needs PyTorch and most of the time, so each finished search is kept under `runs/standard`.
+Optuna's Gaussian process needs PyTorch and minutes a search, so it has fewer seeds, and only the problems of two
+objectives. Each finished search is kept under `runs/standard`.
 """
 
 import sys
@@ -18,7 +19,8 @@ from search.spaces.base import Range
 from search.spaces.own import OwnSpace
 from simcore.inputs.code import reference
 
-BUDGET, SEEDS = 256, range(5)
+BUDGET, SEEDS = 256, 5
+GP, GP_SEEDS = "Optuna's GP", 2
 KEPT = ROOT / "runs/standard"
 PROBLEMS: dict[str, dict[str, int]] = {
     "zdt1": {"n_var": 10},
@@ -35,7 +37,7 @@ SAMPLERS: dict[str, tuple[Any, int | None]] = {
     "auto": ("auto", None),
     "optuna.nsga2": ("optuna.nsga2", None),
     "optuna.tpe": (optuna.samplers.TPESampler, 1),
-    "Optuna's GP": (lambda: optuna.samplers.GPSampler(deterministic_objective=True), 1),
+    GP: (lambda: optuna.samplers.GPSampler(deterministic_objective=True), 1),
     "pymoo.nsga2": ("pymoo.nsga2", None),
     "pymoo.smsemoa": ("pymoo.smsemoa", None),
 }
@@ -78,10 +80,12 @@ def shares(runs: dict[str, list[np.ndarray]]) -> dict[str, float]:
 def main() -> None:
     rows, wins = [], 0
     for name, size in PROBLEMS.items():
-        medians = shares({sampler: [found(name, sampler, seed) for seed in SEEDS] for sampler in SAMPLERS})
-        wins += medians["auto"] == max(medians.values())
         problem = get_problem(name, **size)
-        rows.append([f"{name}, {problem.n_var} to {problem.n_obj}", *(f"{share:.3f}" for share in medians.values())])
+        seeds = dict.fromkeys(SAMPLERS, SEEDS) | {GP: GP_SEEDS if problem.n_obj == 2 else 0}
+        medians = shares({one: [found(name, one, seed) for seed in range(n)] for one, n in seeds.items() if n})
+        wins += medians["auto"] == max(medians.values())
+        cells = [f"{medians[sampler]:.3f}" if sampler in medians else "not run" for sampler in SAMPLERS]
+        rows.append([f"{name}, {problem.n_var} to {problem.n_obj}", *cells])
     table(f"Median hypervolume at {BUDGET}: auto is best on {wins} of {len(rows)}", ["Problem", *SAMPLERS], rows)
 
 

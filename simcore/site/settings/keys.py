@@ -15,26 +15,16 @@ NODE = (
     *("CpuSpecList", "RealMemory", "MemSpecLimit", "Gres", "Features", "Weight", "State"),
 )
 PARTITION = (
-    *(
-        "Nodes",
-        "Default",
-        "MaxTime",
-        "MaxNodes",
-        "MinNodes",
-        "AllowAccounts",
-        "DenyAccounts",
-        "AllowQos",
-        "DenyQos",
-        "QOS",
-    ),
+    *("Nodes", "Default", "MaxTime", "MaxNodes", "MinNodes"),
+    *("AllowAccounts", "DenyAccounts", "AllowQos", "DenyQos", "QOS"),
     *("PriorityTier", "PriorityJobFactor", "Priority", "OverSubscribe", "PreemptMode", "TRESBillingWeights"),
     *("DefMemPerCPU", "DefMemPerNode"),
 )
 _LIMITS = ("Priority", "GrpJobs", "GrpTRES", "GrpTRESRunMins", "MaxTRES", "MaxWall")
 QOS = (*_LIMITS, "MaxJobsPU", "MaxJobsPA", "MaxTRESPU", "MaxTRESPA", "UsageFactor", "Preempt", "PreemptMode", "Flags")
 ASSOCIATION = (*_LIMITS, "MaxJobs", "Share")
-# sacctmgr takes the first of each pair and shows the second.
 INHERITED = ("MaxJobs", "MaxTRES", "MaxWall", "Priority")  # by an association, from its parent
+# sacctmgr takes the first of each pair and shows the second.
 SYNONYMS = {
     **{"maxjobsperuser": "maxjobspu", "maxjobsperaccount": "maxjobspa", "maxtresperuser": "maxtrespu"},
     **{"maxtresperaccount": "maxtrespa", "maxtresperjob": "maxtres", "maxwalldurationperjob": "maxwall"},
