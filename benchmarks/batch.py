@@ -8,6 +8,7 @@ import numpy as np
 import simcore
 from benchmarks.common import THETA_CLUSTER, batch_log, cpu_seconds, in_new_process, table, theta
 
+TURNS = 15
 _REPLAY = """
 import simcore
 simcore.evaluate(simcore.read_workload(sys.argv[1]), {"nodes": "from_log"}, [sys.argv[2]], ["wait.avg"])
@@ -56,7 +57,16 @@ def seconds(workload: simcore.Workload, cluster: dict[str, Any], policy: Any, re
     return cpu_seconds(simcore.evaluate, workload, cluster, [policy], ["wait.avg"], repeats=repeats)
 
 
+def _mean_seconds(workload: simcore.Workload, cluster: dict[str, Any], calls: int = 20) -> float:
+    def replays() -> None:
+        for _ in range(calls):
+            simcore.evaluate(workload, cluster, ["easy"], ["wait.avg"])
+
+    return cpu_seconds(replays, repeats=1) / calls
+
+
 def easy_against_python() -> None:
+    """The two take turns of about the same length, so that a machine whose speed drifts favours neither."""
     rows = []
     for name in ("KTH", "SDSC-BLUE"):
         workload = simcore.read_workload(batch_log(name))
@@ -69,11 +79,13 @@ def easy_against_python() -> None:
         )
         arguments = *(column.tolist() for column in columns), workload.capacity
         assert python_easy(*arguments) == simcore.simulate(workload, cluster, "easy").jobs["start"].tolist()
-        ours, plain = seconds(workload, cluster, "easy", 15), cpu_seconds(python_easy, *arguments)
-        rows.append(
-            [name, f"{len(workload) / ours / 1e6:.1f} million", f"{len(workload) / plain:,.0f}", f"{plain / ours:.0f}x"]
-        )
-    table("EASY, in jobs a CPU second", ["Log", "schedfront", "Plain Python", "Ratio"], rows)
+        turns = [
+            (_mean_seconds(workload, cluster), cpu_seconds(python_easy, *arguments, repeats=1)) for _ in range(TURNS)
+        ]
+        ours, plain = len(workload) / np.median(turns, axis=0)
+        ratios = np.percentile([theirs / own for own, theirs in turns], [50, 25, 75])
+        rows.append([name, f"{ours / 1e6:.1f} million", f"{plain:,.0f}", "{:.0f}x ({:.0f} to {:.0f})".format(*ratios)])
+    table("EASY, in jobs a CPU second", ["Log", "schedfront", "Plain Python", "Ratio, and its quartiles"], rows)
 
 
 def policies_against_easy() -> None:
