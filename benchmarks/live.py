@@ -110,8 +110,8 @@ def accepting(network: Network, scratch: Path) -> None:
     with served(network, {"policy": "fifo"}) as client:
         for job in jobs(2, 1016, 36_000).itertuples():
             submit(client, job, record)
-        for policy in ("fifo", "afs", {"policy": "wfq", "thresholds": [2e4, 1e5], "weights": [5, 2, 1]}):
-            client.load(policy)
+        for name, settings in {"fifo": {}, "afs": {}, "wfq": {"thresholds": [2e4, 1e5], "weights": [5, 2, 1]}}.items():
+            client.load({"policy": name, **settings})
             seconds = []
             for job in jobs(3, 30, 36_000).itertuples():
                 began = time.perf_counter()
@@ -119,7 +119,7 @@ def accepting(network: Network, scratch: Path) -> None:
                 seconds.append(time.perf_counter() - began)
                 assert reply["predicted_end"]
                 client.cancel(reply["job_id"])
-            rows.append([policy, *(f"{1e3 * value:.0f} ms" for value in (np.median(seconds), max(seconds)))])
+            rows.append([name, *(f"{1e3 * value:.0f} ms" for value in (np.median(seconds), max(seconds)))])
     table("From `submit` to its prediction, with 1,000 jobs waiting", ["Policy", "Median of 30", "Slowest"], rows)
 
 
