@@ -1,10 +1,11 @@
 """`auto` against Optuna's and pymoo's samplers, on standard test problems.
 
-Optuna's Gaussian process needs PyTorch and minutes a search, so it has fewer seeds, and only the problems of two
-objectives. Each finished search is kept under `runs/standard`.
+Optuna's Gaussian process runs only where PyTorch is installed. It takes minutes a search, so it has fewer seeds, and
+only the problems of two objectives. Each finished search is kept under `runs/standard`.
 """
 
 import sys
+from importlib.util import find_spec
 from typing import Any
 
 import moocore
@@ -20,7 +21,8 @@ from search.spaces.own import OwnSpace
 from simcore.inputs.code import reference
 
 BUDGET, SEEDS = 256, 5
-GP, GP_SEEDS = "Optuna's GP", 2
+GP = "Optuna's GP"
+GP_SEEDS = {"zdt1": 3, "zdt3": 3, "zdt6": 3, "kursawe": 3, "wfg4": 2, "wfg9": 2}
 KEPT = ROOT / "runs/standard"
 PROBLEMS: dict[str, dict[str, int]] = {
     "zdt1": {"n_var": 10},
@@ -81,7 +83,7 @@ def main() -> None:
     rows, wins = [], 0
     for name, size in PROBLEMS.items():
         problem = get_problem(name, **size)
-        seeds = dict.fromkeys(SAMPLERS, SEEDS) | {GP: GP_SEEDS if problem.n_obj == 2 else 0}
+        seeds = dict.fromkeys(SAMPLERS, SEEDS) | {GP: GP_SEEDS.get(name, 0) if find_spec("torch") else 0}
         medians = shares({one: [found(name, one, seed) for seed in range(n)] for one, n in seeds.items() if n})
         wins += medians["auto"] == max(medians.values())
         cells = [f"{medians[sampler]:.3f}" if sampler in medians else "not run" for sampler in SAMPLERS]
