@@ -18,6 +18,7 @@ import pandas as pd
 import search
 import simcore
 from benchmarks.common import table
+from benchmarks.demo_data import sacct_table
 from search.experiment.template import Extras, starter_experiment
 from simcore.inputs.times import parse_duration
 from simcore.model.scenario import Scenario
@@ -57,19 +58,8 @@ def _jobs(number: int, days: int) -> pd.DataFrame:
 
 
 def _write_jobs(folder: Path, jobs: pd.DataFrame) -> None:
-    start, text = jobs["submit"] + jobs["wait"], jobs.astype("str")
-    submit, start, end = (
-        np.datetime_as_string(np.datetime64("2025-01-01T00:00:00") + times.to_numpy())
-        for times in (jobs["submit"], start, start + jobs["runtime"])
-    )
-    tres = "cpu=" + text["cpus"] + ",node=" + text["nodes"]
-    columns = {
-        **{"JobID": jobs["job_id"], "User": "u" + text["user"], "Account": "a" + (jobs["user"] % 4).astype("str")},
-        **{"Partition": "batch", "QOS": "normal", "Submit": submit, "Eligible": submit, "Start": start, "End": end},
-        **{"TimelimitRaw": jobs["minutes"], "State": "COMPLETED", "ReqTRES": tres, "AllocTRES": tres},
-        "SubmitLine": "sbatch -N" + text["nodes"] + " -n" + text["cpus"] + " job.sh",
-    }
-    pd.DataFrame(columns).to_csv(folder / "sacct.psv", sep="|", index=False)
+    names = {"user": "u" + jobs["user"].astype("str"), "account": "a" + (jobs["user"] % 4).astype("str")}
+    sacct_table(jobs.assign(**names)).to_csv(folder / "sacct.psv", sep="|", index=False)
 
 
 def write_site(folder: Path, number: int, days: int = _DAYS, cap: str | None = None) -> Path:

@@ -96,16 +96,18 @@ def _diff(answer: "Answer", out: Path | None, results: "Results") -> str:
 
 
 def _print_evidence(answer: "Answer", results: "Results") -> None:
-    from search.report.differences import differences_table, method, who_pays_table
+    from search.report.differences import differences_table, who_pays_table
+    from search.report.findings import how_it_was_measured
 
-    print_verdict(answer, note)
+    print_verdict(answer, note, is_picking=True)
     if test := answer.decision.test:
         size_column = results.manifest["periods"].get("size_column", "")
         groups = who_pays_table(answer.decision.who_pays, answer.names.felt, size_column)
         for table in (differences_table(test.differences), *[groups] * (len(groups) > 1)):
             note("")
             print_table(table, to_stderr=True)
-        note(method(test.replays, test.jobs) + " The figures of groups are over the whole log." * (len(groups) > 1))
+        method = how_it_was_measured(answer.decision, answer.names.subject)
+        note(method + " The figures of groups are over the whole log." * (len(groups) > 1))
 
 
 def _write_patch(out: Path, lines: str, answer: "Answer", results: "Results") -> None:

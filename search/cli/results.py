@@ -104,10 +104,13 @@ def watch(
     Example: schedfront watch runs/first
     """
     from search.report.watching import watch_server
+    from search.store.files import MANIFEST
 
     os.nice(10)
     server, address = watch_server(directory, port)
     with server, suppress(KeyboardInterrupt):
+        if not (directory / MANIFEST).exists():
+            note(f"There is no run in {directory} yet. The page will show it when it starts.")
         say(address)
         sys.stdout.flush()
         server.serve_forever()
@@ -150,6 +153,7 @@ def _point_of(row: Any, results: "Results") -> dict[str, Any]:
 
 
 def print_frontier(results: "Results", as_json: bool, most: int | None = None) -> None:
+    from search.frontier.constraints import is_in_parts
     from search.report.answer import Answer
     from search.studies.choices import name_of
     from search.studies.judging import decision_of
@@ -166,26 +170,38 @@ def print_frontier(results: "Results", as_json: bool, most: int | None = None) -
                 filter(None, ["recommended" if answer.decision.gives_candidate else "tested", roles.get(index)])
             )
     stride = 1 if most is None else -(-len(rows) // most) or 1
-    table = [["", *results.metrics, "search", "seed", "trial"]]
+    metrics = [name for name in results.metrics if most is None or not is_in_parts(name)]
+    table = [["", *metrics, "search", "seed", "trial"]]
     for index, row in enumerate(rows):
-        if index % stride == 0 or index in roles:
-            values = (results.shown(row, name) for name in results.metrics)
+        values = [results.shown(row, name) for name in metrics]
+        if most is None or index in roles or (index % stride == 0 and values != table[-1][1:-3]):
             table.append([roles.get(index, ""), *values, row["search"], str(row["seed"]), str(row["trial"])])
     shown = len(table) - 1
     for label, row in results.baselines.iterrows():
-        table.append([f"baseline {label}", *(metric.show(row[name]) for name, metric in results.metrics.items())])
-    print_table(table, text_columns=(0, len(results.metrics) + 1))
+        table.append([f"baseline {label}", *(results.metrics[name].show(row[name]) for name in metrics)])
+    if "held_out" in (periods := results.manifest["periods"]):
+        say(f"The frontier on the first {periods['training']['jobs']:,} jobs, which the search saw:")
+    print_table(table, text_columns=(0, len(metrics) + 1))
     if shown < len(rows):
         say(f"({shown} of {len(rows)} frontier points; `schedfront frontier` lists them all)")
     say("")
     print_verdict(answer, say)
 
 
-def print_verdict(answer: "Answer", show: Callable[[str], None]) -> None:
-    """Print a decision's verdict, its point and its sentences with `show`, and its warnings on standard error."""
+def print_verdict(answer: "Answer", show: Callable[[str], None], is_picking: bool = False) -> None:
+    """Print a decision's verdict, its point and its sentences with `show`, and its warnings on standard error.
+
+    The next step after `change` is to pick it, so `pick` itself leaves that out.
+    """
     decision = answer.decision
     show(f"Verdict: {decision.verdict}" + (f" (point {decision.point})" if decision.point else ""))
-    for sentence in (*answer.sentences, *answer.words.trust):
+    for sentence in answer.sentences:
         show(sentence)
+    if answer.words.trust:
+        show("How sure this is:")
+    for sentence in answer.words.trust:
+        show(f"- {sentence}")
+    if not (is_picking and decision.verdict == "change"):
+        show(f"Next: {answer.words.next_step}")
     for warning in answer.warnings:
         note(f"warning: {warning}")

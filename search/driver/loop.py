@@ -17,7 +17,7 @@ from search.driver.replicate import Context, Replicate
 from search.driver.stopping import NOISE_SHAKES, StopRule
 from search.errors import RunError
 from search.evaluation.detailed import Detail, DetailedEvaluator, request
-from search.evaluation.protocol import Evaluator, Result
+from search.evaluation.protocol import Evaluator, Result, kind_of_error
 from search.execution.dispatcher import Dispatcher, Executor
 from search.experiment.plan import Plan
 from search.plain import policy_text
@@ -86,8 +86,11 @@ HOPELESS = 32  # failures of a user's own code from the start, and no success
 
 
 def all_failed(which: str, errors: Iterable[str], directory: Path) -> RunError:
+    examples = list(errors)
+    kinds = Counter(map(kind_of_error, examples))
+    commonest = max(examples, key=lambda error: kinds[kind_of_error(error)])
     return RunError(
-        f"{which} failed, the commonest reason being: {Counter(errors).most_common(1)[0][0]}. Mend that, and use "
+        f"{which} failed, the commonest reason being: {commonest}. Mend that, and use "
         f"another --out; {directory / files.LOG} has the details"
     )
 

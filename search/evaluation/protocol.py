@@ -1,5 +1,6 @@
 """The one way in which anything is evaluated: a policy in, as JSON text, and metrics out."""
 
+import re
 import time
 import traceback
 from collections.abc import Callable, Mapping
@@ -32,6 +33,16 @@ class Evaluator(Protocol):
 
     def __call__(self, policy: str) -> Result:
         """Evaluate a policy. Raise only if the machine is at fault; a failure of this policy goes in the result."""
+
+
+_NUMBER = re.compile(
+    r"0x[0-9a-f]+|\b(?=[a-f-]*\d)[0-9a-f-]{8,}\b|[-+]?\d[\d,]*(?:\.\d+)?(?:e[-+]?\d+)?|\b(?:nan|inf)\b"
+)
+
+
+def kind_of_error(error: str) -> str:
+    """Replace the numbers and ids in an error by #, so that "job 7 is late" and "job 12 is late" are one kind."""
+    return _NUMBER.sub("#", error)
 
 
 def attempt(measure: Callable[[], Result]) -> Result:

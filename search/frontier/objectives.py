@@ -49,6 +49,14 @@ class MetricInfo:
         return number + {"": "", "%": "%"}.get(self.unit, f" {self.unit}")
 
 
+def with_error(metric: MetricInfo, value: float, error: float) -> str:
+    """Write a value with its error, as in "3.14 ± 0.23", where the error's two digits decide those of the value."""
+    if not 1e-12 * abs(value) < error < math.inf:
+        return metric.show(value)
+    decimals = 1 - math.floor(math.log10(error))
+    return " ± ".join(f"{round(number, decimals):,.{max(decimals, 0)}f}" for number in (value, error))
+
+
 class Objectives:
     def __init__(self, metrics: Sequence[MetricInfo]) -> None:
         self.metrics = list(metrics)

@@ -39,13 +39,14 @@ class Answer:
     def sentences(self) -> list[str]:
         """State the verdict, the change that it is about, and who would pay for it, in a few sentences."""
         words, decision = self.words, self.decision
-        about = "The change" if decision.verdict is Verdict.CHANGE else "The change that was found"
+        about = "What to change" if decision.verdict is Verdict.CHANGE else "The best change that was found"
         change = f"{about}: {' '.join(words.change)}" if words.change else ""
         return list(filter(None, [f"{words.headline}.", words.action, change, words.worst_hit]))
 
     @property
     def summary(self) -> str:
-        return " ".join(self.sentences)
+        is_advised = self.decision.verdict is Verdict.CHANGE  # its next step would be the command that asks for this
+        return " ".join(self.sentences + [self.words.next_step] * (not is_advised))
 
     @cached_property
     def patch(self) -> Patch | None:
@@ -57,7 +58,7 @@ class Answer:
 
     @property
     def warnings(self) -> list[str]:
-        found = list(self.patch.hazards) if self.patch and self.decision.gives_candidate else []
+        found = list(self.words.hazards or (self.patch.hazards if self.patch else ())) * self.decision.gives_candidate
         if self.patch and not self._results.manifest["current"]:
             found.append("the run had no `current`, so these are changes to Slurm's defaults and not to your settings")
         return found

@@ -57,6 +57,8 @@ _SIZES = {"size": "jobs of {} of GPU time", "nodes": "jobs of {} nodes", "cpus":
 def percent(change: float | None) -> str:
     if change is None:
         return "-"
+    if -1 < change < -0.985:  # which is not yet all of it
+        return f"{max(change, -0.999):+.1%}"
     return f"x{1 + change:,.1f}" if change >= 2 else f"{change:+.{1 if 0 < abs(change) < 0.095 else 0}%}"
 
 
@@ -73,6 +75,19 @@ def interval_text(found: Difference) -> str:
     if found.interval and found.before and found.before > 0 and 1e-3 <= max(map(abs, found.interval)) < 1e3:
         return span(found.interval)
     return " to ".join("+-"[end < 0] + _shown(found, abs(end)) for end in found.absolute_interval or ()) or "-"
+
+
+def interval_in_words(found: Difference) -> str:
+    """Word a difference's interval, as in "between 8% and 58% lower". Return "" if its ends look the same."""
+
+    def worded(end: str) -> tuple[str, str]:
+        return (f"{end[1:]} times", "as high") if end[0] == "x" else (end[1:], "lower" if end[0] == "-" else "higher")
+
+    low, _, high = interval_text(found).partition(" to ")
+    if not high or low == high:
+        return ""
+    first, second = map(worded, (high, low) if high[0] == "-" else (low, high))
+    return f"between {first[0] if first[1] == second[1] else ' '.join(first)} and {' '.join(second)}"
 
 
 def move(name: str, found: Difference) -> str:

@@ -1,8 +1,7 @@
 """What a run found, in sentences."""
 
 import math
-from collections.abc import Callable, Iterator, Mapping
-from typing import Any
+from collections.abc import Callable, Iterator
 
 import numpy as np
 import pandas as pd
@@ -10,18 +9,35 @@ import pandas as pd
 from search.evaluation.protocol import CRASHED
 from search.experiment.model import AUTO
 from search.frontier.significance import LEVEL, TOO_FEW_SEEDS, seeds_needed
-from search.report.differences import gain
+from search.report.differences import method, span
 from search.store.reading import TIME_LIMIT
+from search.studies.decision import Decision
 from search.studies.results import Results
 from simcore.inputs.errors import counted
+from simcore.inputs.times import format_duration
 
 
-def better_baselines(results: Results, point: Mapping[str, Any]) -> Iterator[str]:
-    """Give the labels of the baselines, other than the main one, that are as good as a point in every objective."""
-    for label, baseline in results.baselines.to_dict("index").items():
-        is_matched = all(gain(m, point[m.name], baseline[m.name]) <= 0 for m in results.objectives.metrics)
-        if label != results.main_baseline and baseline["status"] == "ok" and is_matched:
-            yield str(label)
+def what_was_done(results: Results) -> str:
+    """Introduce a report to a reader who has not seen the run."""
+    count, workload = len(results.evaluations), results.manifest["workload"]
+    if not results.has_log:
+        return f"schedfront made {counted(count, 'call[s]')} of your evaluator to find its best settings."
+    jobs = f"{workload['jobs']:,} jobs ({format_duration(workload['span'])} of history)"
+    jobs = "several logs" if "workloads" in results.manifest else jobs
+    return f"schedfront simulated {jobs} under {counted(count, 'setting[s]')} of the scheduler."
+
+
+def how_it_was_measured(decision: Decision, subject: Callable[[str], str]) -> str:
+    """Say how a decision's table of differences was measured, and what one more period like the test's might show."""
+    if (test := decision.test) is None:
+        return ""
+    expected = decision.goal and test.jobs and test.differences[decision.goal].expected
+    return method(test.replays, test.jobs) + (
+        f" Luck counts for more in a single period than in the long run: over the next {test.jobs:,} jobs, the change "
+        f"in {subject(str(decision.goal))} could be anywhere from {span(expected)}."
+        if expected
+        else ""
+    )
 
 
 def no_frontier(results: Results) -> str:
@@ -81,8 +97,8 @@ def why_it_stopped(results: Results, title: Callable[[str], str] = str) -> Itera
         noise = max(stop["noise"] or 0 for stop in stops)
         size = f" ({math.expm1(noise):.0%} of {title(goal.name)})" if goal.log_scale else ""
         yield (
-            f"The search stopped by itself after {done}, because the later half of them gained no more than the "
-            f"replay's own noise{size}. To search further, give a budget."
+            f"The search stopped by itself after {done}, because further gains were no larger than chance{size}. "
+            "To search further, give a budget."
         )
     elif results.experiment["budget"] == AUTO and len(results.evaluations) >= results.planned:
         yield f"The search was still gaining when it reached {done}, the most that it takes without a budget."

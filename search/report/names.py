@@ -15,6 +15,12 @@ from simcore.model.registry import parse_policy
 from simcore.slurmconf.words import gloss
 
 _METRIC = re.compile(r"(?<![\w.])(\w+)(?:\.(avg|max|sum|p[\d.]*\d))?(?:@([\w:-]+))?")
+_COMPARISONS = {"<=": "at most", ">=": "at least", "<": "under", ">": "over"}
+_BASELINES = {
+    "current": "the current settings",
+    "in_force": "the policy in force",
+    "Slurm's defaults": "Slurm's defaults",
+}
 
 
 def lowered(title: str) -> str:
@@ -39,6 +45,20 @@ class Names:
     def within(self, metric: str) -> str:
         """Name a metric for the middle of a sentence."""
         return metric if self.title(metric) == metric else lowered(self.title(metric))
+
+    def subject(self, metric: str) -> str:
+        """Name a metric as the subject of a sentence, as in "the mean wait". A user's own metric keeps its name."""
+        return metric if self.title(metric) == metric else f"the {self.within(metric)}"
+
+    def limit(self, constraint: str) -> str:
+        """Put a constraint in words: `wait.max <= 1.5 * current` gives "longest wait at most 1.5 times current"."""
+        metric, comparison, bound = re.split(r"\s*(<=|>=|<|>)\s*", constraint.strip(), maxsplit=1)
+        return f"{self.within(metric)} {_COMPARISONS[comparison]} {re.sub(r' *[*] *', ' times ', bound)}"
+
+    @staticmethod
+    def baseline(label: str) -> str:
+        """Name a baseline for the middle of a sentence, as in "the current settings"."""
+        return _BASELINES.get(label, f"the baseline “{label}”")
 
     def role(self, label: str) -> str:
         """Put the label of a notable point, such as "best wait.avg", in plain words."""
@@ -66,12 +86,11 @@ class Names:
         return f"{title} ({among.replace(':', ' ')})" if among else title
 
     def about(self, metric: str) -> str:
-        match = _METRIC.match(metric)
-        direction = "More is better." if self._results.metrics[metric].more_is_better else "Less is better."
+        """Explain what a metric measures, and whether more or less of it is better."""
+        match, stored = _METRIC.match(metric), self._results.metrics.get(metric)
+        direction = "More is better." if stored and stored.more_is_better else "Less is better."
         if match is None or match[1] not in self._quantities:
             return f"As your own code gives it. {direction}"
-        if match[0] != metric:
-            return "The tightest such limit that would have been met."
         share = f" {match[2][1:]}% of jobs have no more than this." if match[2] and match[2][0] == "p" else ""
         return f"{capital(self._quantities[match[1]].about.partition(': ')[2])}.{share} {direction}"
 
@@ -100,4 +119,4 @@ class Names:
 
     @staticmethod
     def changes(changes: list[SettingChange]) -> list[str]:
-        return [f"{change_in_words(one)}{gloss(one['key'])}." for one in changes]
+        return [f"Change {change_in_words(one)}{gloss(one['key']) or gloss(str(one['after']))}." for one in changes]

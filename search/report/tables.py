@@ -7,7 +7,6 @@ import pandas as pd
 
 from search.frontier.analysis import LEVELS, evaluations_to_reach, importance
 from search.report.names import Names, capital
-from search.store.tables import run_column
 from search.studies.results import Results
 from simcore.inputs.times import format_duration
 
@@ -20,18 +19,6 @@ def at_loads(results: Results, names: Names, policies: Mapping[str, str]) -> Tab
     for label, policy in policies.items():
         for row in results.checked("load", policy).to_dict("records"):
             table.append([label, f"{row['level']:g}", *(m.show(row[m.name]) for m in results.objectives.metrics)])
-    return table
-
-
-def baselines(results: Results, names: Names) -> Table:
-    table = [["Baseline", *map(names.title, results.metrics)]]
-    for label, row in results.baselines.iterrows():
-        name = (
-            f"{label} (failed: {row[run_column('error', results.metrics)]})"
-            if row["status"] == "failed"
-            else str(label)
-        )
-        table.append([name, *(metric.show(row[metric.name]) for metric in results.metrics.values())])
     return table
 
 

@@ -18,7 +18,7 @@ from search.frontier import analysis
 from search.frontier.analysis import coverage_table
 from search.frontier.constraints import parse_constraint
 from search.frontier.estimates import UNREPEATED, estimated
-from search.frontier.objectives import MetricInfo, Objectives
+from search.frontier.objectives import MetricInfo, Objectives, with_error
 from search.spaces.registry import end_in_a_patch
 from search.store.reading import Checks, Contents, Manifest, is_noisy, read_contents
 from search.store.tables import run_column
@@ -101,8 +101,7 @@ class Results:
 
     def shown(self, point: Mapping[str, Any], name: str) -> str:
         """Write a point's value of a metric, with its error if it has one."""
-        value, error = point[name], point.get(self.error_columns.get(name, ""), 0)
-        return self.metrics[name].show(value) + (f" ± {error:.2g}" if error > 1e-12 * abs(value) else "")
+        return with_error(self.metrics[name], point[name], point.get(self.error_columns.get(name, ""), 0))
 
     @property
     def awaits_repeats(self) -> bool:

@@ -55,12 +55,16 @@ def parse_duration(text: str) -> float:
     raise InputError(f"{shown(text)} is not a duration; write seconds, or 90m, 4h, 7d or 1-12:00:00")
 
 
+def unit_of_duration(seconds: float) -> tuple[str, float]:
+    """Choose the unit in which to write a duration, and give its length in seconds: 5400 gives ("h", 3600)."""
+    units = (("d", 86400.0, 2), ("h", 3600.0, 1), ("min", 60.0, 2))
+    return next(((unit, length) for unit, length, least in units if abs(seconds) >= least * length), ("s", 1.0))
+
+
 def format_duration(seconds: float) -> str:
     """Format a duration to three significant figures in a suitable unit: 5400 gives "1.5 h"."""
     if not math.isfinite(seconds):
         return "-"
-    for unit, length, least in (("d", 86400, 2), ("h", 3600, 1), ("min", 60, 2)):
-        if abs(seconds) >= least * length:
-            count = seconds / length
-            return f"{count:.3g} {unit}" if abs(count) < 999 else f"{count:,.0f} {unit}"
-    return f"{seconds:.3g} s"
+    unit, length = unit_of_duration(seconds)
+    count = seconds / length
+    return f"{count:.3g} {unit}" if abs(count) < 999 else f"{count:,.0f} {unit}"

@@ -1,5 +1,7 @@
 """What the Slurm settings that a search changes are for."""
 
+import re
+
 _GLOSSES = {
     "PriorityWeightAge": "how much time spent waiting counts",
     "PriorityWeightFairshare": "how much low past usage counts",
@@ -23,4 +25,4 @@ _GLOSSES = {
 
 def gloss(key: str) -> str:
     """Explain a key in brackets, to follow a mention of it. Return "" for a key with no explanation."""
-    return next((f" ({_GLOSSES[word]})" for word in key.replace("=", " ").split() if word in _GLOSSES), "")
+    return next((f" ({_GLOSSES[word]})" for word in re.split("[=, ]", key) if word in _GLOSSES), "")

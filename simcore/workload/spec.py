@@ -36,7 +36,7 @@ _SERIAL_SHARE = {"scales-well": 0.01, "scales-fairly": 0.06, "scales-poorly": 0.
 class Synthetic(Model):
     """The settings of a generated workload. A bare name, such as `hpc`, is short for `{kind: hpc}`."""
 
-    kind: Literal["gpu", "gangs", "automl", "hpc", "tasks"]
+    kind: Literal["gpu", "training", "gangs", "automl", "hpc", "tasks"]
     jobs: Annotated[Count, Field(le=limits.JOBS)] = 2000
     load: Load = 0.9
     seed: Seed = 0
@@ -66,9 +66,35 @@ def _gpu_mix(settings: Synthetic, capacity: int, rng: np.random.Generator) -> Wo
         "runtime": np.clip(rng.lognormal(np.log(2400), 2.0, jobs), 10, 14 * DAY),
         "max_gpus": np.minimum(rng.choice([1, 2, 4, 8, 16, 32], jobs, p=[0.5, 0.15, 0.15, 0.12, 0.06, 0.02]), capacity),
     }
+    return _with_amdahls_law(numbers, settings, capacity, rng)
+
+
+def _training(settings: Synthetic, capacity: int, rng: np.random.Generator) -> Workload:
+    """Generate GPU jobs shaped like the Philly traces: most are short trials, and a few train for days.
+
+    They come in sweeps, which are submitted together and have similar run times.
+    """
+    jobs = settings.jobs
+    sweep = np.cumsum(rng.random(jobs) < 0.2)
+    sweeps = int(sweep[-1]) + 1
+    is_long = rng.random(sweeps) < 0.2
+    typical = np.where(is_long, rng.lognormal(np.log(3 * DAY), 0.8, sweeps), rng.lognormal(np.log(900), 1.5, sweeps))
+    pauses = rng.lognormal(0, 1.5, sweeps)[sweep] * (np.diff(sweep, prepend=0) > 0)
+    numbers = {
+        "submit": np.cumsum(pauses + rng.exponential(0.01, jobs)),
+        "runtime": np.clip(typical[sweep] * rng.lognormal(0, 0.7, jobs), 10, 30 * DAY),
+        "max_gpus": np.minimum(rng.choice([1, 2, 4, 8], sweeps, p=[0.55, 0.1, 0.2, 0.15])[sweep], capacity),
+    }
+    return _with_amdahls_law(numbers, settings, capacity, rng)
+
+
+def _with_amdahls_law(
+    numbers: dict[str, np.ndarray], settings: Synthetic, capacity: int, rng: np.random.Generator
+) -> Workload:
+    """Finish a workload of elastic jobs, each of which scales well, fairly or poorly."""
     gpus = np.arange(1.0, 33)
     curves = Curves({model: (gpus, gpus / (1 + serial * (gpus - 1))) for model, serial in _SERIAL_SHARE.items()})
-    models = pd.Series(rng.choice(list(_SERIAL_SHARE), jobs))
+    models = pd.Series(rng.choice(list(_SERIAL_SHARE), settings.jobs))
     return _finish(RawLog(numbers, {"model": models}, "synthetic"), curves, settings, capacity)
 
 
@@ -133,6 +159,7 @@ def _task_mix(settings: Synthetic, capacity: int, rng: np.random.Generator) -> W
 
 _GENERATORS: dict[str, Callable[[Synthetic, int, np.random.Generator], Workload]] = {
     "gpu": _gpu_mix,
+    "training": _training,
     "gangs": _gangs,
     "automl": _automl,
     "hpc": _hpc_mix,

@@ -89,9 +89,13 @@ class Plot:
     notes: tuple[Label, ...] = ()
     caption: str = ""
     data: pd.DataFrame | None = None  # if what is drawn is not the values themselves
+    heading: str = ""  # which a page puts above it
 
     def table(self) -> pd.DataFrame:
-        """Return the plotted values as a table, in the units of the axes."""
+        """Return the plotted values as a table, in the units of the axes.
+
+        The index has the place of each point that can be chosen, and -1 for any other.
+        """
         if self.data is not None:
             return self.data
         parts = []
@@ -102,7 +106,7 @@ class Plot:
             errors = {
                 f"{axis.title}: error": own / axis.divisor for axis, own in zip((self.x, self.y), one.errors or ())
             }
-            parts.append(pd.DataFrame(columns | band | errors))
+            parts.append(pd.DataFrame(columns | band | errors, index=one.rows or [-1] * len(x)))
         return pd.concat(parts)
 
     def placed(self, which: Literal["x", "y"]) -> np.ndarray:

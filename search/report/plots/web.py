@@ -45,7 +45,8 @@ def panel(plot: Plot) -> dict[str, Any]:
         legend.append({"name": series.name, "colour": series.colour, "mark": mark, "dash": dash})
     can_choose = any(series.rows for series in plot.series)
     about = plot.caption or f"{plot.y.title} against {plot.x.title}"
-    return {"name": plot.name, "legend": legend, "can_choose": can_choose, "caption": plot.caption, "about": about}
+    words = {"name": plot.name, "heading": plot.heading, "caption": plot.caption, "about": about}
+    return words | {"legend": legend, "can_choose": can_choose}
 
 
 def figure(plot: Plot) -> dict[str, Any]:

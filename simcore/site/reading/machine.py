@@ -139,12 +139,17 @@ def _compare_settings(folder: Folder, file: Keys, shown: Keys, version: tuple[in
 
 
 def _nodes(folder: Folder, file: Conf, text: str | None) -> dict[str, Keys]:
-    nodes = {}
+    nodes, partial = {}, []
     for keys in parse_scontrol_records(text or "", _NODES, "nodename"):
         if {"cpus", "realmemory", "weight"} <= keys.keys():
             nodes[str(keys["nodename"])] = keys
         else:
-            folder.note(f"{place_of(keys)}: the record of the node {keys['nodename']} is not whole, and is left out")
+            partial.append(keys)
+    for keys in partial[:1]:
+        others = f", with {len(partial) - 1:,} more like it" * (len(partial) > 1)
+        folder.note(
+            f"{place_of(keys)}: the record of the node {keys['nodename']} is not whole, and is left out{others}"
+        )
     if text and (
         lacking := [
             name for name, keys in file.nodes.items() if name not in nodes and keys.get("state", "").upper() != "FUTURE"

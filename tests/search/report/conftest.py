@@ -21,13 +21,15 @@ def browser():
 def visit(browser):
     context, faults = browser.new_context(permissions=["clipboard-read", "clipboard-write"]), []
 
-    def visit(target, width=1280, address=""):
+    def visit(target, width=1280, address="", may_lose_server=False):
         """A run's report, or the live view at an address."""
         home = target if isinstance(target, str) else (target.path / "report.html").as_uri()
         page = context.new_page()
         page.set_viewport_size({"width": width, "height": 900})
         page.on("pageerror", faults.append)
-        page.on("console", lambda message: faults.append(message.text) if message.type == "error" else None)
+        page.on(
+            "console", lambda said: faults.append(said.text) if said.type == "error" and not may_lose_server else None
+        )
         page.on("request", lambda request: None if request.url.startswith(home) else faults.append(request.url))
         page.goto(home + address)
         page.wait_for_function("[...document.querySelectorAll('.plot')].every(plot => plot.querySelector('.trace'))")

@@ -84,7 +84,7 @@ def test_a_bare_log_with_classes_and_a_slurm_conf(home):
 def test_logins_that_are_ordinary_words_or_numbers_change_only_their_own_rows(home, users):
     page, named = assert_private(run_on_a_log(home, users, constraints=[f"wait.max@user:{users[0]}<=90000"]))
     for user, jobs in zip("321", (30, 60, 90)):
-        assert f"<td>user {user}&#39;s jobs</td><td>{jobs}</td>" in page
+        assert re.search(f">user {user}&#39;s jobs</td><td[^>]*>{jobs}</td>", page)
     assert "Longest wait (user 3)" in page
 
     def without_names(text):
@@ -104,7 +104,7 @@ def test_an_evaluators_command_values_and_errors(home):
         "budget": 8,
     }
     page, named = assert_private(search.run(experiment, home / "zqowner-run", progress=False))
-    assert "bad (failed: run.log says why)" in page and "bad (failed: the command" in named
+    assert "“bad” (failed: run.log says why)" in page and "“bad” (failed: the command" in named
     assert len(set(re.findall(r"PATH-\d/in\.csv", page))) == 2
 
 
