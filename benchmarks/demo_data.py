@@ -120,6 +120,14 @@ def write_kueue_jobs(path: Path) -> None:
     jobs[["submit", "runtime", "gpus"]].astype(int).assign(team=teams).to_csv(path, index=False)
 
 
+def write_gpu_jobs(path: Path) -> None:
+    """Write the log of a busy cluster of 64 GPUs, whose users guess how long their jobs will take."""
+    jobs = simcore.build_workload({"synthetic": {"kind": "gangs", "jobs": 4000, "load": 0.9}}, {"gpus": 64}).jobs
+    numbers = jobs.assign(gpus=jobs["max_gpus"])[["submit", "runtime", "gpus", "requested_time"]]
+    numbers.round().astype(int).assign(user=jobs["user"]).to_csv(path, index=False)
+
+
 if __name__ == "__main__":
     write_site(EXAMPLES / "site")
     write_kueue_jobs(EXAMPLES / "kueue/jobs.csv")
+    write_gpu_jobs(EXAMPLES / "gpu-jobs.csv")

@@ -8,7 +8,8 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from search.evaluation.periods import FEWEST_TESTED_JOBS
-from search.report.differences import change, group_name, listed
+from search.frontier.analysis import best_by
+from search.report.differences import change, gain, group_name, listed
 from search.report.figures import Figure, figures_of, in_a_sentence
 from search.report.findings import no_frontier
 from search.report.names import Names, capital, lowered
@@ -169,7 +170,28 @@ class _Adviser:
 
     @property
     def _why_not_others(self) -> str:
+        if trade := self._larger_gain_at_a_price():
+            return trade
         return "Settings that look better in a plot do not count: when many are tried, some look good by luck alone."
+
+    def _larger_gain_at_a_price(self) -> str:
+        """Point to a much larger gain that was passed over because it costs something in another objective."""
+        results, candidate, baseline = self.results, self.decision.candidate, self.results.baseline
+        if not (candidate and self.decision.goal) or baseline is None or results.frontier.empty:
+            return ""
+        goal = results.metrics[self.decision.goal]
+        best = results.frontier.loc[best_by(results.frontier, goal, results.objectives)]
+        losses = [one.name for one in results.objectives.metrics if gain(one, best[one.name], baseline[one.name]) < 0]
+        own, most = (
+            abs((value or 0) - baseline[goal.name]) for value in (candidate.metrics[goal.name], best[goal.name])
+        )
+        if not losses or most < 2 * own:
+            return ""
+        return (
+            f"Other settings made it {change(goal, best[goal.name], baseline[goal.name])} in the search, but they worsen "
+            f"{listed(list(map(self.names.subject, losses)))}, so they were not tested. If that price suits you, test "
+            f"them with {self._pick('--best', goal.name)}."
+        )
 
     def _promise(self) -> str:
         """Say what the candidate gained in the search, which a reader will see in the plot of the searched jobs."""

@@ -175,3 +175,17 @@ def test_a_point_that_loses_nothing_comes_before_any_trade():
         order = by_preference(points, points, objectives, baseline)
         losses = (order["a"] > baseline["a"]).astype(int) + (order["b"] < baseline["b"])
         assert losses.is_monotonic_increasing
+
+
+def test_a_larger_gain_that_has_a_price_is_pointed_out_when_the_free_one_fails(tmp_path):
+    """The settings that cost nothing gain only until the search has ended."""
+    calls = []
+
+    def model(values):
+        calls.append(x := values["x"])
+        return {"loss": 10 - 8 * x * (x > 0.1 or len(calls) <= 65), "price": max(x - 0.1, 0)}
+
+    experiment = {"evaluator": model, "parameters": {"x": {"low": 0, "high": 1}}, "objectives": ["loss", "price"]}
+    run = search.run(experiment | {"baselines": {"today": {"x": 0}}, "budget": 64}, tmp_path, workers=1, progress=False)
+    assert run.advice()["verdict"] == "change nothing"
+    assert "but they worsen price, so they were not tested" in run.advice()["decision"]["action"]
