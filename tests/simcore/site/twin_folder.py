@@ -136,6 +136,7 @@ def _topology(site):
 
 
 def _submit_line(job):
+    """It ends in `--wrap`. A script could hide more options, which the reader would then infer from the records."""
     gres = {":".join(filter(None, ("gpu", job.gpu_type))): job.gpus} | job.gres
     options = {
         "partition": ",".join(partition.name for partition in job.partitions),
@@ -157,7 +158,7 @@ def _submit_line(job):
         "dependency": ",".join(map(":".join, job.after)),
     }
     switches = {"exclusive": job.exclusive, "requeue": job.requeues, "no-requeue": job.requeues is False}
-    return " --".join(["sbatch", _pairs(options, " --"), *filter(switches.get, switches)]) + " job.sh"
+    return " --".join(["sbatch", _pairs(options, " --"), *filter(switches.get, switches)]) + " --wrap=true"
 
 
 def _run(row, job, site):
@@ -233,6 +234,7 @@ def replay_both(site, folder):
     """
     write_folder(site, folder)
     workload = simcore.read_workload(folder)
+    assert workload.site.jobs["has_options"].all(), "the reader may have inferred options that the twin lacks"
     runtimes = workload.site.jobs.set_index("job_id")["runtime"]
     for job in site.jobs:
         job.runtime = int(runtimes[job.id]) if job.cancel else job.runtime
