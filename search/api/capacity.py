@@ -7,7 +7,8 @@ from search.driver.listeners import to_stderr
 from search.execution.threads import local_dispatcher
 from search.plain import plain, policy_text
 from search.report.capacity import answer, uncertainty
-from search.studies.capacity import CapacityPlan, Need, Planner
+from search.studies.capacity import Need, Planner
+from search.studies.capacity_plan import CapacityPlan
 from search.studies.paired import checked_shakes
 from search.studies.what_if import Side
 from simcore.inputs.errors import InputError, at

@@ -10,7 +10,6 @@ from search.cli import options as shared
 from search.cli.output import note, print_json, print_table, say
 from simcore.inputs.errors import InputError
 
-Site = Annotated[Path, Argument(metavar="SITE", help="A folder from `schedfront collect`.", show_default=False)]
 WORSE = 3  # the exit code of `health --against`, since 1 is a crash and 2 a user's mistake
 _MOST_GROUPS = 8
 
@@ -25,7 +24,7 @@ def _read(site: Path, timezone: str | None) -> Any:
 
 
 def why(
-    site: Site,
+    site: shared.Site,
     job: Annotated[str, Argument(metavar="JOB", help="An id such as 12345, or NAMESPACE/NAME.", show_default=False)],
     with_names: Annotated[bool, Option("--with-names", help="Name the users whose jobs were ahead.")] = False,
     timezone: shared.Timezone = None,
@@ -63,7 +62,7 @@ def _earlier(path: Path, timezone: str | None) -> Any:
 
 
 def health(
-    site: Site,
+    site: shared.Site,
     out: Annotated[
         Path | None, Option(metavar="FILE", help="Also write one offline page, such as health.html.")
     ] = None,

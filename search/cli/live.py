@@ -85,7 +85,7 @@ def serve(
     gpus: Annotated[
         int | None, Option(metavar="N", parser=shared.whole, help="Use N, real or not; all by default.")
     ] = None,
-    address: Annotated[str | None, Option(metavar="ADDR", help="A Ray cluster: HOST:PORT, or 'auto'.")] = None,
+    address: shared.RayAddress = None,
     lease: Annotated[str, Option(metavar="DURATION", help="How long a queue keeps a GPU that rounding gave.")] = "10m",
     restart: Annotated[
         str | None, Option(metavar="DURATION", help="The cost of stopping and resuming; measured by default.")

@@ -22,10 +22,12 @@ def whole(text: str) -> int:
 Log = Annotated[
     Path, Argument(metavar="LOG", help="A job log, a site's folder, or a name from `traces`.", show_default=False)
 ]
+Site = Annotated[Path, Argument(metavar="SITE", help="A folder from `schedfront collect`.", show_default=False)]
 RunDirectory = Annotated[Path, Argument(metavar="RUN", help="A run directory, finished or not.", show_default=False)]
 Workers = Annotated[
     int | None, Option(metavar="N", parser=whole, help="Workers at once; one a core by default, fewer on a login node.")
 ]
+RayAddress = Annotated[str | None, Option(metavar="ADDR", help="A Ray cluster: HOST:PORT, or 'auto'.")]
 Json = Annotated[bool, Option("--json", help="Print only JSON on standard output.")]
 
 Figures = Annotated[Path | None, Option(metavar="DIR", help="Also write each plot there, as PDF and PNG.")]

@@ -27,7 +27,7 @@ def run(
         ),
     ],
     out: Annotated[Path | None, Option(metavar="DIR", help="The run directory; runs/NAME by default.")] = None,
-    address: Annotated[str | None, Option(metavar="ADDR", help="A Ray cluster: HOST:PORT, or 'auto'.")] = None,
+    address: shared.RayAddress = None,
     workers: shared.Workers = None,
     time_limit: Annotated[
         str | None, Option(metavar="DURATION", help="End within about this time, with a decision; such as 20m.")

@@ -7,7 +7,7 @@ from search.frontier.objectives import MetricInfo
 from search.plain import policy_text
 from search.report.differences import interval_text, listed, move
 from search.report.verdict import incomplete_record
-from search.studies.capacity import CapacityPlan, Target
+from search.studies.capacity_plan import CapacityPlan, Target
 from search.studies.decision import Reason, Verdict
 from search.studies.paired import CONFIDENCE
 from simcore.inputs.errors import counted

@@ -12,6 +12,7 @@ import numpy as np
 from search.spaces.base import Choice, Parameter, Range, Space
 from simcore.inputs.errors import KeyedError
 from simcore.metrics.measures import Replay, eligible
+from simcore.model.registry import family_named
 from simcore.workload.table import Workload
 
 NO_LIMIT = 10**9  # the rung that lifts a limit
@@ -106,6 +107,13 @@ def _longest_queue(replay: Replay) -> int:
     """Count the most jobs that were waiting at one moment."""
     arrivals = np.sort(eligible(replay))
     return int((np.arange(1, len(arrivals) + 1) - np.sort(replay.start).searchsorted(arrivals)).max())
+
+
+def dials_of(family: str, workload: Workload) -> Any:
+    """Ask a family which settings of the workload's site can be searched, and what values they have now."""
+    folders = family_named(family).folders
+    assert folders is not None
+    return folders.dials(workload)
 
 
 class Around(Space):

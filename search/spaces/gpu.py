@@ -9,6 +9,7 @@ import numpy as np
 
 from search.spaces.base import Choice, Parameter, Range, Space, rounded
 from simcore.inputs.errors import InputError
+from simcore.workload.table import is_rigid, team_column
 
 HEURISTIC_QUEUES = 16
 RAW_QUEUES = 5
@@ -54,8 +55,8 @@ class WfqSpace(Space):
     @cached_property
     def dials(self) -> dict[str, Parameter]:
         """Return the settings beside the queues that matter here: caps for elastic jobs, backfilling for rigid ones."""
-        is_rigid = ~self.workload.columns.get("elastic", np.zeros(1, bool))
-        return {**({} if is_rigid.all() else _CAPS), **(_BACKFILL if is_rigid.any() else {})}
+        rigid = is_rigid(self.workload)
+        return {**({} if rigid.all() else _CAPS), **(_BACKFILL if rigid.any() else {})}
 
     def _readable(self, threshold: float) -> float:
         """Find a short number that divides the jobs where `threshold` does, midway between the sizes on either side."""
@@ -145,7 +146,7 @@ class WfqTeams(WfqSpace):
 
     @cached_property
     def teams(self) -> list[str]:
-        return self.workload.busiest("group" if "group" in self.workload else "queue")[:MOST_TEAMS]
+        return self.workload.busiest(team_column(self.workload))[:MOST_TEAMS]
 
     def parameters(self) -> Mapping[str, Parameter]:
         if len(self.teams) < 2:

@@ -7,12 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from search.spaces.around import Around, Changes, Ladder, Options
+from search.spaces.around import Around, Changes, Ladder, Options, dials_of
 from search.spaces.base import Choice, Parameter, Range, Space
 from simcore.inputs.errors import InputError
 from simcore.metrics.measures import Replay
-from simcore.model.registry import family_named
-from simcore.workload.table import Workload
 
 AS_NOW, EVERY, UNLIMITED = "as it is", "*", "unlimited"
 _MOST_TEAMS = 24  # that have parameters of their own, the busiest first
@@ -26,12 +24,6 @@ _SETTINGS = {
 _LIMITS = {"borrowingLimit": ("50%", "100%", "200%", UNLIMITED), "lendingLimit": ("50%", "75%", "90%", UNLIMITED)}
 _MULTIPLES = (0.25, 0.5, 0.75, 1.25, 1.5, 2, 3)  # of a team's present quota
 _WEIGHTS = (0.25, 0.5, 1.0, 2.0, 4.0)
-
-
-def _dials_of(workload: Workload) -> Any:
-    folders = family_named(Kueue.family).folders
-    assert folders is not None
-    return folders.dials(workload)
 
 
 def _options(own: Any, values: tuple[Any, ...]) -> Options:
@@ -48,7 +40,7 @@ class Kueue(Around):
 
     @cached_property
     def _dials(self) -> Any:
-        return _dials_of(self.workload)
+        return dials_of(self.family, self.workload)
 
     def _shared(self, key: str) -> Any:
         """Return the value of a setting that all ClusterQueues have, or AS_NOW if they differ."""
@@ -195,7 +187,7 @@ class KueueWfq(Space):
 
     @cached_property
     def _dials(self) -> Any:
-        return _dials_of(self.workload)
+        return dials_of(self.family, self.workload)
 
     def parameters(self) -> Mapping[str, Parameter]:
         return {

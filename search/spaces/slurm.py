@@ -21,6 +21,7 @@ from search.spaces.around import (
     AroundSlurm,
     Changes,
     Ladder,
+    dials_of,
     shortest_window,
 )
 from search.spaces.base import Choice, Parameter, Range, Space
@@ -54,9 +55,7 @@ class Site(AroundSlurm):
         current: Mapping[str, Any] | None = None,
         replay: Replay | None = None,
     ) -> None:
-        folders = family_named(self.family).folders
-        assert folders is not None
-        self._dials, params = folders.dials(workload), dict(params or {})
+        self._dials, params = dials_of(self.family, workload), dict(params or {})
         # The limits that are searched by default, each with the range within which it is raised.
         self.holding = {} if replay is None or params.get("limits") is False else self._dials.holding(replay)
         for request, sections in _REQUESTS.items():

@@ -1,7 +1,7 @@
 """Capacity planning: which nodes to buy so that a site's waits meet targets, and how sure that is."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from typing import Annotated, Any
 
 import numpy as np
@@ -17,12 +17,12 @@ from search.frontier.constraints import Constraint, parse_constraint
 from search.frontier.objectives import MetricInfo, Objectives, nondominated
 from search.plain import policy_text
 from search.studies.audits import audit_of
+from search.studies.capacity_plan import Binding, CapacityPlan, Fit, HeldOut, Purchase, Target
 from search.studies.cheapest import CheapestSearch, Counts, Effort
-from search.studies.decision import Reason, Verdict
+from search.studies.decision import Reason
 from search.studies.judging import misfit_of
 from search.studies.paired import (
     Difference,
-    GroupChange,
     Replayer,
     Replays,
     differences,
@@ -43,13 +43,13 @@ MOST_KINDS = 5
 _CURRENT = "current"  # in a target: the site as it is, at its recorded load
 _GROWTH, _FEWEST_OFFERED = 3, 16  # by default, up to three times a partition's nodes may be bought, or else 16
 _SHORT_LOG, _LONG_LOG = Effort(purchases=200, saving=0.0, near_miss=0.5), Effort(50, saving=0.02, near_miss=0.0)
-_USUAL_PURCHASES = 15  # that are tried for each kind of node
-_WORTH_AN_ESTIMATE = 30.0  # seconds
-_NOTABLE = 0.1  # of a missed target's value, that a remedy must take away
-_LARGE_SHARE = 0.25  # of the waiting, past which a limit is named even if doubling it alone gains little
+_USUAL_PURCHASES = 15  # how many purchases a search usually tries for each kind of node
+_WORTH_AN_ESTIMATE = 30.0  # the user is told how long a plan will take if that is at least this many seconds
+_NOTABLE = 0.1  # a remedy is reported only if it lowers the metric of a missed target by this share
+_LARGE_SHARE = 0.25  # a limit that causes this share of the waiting is named, even if doubling it alone gains little
 
 
-def _by_name(value: Any) -> Any:
+def _empty_if_none(value: Any) -> Any:
     return {} if value is None else value
 
 
@@ -59,100 +59,9 @@ class Need(Model):
     targets: Annotated[Names, Field(min_length=1)]
     prices: Annotated[dict[str, Annotated[Positive, Field(le=1e12)]], Field(min_length=1, max_length=MOST_KINDS)]
     load: Load = None
-    new_nodes: Annotated[dict[str, dict[str, Any]], BeforeValidator(_by_name)] = Field(default_factory=dict)
+    new_nodes: Annotated[dict[str, dict[str, Any]], BeforeValidator(_empty_if_none)] = Field(default_factory=dict)
     remove: Names = ()
-    most: Annotated[dict[str, Count], BeforeValidator(_by_name)] = Field(default_factory=dict)
-
-
-@dataclass(frozen=True)
-class Purchase:
-    """A purchase that was tried. `metrics` has the mean of its replays for each target, or None if jobs cannot run."""
-
-    add: dict[str, int]
-    cost: float
-    metrics: dict[str, float] | None
-    meets_targets: bool
-    replays: int
-    replays_meeting: int  # how many of those met every target
-
-
-@dataclass(frozen=True)
-class Target:
-    """One target, and its metric's mean today, with nothing bought, and with the purchase (or else the largest)."""
-
-    target: str
-    metric: str
-    unit: str
-    limit: float
-    today: float
-    without: float | None
-    value: float
-    range: tuple[float, float]  # of `value`, over the shaken replays
-    is_met: bool
-
-
-@dataclass(frozen=True)
-class HeldOut:
-    """The purchase that the earlier jobs alone call for, and how it does on the later jobs."""
-
-    jobs: int
-    add: dict[str, int]
-    cost: float
-    metrics: dict[str, float]
-    meets_targets: bool
-    differences: dict[str, Difference]
-
-
-@dataclass(frozen=True)
-class Binding:
-    """Something other than the priced nodes that holds jobs back, with the outcome of a remedy and no purchase."""
-
-    cause: str
-    what: str
-    share: float | None  # of the waiting that is left with the largest purchase
-    remedy: str
-    policy: dict[str, Any]
-    metrics: dict[str, float] | None
-    meets_targets: bool
-
-
-@dataclass(frozen=True)
-class Fit:
-    """How well the model matches the site's record: the share of starts that the audit explains, and mean waits."""
-
-    explained: float | None
-    recorded_wait: float | None
-    replayed_wait: float | None
-
-
-@dataclass(frozen=True)
-class CapacityPlan:
-    """The answer of `plan`. docs/plan.md explains each field."""
-
-    verdict: Verdict
-    reason: Reason
-    add: dict[str, int]
-    cost: float | None
-    meets_targets: bool
-    targets: list[Target]
-    frontier: list[Purchase]
-    nodes: dict[str, str]
-    units: dict[str, str]
-    most: dict[str, int]
-    removed: list[str]
-    load: float
-    jobs: int
-    replays: int
-    purchases_tried: int
-    fit: Fit
-    policy: dict[str, Any] | None = None
-    replays_meeting: int = 0
-    lowest_untried_cost: float | None = None
-    safer: Purchase | None = None
-    differences: dict[str, Difference] = field(default_factory=dict)
-    who_pays: list[GroupChange] = field(default_factory=list)
-    held_out: HeldOut | None = None
-    binds: list[Binding] = field(default_factory=list)
+    most: Annotated[dict[str, Count], BeforeValidator(_empty_if_none)] = Field(default_factory=dict)
 
 
 def _target(text: str, scenario: Scenario) -> Constraint:
@@ -272,7 +181,7 @@ class Planner:
     def plan(self) -> CapacityPlan:
         own = policy_text(self._recorded.policy(_CURRENT).to_dict())
         self._today = self._as_recorded.needed(own, "the site as it is")
-        self._estimate()
+        self._announce_duration()
         nothing, largest = (0,) * len(self._most), tuple(self._most.values())
         with at("most"):
             self._policy(largest)
@@ -322,7 +231,7 @@ class Planner:
         meeting = [counts for counts, miss in zip(tied, self._judge(tied, True)) if miss == 0]
         return min(meeting, key=lambda counts: self._values(self._replays(counts)).mean(axis=0).tolist())
 
-    def _estimate(self) -> None:
+    def _announce_duration(self) -> None:
         each = min(one.seconds for one in self._today)
         replays = len(self._most) * _USUAL_PURCHASES * (2 if self._is_long else 1 + self._shakes / 2)
         if (seconds := replays * each / min(self._dispatcher.workers, 2)) >= _WORTH_AN_ESTIMATE:

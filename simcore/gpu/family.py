@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from simcore.gpu.jobs import can_be_stopped, is_rigid, team_column
+from simcore.gpu.jobs import can_be_stopped
 from simcore.gpu.settings import Afs, Easy, FairShare, Fifo, GpuCluster, Las, Srsf, Themis, Wfq
 from simcore.inputs.errors import counted
 from simcore.inputs.times import format_duration
@@ -18,7 +18,7 @@ from simcore.model.settings import ClusterLike, PolicyLike
 from simcore.workload.readers.sheet import Sheet, column_key
 from simcore.workload.readers.snapshot import is_blank
 from simcore.workload.summary import size_for_load
-from simcore.workload.table import Workload
+from simcore.workload.table import Workload, is_rigid, team_column
 
 
 def _pred_error(replay: Replay) -> np.ndarray:

@@ -1,4 +1,4 @@
-"""How the `gpu` family takes a log's jobs: which are rigid, what was guessed of them, and what is assumed."""
+"""How the `gpu` family takes a log's jobs: which may be stopped, what was guessed of them, and what is assumed."""
 
 from collections.abc import Iterator
 
@@ -7,27 +7,16 @@ import numpy as np
 from simcore.gpu.settings import GpuCluster
 from simcore.inputs.errors import counted
 from simcore.inputs.times import format_duration
-from simcore.workload.table import ASSUMED, Workload
+from simcore.workload.table import ASSUMED, Workload, is_rigid
 
 
 def trials_of(workload: Workload) -> np.ndarray:
     return workload["gpu_trials"].astype(np.int64) if "gpu_trials" in workload else np.zeros(len(workload), np.int64)
 
 
-def is_rigid(workload: Workload) -> np.ndarray:
-    """Mark the jobs that run on a fixed number of GPUs: all but those that are elastic or made of trials."""
-    is_movable = workload.columns.get("elastic", np.zeros(len(workload), bool))
-    return ~is_movable & (workload["gpu_trials"] == 0) if "gpu_trials" in workload else ~is_movable
-
-
 def can_be_stopped(workload: Workload) -> np.ndarray:
     """Mark the jobs that a policy may stop: all but the rigid ones that are not preemptible."""
     return ~is_rigid(workload) | workload.columns.get("preemptible", False)
-
-
-def team_column(workload: Workload) -> str:
-    """Name the column that gives a job's team: its group or account, or in a log without those, its queue."""
-    return "group" if "group" in workload else "queue"
 
 
 def runnable(workload: Workload, cluster: GpuCluster) -> Workload:

@@ -2,9 +2,10 @@
 
 import numpy as np
 
-from simcore.gpu.jobs import can_be_stopped, team_column
+from simcore.gpu.jobs import can_be_stopped
 from simcore.metrics.measures import Replay
 from simcore.metrics.ranges import Guesses, Lengths, corrected_lengths, end_ranges
+from simcore.workload.table import team_column
 
 
 def top_speed(replay: Replay) -> np.ndarray:

@@ -7,7 +7,7 @@ import numpy as np
 
 from simcore.gpu.allocation.problem import build_problem
 from simcore.gpu.baselines.engine import replay_reallocating
-from simcore.gpu.jobs import assumptions, can_be_stopped, is_rigid, runnable, team_column
+from simcore.gpu.jobs import assumptions, can_be_stopped, runnable
 from simcore.gpu.predictions import guesses_of, top_speed
 from simcore.gpu.settings import Easy, Fifo, GpuCluster, Las, Themis, Wfq
 from simcore.gpu.steps import GpuSteps, check_cluster
@@ -20,7 +20,7 @@ from simcore.metrics.measures import Replay
 from simcore.metrics.ranges import corrected_lengths
 from simcore.model.own_policy import ONE_REPLAY_AT_A_TIME, OwnPolicy, Scheduler
 from simcore.model.steps import Stepper
-from simcore.workload.table import Workload
+from simcore.workload.table import Workload, is_rigid, team_column
 
 
 class GpuSimulator:

@@ -10,13 +10,13 @@ from typing import Any, Self
 import numpy as np
 
 from simcore.gpu.allocation.problem import INSTANT, NO_GPU, NO_WORK, Problem
-from simcore.gpu.jobs import can_be_stopped, is_rigid, team_column, trials_of
+from simcore.gpu.jobs import can_be_stopped, trials_of
 from simcore.gpu.settings import GpuCluster
 from simcore.inputs.errors import InputError, shown
 from simcore.metrics.measures import Replay
 from simcore.model.own_policy import distinct_ids, hidden, refuse_settings, texts_of
 from simcore.model.steps import IllegalDecision, Steps, View, listed_ids, not_an_id
-from simcore.workload.table import Workload
+from simcore.workload.table import Workload, is_rigid, team_column
 
 _ROUNDING = 1e-6  # GPUs by which a sum of shares may pass a limit
 

@@ -92,8 +92,7 @@ def database_changes(before: Configuration, after: Configuration) -> Iterator[Ch
         yield from _keys("QOS", name, before.qos.get(name, {}), keys)
     for one, keys in after.associations.items():
         if one in before.associations:
-            section, name = ("User", f"{one.account}/{one.user}") if one.user else ("Account", one.account)
-            yield from _keys(section, name, before.associations[one], keys)
+            yield from _keys(*one.entry, before.associations[one], keys)
 
 
 def inherited(change: Change, configuration: Configuration) -> str:

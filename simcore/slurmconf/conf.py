@@ -12,7 +12,7 @@ from simcore.slurmconf.values import conf_lines, hosts, located, value_error
 Keys = dict[str, str]
 Included = Callable[[str, str], dict[str, str]]
 
-_DEEPEST_INCLUDE = 10
+DEEPEST_INCLUDE = 10
 OTHER_LINES = ("downnodes", "frontendname", "poweraction", "switchname", "blockname")
 SYNONYMS = {
     **{"procs": "cpus", "feature": "features", "shared": "oversubscribe"},
@@ -86,7 +86,7 @@ def lines_of(text: str, name: str, included: Included, depth: int = 0) -> Iterat
     for line in conf_lines(text):
         place = f"{name}, line {line.number}"
         if line.included is not None:
-            if depth == _DEEPEST_INCLUDE:
+            if depth == DEEPEST_INCLUDE:
                 raise InputError(f"{place}: files include each other without end; remove this Include")
             for inner, content in included(line.included, place).items():
                 yield from lines_of(content, inner, included, depth + 1)

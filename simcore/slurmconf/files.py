@@ -7,14 +7,13 @@ from pathlib import Path
 from simcore.inputs.errors import InputError, naming
 from simcore.inputs.files import read_bytes
 from simcore.slurmconf.allowed import LINES, SETTINGS
-from simcore.slurmconf.conf import Conf, Included, read_conf
+from simcore.slurmconf.conf import DEEPEST_INCLUDE, Conf, Included, read_conf
 from simcore.slurmconf.shapes import Keep, Shape, Shapes, shape_of
 from simcore.slurmconf.values import Line, conf_lines
 
 MAIN = "slurm.conf"
 Files = Mapping[str, str]
 
-_DEEPEST = 10
 _PAIR = re.compile(r'(?<!\S)(\w+)(\s*[-+*/]?=\s*)("[^"]*"?|\S*)')
 _NEVER_READ = re.compile(r"slurmdbd\.conf|.*\.(key|pem|jwks)")
 
@@ -29,7 +28,7 @@ def kept_files(text: str, included: Included) -> dict[str, str]:
             place = f"{name}, line {line.number}"
             found = {} if line.included is None else included(line.included, place)
             for inner, inner_content in found.items():
-                if inner in (name, *above) or len(above) == _DEEPEST:
+                if inner in (name, *above) or len(above) == DEEPEST_INCLUDE:
                     raise InputError(f"{place}: files include each other without end; remove this Include")
                 if inner not in files:
                     keep(inner, inner_content, (name, *above))

@@ -216,3 +216,14 @@ def list_drops(dropped: Mapping[str, int]) -> str:
 def no_job_left(dropped: Mapping[str, int]) -> InputError:
     counts = list_drops(dropped)
     return InputError(f"no job is left to replay (dropped: {counts})" if counts else "it holds no jobs")
+
+
+def is_rigid(workload: Workload) -> np.ndarray:
+    """Mark the jobs that run on a fixed number of GPUs: all but those that are elastic or made of trials."""
+    is_movable = workload.columns.get("elastic", np.zeros(len(workload), bool))
+    return ~is_movable & (workload["gpu_trials"] == 0) if "gpu_trials" in workload else ~is_movable
+
+
+def team_column(workload: Workload) -> str:
+    """Name the column that gives a job's team: its group or account, or in a log without those, its queue."""
+    return "group" if "group" in workload else "queue"

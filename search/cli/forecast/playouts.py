@@ -14,7 +14,7 @@ from simcore.inputs.times import HOUR, format_duration, seconds_since_1970
 
 
 def pending(
-    site: Annotated[Path, Argument(metavar="SITE", help="A folder from `schedfront collect`.", show_default=False)],
+    site: shared.Site,
     user: Annotated[str | None, Option(metavar="NAME", help="Show only this user's jobs.")] = None,
     job: Annotated[str | None, Option(metavar="ID", help="Show only this job or array.")] = None,
     policy: Annotated[str, Option(metavar="NAME|FILE", help="What schedules from now on.")] = "current",

@@ -5,14 +5,14 @@ from typing import Any
 import numpy as np
 
 from simcore.gpu.allocation.problem import Outcome, Problem
-from simcore.gpu.jobs import is_rigid, team_column, trials_of
+from simcore.gpu.jobs import trials_of
 from simcore.gpu.settings import GpuCluster
 from simcore.gpu.whole.engine import Course, run
 from simcore.gpu.whole.world import Jobs, new_world, rule_of, widths
 from simcore.inputs import limits
 from simcore.inputs.errors import InputError
 from simcore.kernel.jit import NONE
-from simcore.workload.table import Workload
+from simcore.workload.table import Workload, is_rigid, team_column
 
 
 def on_nodes(workload: Workload, cluster: GpuCluster) -> Workload:

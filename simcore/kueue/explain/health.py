@@ -11,11 +11,10 @@ from simcore.inputs.times import HOUR
 from simcore.kueue.explain import record as causes
 from simcore.kueue.explain.record import CAUSES, Moments, Record
 from simcore.kueue.explain.terms import TERMS
-from simcore.kueue.explain.why import iso
 from simcore.kueue.settings.buying import add_changes, best_effort, ways_to_share
 from simcore.kueue.settings.objects import preempts
 from simcore.kueue.settings.quantities import CPU, is_gpu, unit_of
-from simcore.metrics.periods import steps_over, waiting_over_time
+from simcore.metrics.periods import format_hours, iso_time, steps_over, waiting_over_time
 from simcore.workload.table import Workload
 
 _USES = list(TERMS.uses or ())
@@ -99,10 +98,6 @@ def _capacity(record: Record, uses: np.ndarray) -> dict[str, Any]:
     return found
 
 
-def _hours(seconds: float) -> str:
-    return f"{seconds / HOUR:,.0f}" if seconds >= 10 * HOUR else f"{seconds / HOUR:.2g}"
-
-
 def _findings(record: Record, ledger: Ledger) -> Iterator[tuple[str, float, str, str, dict[str, Any]]]:
     """Yield each bottleneck: its kind, its job-seconds, what was seen, a remedy in words, and that as a change."""
     queues, waited = record.history.queues, ledger.waited.sum(axis=(0, 1))
@@ -111,18 +106,17 @@ def _findings(record: Record, ledger: Ledger) -> Iterator[tuple[str, float, str,
         for _, _, change in ways:
             add_changes(policy, change)
         text = (
-            f"Jobs waited {_hours(waited[causes.LIMIT])} job-hours while enough quota stood idle, because of "
+            f"Jobs waited {format_hours(waited[causes.LIMIT])} job-hours while enough quota stood idle, because of "
             f"{' or '.join(what for what, _, _ in ways)}."
         )
         yield "limit", waited[causes.LIMIT], text, "Let the queues borrow from each other freely.", {"policy": policy}
     if policy := best_effort(queues):
-        text = f"StrictFIFO kept jobs that had room behind others for {_hours(ledger.passed_over)} job-hours."
+        text = f"StrictFIFO kept jobs that had room behind others for {format_hours(ledger.passed_over)} job-hours."
         yield "order", ledger.passed_over, text, "Let such jobs pass, with BestEffortFIFO.", {"policy": policy}
     if any(map(preempts, queues.cluster_queues.values())):
         never = dict.fromkeys(("withinClusterQueue", "reclaimWithinCohort", "borrowWithinCohort"), "Never")
-        text = (
-            f"Preempted jobs lost {_hours(waited[causes.PREEMPTED])} job-hours to runs cut short and to queueing again."
-        )
+        hours = format_hours(waited[causes.PREEMPTED])
+        text = f"Preempted jobs lost {hours} job-hours to runs cut short and to queueing again."
         remedy, policy = "Weigh that against doing without preemption.", {"clusterQueues": {"*": never}}
         yield "preemption", waited[causes.PREEMPTED], text, remedy, {"policy": policy}
     totals, leading = queues.totals(), queues.leading_resources()
@@ -131,7 +125,7 @@ def _findings(record: Record, ledger: Ledger) -> Iterator[tuple[str, float, str,
         uses = ledger.uses[:, :, record.tree.slots[flavor, resource]].sum(axis=0)
         more = math.ceil(_GROWTH * totals[flavor][resource] / unit_of(resource))
         text = (
-            f"Jobs queued {_hours(seconds)} job-hours for quota of {flavor}. "
+            f"Jobs queued {format_hours(seconds)} job-hours for quota of {flavor}. "
             f"Jobs used {uses[_USES.index('used')] / max(uses.sum(), 1):.0%} of its {resource} over the period."
         )
         if more:
@@ -154,7 +148,11 @@ def health(workload: Workload, progress: Callable[[int, int], None]) -> dict[str
     of_queues = {name: _capacity(record, uses) for name, uses in zip(record.tree.queues, ledger.queue_uses)}
     return {
         "cluster": None,
-        "period": {"from": iso(ledger.edges[0]), "to": iso(ledger.edges[-1]), "edges": list(map(iso, ledger.edges))},
+        "period": {
+            "from": iso_time(ledger.edges[0]),
+            "to": iso_time(ledger.edges[-1]),
+            "edges": list(map(iso_time, ledger.edges)),
+        },
         "jobs": len(record.jobs),
         "looks": {"count": ledger.looks, "at_every_event": True},
         "waited": waiting_over_time(ledger.waited.sum(axis=1), CAUSES) | groups,

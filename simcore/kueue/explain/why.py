@@ -7,16 +7,13 @@ import numpy as np
 import pandas as pd
 
 from simcore.inputs.errors import InputError, counted, shown, some
-from simcore.inputs.times import as_date, format_duration
+from simcore.inputs.times import format_duration
 from simcore.kueue.explain import record as causes
 from simcore.kueue.explain.record import CAUSES, Moments, Record, Wait
 from simcore.kueue.settings.history import PENDING
 from simcore.kueue.settings.requests import Claim
+from simcore.metrics.periods import iso_time
 from simcore.workload.table import Workload
-
-
-def iso(time: float) -> str | None:
-    return (date := as_date(float(time), 0)) and date.replace(" ", "T")
 
 
 def _row_of(workload: Workload, job_id: str) -> tuple[int, list[str]]:
@@ -106,9 +103,9 @@ def why(workload: Workload, job_id: str) -> dict[str, Any]:
             seconds[cause] += float(edges[last] - edges[first])
             if not (timeline and timeline[-1]["cause"] == cause):
                 longest = int(first + np.diff(edges[first : last + 1]).argmax())
-                timeline.append({"from": iso(edges[first]), "to": None, "cause": cause})
+                timeline.append({"from": iso_time(edges[first]), "to": None, "cause": cause})
                 timeline[-1]["detail"] = _detail(record, moments, wait, longest)
-            timeline[-1]["to"] = iso(edges[last])
+            timeline[-1]["to"] = iso_time(edges[last])
         has_room = record.fits(halved, moments.available[wait.spells, record.tree.queues[job["team"]]])
         chances = np.flatnonzero(has_room & ~wait.has_room & (wait.causes != causes.PREEMPTED))
         if sooner is None and len(chances) and record.history.requests[job["request"]].gpus != 1:
@@ -119,10 +116,10 @@ def why(workload: Workload, job_id: str) -> dict[str, Any]:
         **{"job_id": job["job_id"], "partition": job["team"], "wait": float(job["until"] - job["submit"])},
         "state": "pending" if job["state"] == PENDING else "cancelled" if np.isnan(job["start"]) else "started",
         **{"causes": seconds, "timeline": timeline, "last_reason": job["reason"], "notes": notes},
-        "not_eligible": {"from": iso(job["submit"]), "to": iso(job["submit"]), "seconds": 0, "detail": ""},
+        "not_eligible": {"from": iso_time(job["submit"]), "to": iso_time(job["submit"]), "seconds": 0, "detail": ""},
         "sooner": [
             {"change": "half of each resource", "option": "asking for fewer or smaller pods"}
-            | {"start": iso(start), "seconds": float(job["until"] - start)}
+            | {"start": iso_time(start), "seconds": float(job["until"] - start)}
             for start in smaller
         ],
     }

@@ -8,7 +8,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from simcore.inputs.errors import counted
-from simcore.inputs.times import HOUR, format_duration
+from simcore.inputs.times import format_duration
+from simcore.metrics.periods import format_hours
 from simcore.site.engine import records
 from simcore.site.explain import looks
 from simcore.site.explain.ledger import LOSSES, Ledger
@@ -29,16 +30,12 @@ class Bottleneck(NamedTuple):
     change: dict[str, Any]  # the same, as `compare` takes it
 
 
-def _hours(seconds: float) -> str:
-    return f"{seconds / HOUR:,.0f}" if seconds >= 10 * HOUR else f"{seconds / HOUR:.2g}"
-
-
 def _limits(site: Site, ledger: Ledger) -> Iterator[Bottleneck]:
     held = defaultdict[Limit, np.ndarray](lambda: np.zeros(2))
     for counter in np.flatnonzero(ledger.held[0]):
         held[setting_of(ledger.shadow.options.limits.counted[counter], site.configuration)] += ledger.held[:, counter]
     for limit, (seconds, with_room) in held.items():
-        change, waited = {"policy": doubled(limit, site.configuration)}, f"{_hours(seconds)} job-hours"
+        change, waited = {"policy": doubled(limit, site.configuration)}, f"{format_hours(seconds)} job-hours"
         if limit.key == "licenses":
             text = f"Jobs waited {waited} for {name_of(limit)}."
             yield Bottleneck("license", with_room, text, "Double the number of these licences.", change)
@@ -77,7 +74,7 @@ def _lost_capacity(site: Site, ledger: Ledger) -> Iterator[Bottleneck]:
         pools = relief[records.STRANDED][2 * number : 2 * number + 2]
         resource = int(pools.argmax())
         noun, lack = [("CPU", "memory"), ("GPU", "CPUs or memory")][resource]
-        idle = _hours(ledger.partition_uses[number, records.STRANDED, resource])
+        idle = format_hours(ledger.partition_uses[number, records.STRANDED, resource])
         text = f"In partition {name}, {idle} {noun}-hours stood idle while jobs waited"
         text += f", on nodes with too little {lack} left."
         change = {"policy": {"Jobs": [{"where": {"partition": name}, "memory": "0.5 * requested"}]}}
@@ -108,15 +105,16 @@ def _scheduling(site: Site, ledger: Ledger) -> Iterator[Bottleneck]:
     scheduler, waited = ledger.shadow.parameters.scheduler, ledger.waited.sum(axis=(0, 1))
     slow = [key for key in ("bf_interval", "sched_interval", "batch_sched_delay") if scheduler[key] > SCHEDULER[key][0]]
     if slow := slow + ["defer"] * bool(scheduler["defer"]):
+        hours = format_hours(waited[looks.SCHEDULER])
         text = (
-            f"Jobs that had room waited {_hours(waited[looks.SCHEDULER])} job-hours for the scheduler's next pass, "
+            f"Jobs that had room waited {hours} job-hours for the scheduler's next pass, "
             f"which may take {format_duration(ledger.shadow.patience)} to come."
         )
         change: dict[str, Any] = {"policy": {"SchedulerParameters": dict.fromkeys(slow)}}
         yield Bottleneck(
             "scheduler", waited[looks.SCHEDULER], text, f"Go back to Slurm's default for {', '.join(slow)}.", change
         )
-    text = f"Jobs waited {_hours(ledger.passed_over)} job-hours behind others while there was room for them."
+    text = f"Jobs waited {format_hours(ledger.passed_over)} job-hours behind others while there was room for them."
     if scheduler["bf_interval"] <= 0:
         policy = {"SchedulerType": "sched/backfill", "SchedulerParameters": {"bf_interval": None}}
         yield Bottleneck("backfill", ledger.passed_over, text, "Turn backfill on.", {"policy": policy})
@@ -124,7 +122,8 @@ def _scheduling(site: Site, ledger: Ledger) -> Iterator[Bottleneck]:
         change = {"policy": {"SchedulerParameters": {key: 4 * scheduler[key] for key in quotas}}}
         remedy = f"Let backfill try four times as many jobs, by {', '.join(quotas)}."
         yield Bottleneck("backfill", ledger.passed_over, text, remedy, change)
-    text = f"Preempted jobs lost {_hours(waited[looks.PREEMPTED])} job-hours to runs cut short and to queueing again."
+    hours = format_hours(waited[looks.PREEMPTED])
+    text = f"Preempted jobs lost {hours} job-hours to runs cut short and to queueing again."
     change = {"policy": {"PreemptType": None, "PreemptMode": None}}
     yield Bottleneck(
         "preemption", waited[looks.PREEMPTED], text, "Weigh that against doing without preemption.", change

@@ -6,12 +6,11 @@ from typing import Any
 import numpy as np
 
 from simcore.inputs.times import HOUR
-from simcore.metrics.periods import waiting_over_time
+from simcore.metrics.periods import iso_time, waiting_over_time
 from simcore.site.explain.bottlenecks import bottlenecks
 from simcore.site.explain.ledger import USES, Ledger
 from simcore.site.explain.looks import CAUSES
 from simcore.site.explain.requests import excess_requests
-from simcore.site.explain.why import iso
 from simcore.workload.table import Workload
 
 
@@ -45,7 +44,11 @@ def health(workload: Workload, progress: Callable[[int, int], None]) -> dict[str
     capacity["by_partition"] = {name: _resources(uses) for name, uses in zip(ledger.partitions, ledger.partition_uses)}
     return {
         "cluster": site.configuration.conf.settings.get("clustername"),
-        "period": {"from": iso(ledger.edges[0]), "to": iso(ledger.edges[-1]), "edges": list(map(iso, ledger.edges))},
+        "period": {
+            "from": iso_time(ledger.edges[0]),
+            "to": iso_time(ledger.edges[-1]),
+            "edges": list(map(iso_time, ledger.edges)),
+        },
         "jobs": int(site.runs["job_id"].nunique()),
         "looks": {"count": ledger.looks, "at_every_event": ledger.is_exact},
         "waited": waited,

@@ -29,9 +29,7 @@ def setting_of(limit: Limit, configuration: Configuration) -> Limit:
 
 def _holder(owner: Association | str) -> tuple[str, str]:
     """Return the section and name under which a policy changes an owner's limits."""
-    if isinstance(owner, str):
-        return "QOS", owner
-    return ("User", f"{owner.account}/{owner.user}") if owner.user else ("Account", owner.account)
+    return ("QOS", owner) if isinstance(owner, str) else owner.entry
 
 
 def _amount(limit: Limit) -> int:

@@ -11,6 +11,7 @@ import pandas as pd
 
 from simcore.inputs.errors import InputError, counted, shown, some
 from simcore.inputs.times import as_date, format_duration
+from simcore.metrics.periods import iso_time
 from simcore.site.audit.shadow import Shadow
 from simcore.site.engine import records
 from simcore.site.explain import looks
@@ -41,10 +42,6 @@ class _Spell:
     detail: str
     ahead: list[Ahead] = field(default_factory=list)  # at each look, if the cause is priority
     shortages: Counter[str] = field(default_factory=Counter)
-
-
-def iso(time: float) -> str | None:
-    return (date := as_date(float(time), 0)) and date.replace(" ", "T")
 
 
 def _runs_of(site: Site, job_id: str) -> tuple[pd.DataFrame, list[str]]:
@@ -183,7 +180,7 @@ def _not_eligible(site: Site, run: pd.Series, until: float) -> dict[str, Any]:
         cause = "it was held, had a begin time, or depended on another job"
     seconds = int(until - run["submit"])
     detail = f"It was not eligible to start, since {cause}." if seconds > 0 else None
-    return {"from": iso(run["submit"]), "to": iso(until), "seconds": max(seconds, 0), "detail": detail}
+    return {"from": iso_time(run["submit"]), "to": iso_time(until), "seconds": max(seconds, 0), "detail": detail}
 
 
 def why(workload: Workload, job_id: str, with_names: bool) -> dict[str, Any]:
@@ -202,7 +199,7 @@ def why(workload: Workload, job_id: str, with_names: bool) -> dict[str, Any]:
         watch = _Watch(site, runs.iloc[:1], with_names)
         spells = watch.spells(eligible, leaves[0])
         sooner = [
-            {"change": one.change, "option": one.option, "start": iso(time), "seconds": leaves[0] - time}
+            {"change": one.change, "option": one.option, "start": iso_time(time), "seconds": leaves[0] - time}
             for one, time in watch.trials.found
             if leaves[0] - time > watch.patience
         ]
@@ -220,7 +217,7 @@ def why(workload: Workload, job_id: str, with_names: bool) -> dict[str, Any]:
         "wait": leaves[-1] - eligible,
         "causes": causes,
         "timeline": [
-            {"from": iso(one.begin), "to": iso(one.end), "cause": CAUSES[one.cause], "detail": one.detail}
+            {"from": iso_time(one.begin), "to": iso_time(one.end), "cause": CAUSES[one.cause], "detail": one.detail}
             for one in spells
         ],
         "not_eligible": _not_eligible(site, first, eligible),

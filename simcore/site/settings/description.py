@@ -97,6 +97,11 @@ class Association(NamedTuple):
     user: str = ""
     partition: str = ""
 
+    @property
+    def entry(self) -> tuple[str, str]:
+        """The section and the name under which a policy changes it, such as ("User", "physics/ann")."""
+        return ("User", f"{self.account}/{self.user}") if self.user else ("Account", self.account)
+
 
 @dataclass(frozen=True)
 class Configuration:
@@ -136,6 +141,11 @@ class Request(NamedTuple):
     switches: int = 0  # the most leaf switches that it wants to span, or 0 for any number
     switch_wait: int = 0  # how many seconds it waits for those, before Slurm's `max_switch_wait` caps that
     segment: int = 0  # `--segment`: how many of its nodes must share a block
+
+    @property
+    def all_gpus_per_node(self) -> int:
+        """The GPUs that it asks for on each node, including those of further types in `gres`."""
+        return self.gpus_per_node + sum(count for name, _, count in self.gres if name == "gpu")
 
 
 class JobRules(NamedTuple):

@@ -108,7 +108,7 @@ class Dials:
         yield from (("QOS", name, keys) for name, keys in self._configuration.qos.items() if name)
         for one, keys in self._configuration.associations.items():
             if one.account != ROOT and not one.partition:
-                yield *_entry_of(one), keys
+                yield *one.entry, keys
 
     def _sizes(self) -> Iterator[tuple[tuple[str, ...], Amount]]:
         """Yield the range of each partition's size, from half to at most twice its own.
@@ -173,11 +173,7 @@ def setter_of_max_jobs(configuration: Configuration, one: Association) -> tuple[
     """Return the section and name of the association from which this one has its MaxJobs."""
     known = configuration.associations
     above = lineage(one, known) if one in known else ()
-    return _entry_of(next((own for own in above if is_set(known[own].get("maxjobs"))), one))
-
-
-def _entry_of(one: Association) -> tuple[str, str]:
-    return ("User", f"{one.account}/{one.user}") if one.user else ("Account", one.account)
+    return next((own for own in above if is_set(known[own].get("maxjobs"))), one).entry
 
 
 def _limits(section: str, entry: str, keys: Keys) -> Iterator[tuple[tuple[str, ...], Amount]]:

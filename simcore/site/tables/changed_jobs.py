@@ -79,10 +79,6 @@ def changed_jobs(table: pd.DataFrame, rules: Sequence[JobChange], site: Site, af
     return ChangedJobs(site, jobs, notices)
 
 
-def _gpus_per_node(request: Request) -> int:
-    return request.gpus_per_node + sum(count for name, _, count in request.gres if name == "gpu")
-
-
 def _selected(jobs: pd.DataFrame, where: JobSelection, site: Site, after: Configuration) -> pd.Series:
     """Mark the jobs that a rule selects. Those that started before the period opened are beyond its reach."""
     chosen = jobs["start"].isna()
@@ -101,7 +97,7 @@ def _selected(jobs: pd.DataFrame, where: JobSelection, site: Site, after: Config
         if key == "time_limit":
             chosen &= time_limits(jobs, site).between(low, high)
         else:
-            asked = [_gpus_per_node(one) * one.nodes if key == "gpus" else getattr(one, key) for one in site.requests]
+            asked = [one.all_gpus_per_node * one.nodes if key == "gpus" else getattr(one, key) for one in site.requests]
             chosen &= jobs["request"].map(pd.Series(asked)).between(low, high)
     if not chosen.any():
         raise KeyedError(("where",), f"the rule has no effect, since the period has no {where.in_words()}; widen it")
@@ -171,7 +167,7 @@ def requested_memory(request: Request, partition: str, after: Configuration, har
     """Return the MB that a request has for each node and for each CPU. All of a node is taken as the smallest's."""
     per_node, per_cpu = request.mem_per_node, request.mem_per_cpu
     if not (per_node or per_cpu):
-        for_gpus = _gpus_per_node(request) * per_gpu_default(after.conf, partition, "defmempergpu")
+        for_gpus = request.all_gpus_per_node * per_gpu_default(after.conf, partition, "defmempergpu")
         per_node, per_cpu = (for_gpus, 0) if for_gpus else default_memory(after.conf, partition)
     if per_node == WHOLE_MEMORY:
         sizes = hardware.each([node.mem for node in hardware.kinds])

@@ -281,7 +281,7 @@ class Limits:
             if isinstance(owner, str):
                 section, name = ("QOS", owner) if owner else ("Licenses", limit.what.removeprefix("license/"))
             else:
-                section, name = ("User", f"{owner.account}/{owner.user}") if owner.user else ("Account", owner.account)
+                section, name = owner.entry
             rows.append((section, name, spelt.get(limit.key), limit.what, limit.most / (60 if limit.kind else 1)))
         return pd.DataFrame(rows, columns=["section", "name", "key", "resource", "most"])
 

@@ -114,7 +114,7 @@ class Shapes:
 
     def _with_defaults(self, request: Request, partition: str) -> Request:
         """Fill in the CPUs and memory that a job left to the partition's defaults."""
-        gpus = request.gpus_per_node + sum(count for name, _, count in request.gres if name == "gpu")
+        gpus = request.all_gpus_per_node
         cpus, memory = (gpus * per_gpu_default(self._conf, partition, key) for key in ("defcpupergpu", "defmempergpu"))
         if request.cpus_follow_gpus and cpus * request.nodes > request.cpus:
             request = request._replace(cpus=cpus * request.nodes, cpus_per_node=cpus, is_elastic=False)

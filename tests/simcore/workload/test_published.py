@@ -7,7 +7,7 @@ import tarfile
 import pytest
 
 import simcore
-from simcore.gpu.jobs import is_rigid
+from simcore.workload.table import is_rigid
 
 
 @pytest.fixture
