@@ -30,7 +30,7 @@ from simcore.inputs.models import Count, Model, Number, parse
 from simcore.inputs.times import as_date, seconds_since_1970
 from simcore.metrics.fidelity import ENOUGH_EXPLAINED, TOLERANCE
 from simcore.model.building import family_of_folder, read_workload
-from simcore.model.family import Alteration, Configuration, Patch
+from simcore.model.family import Alteration, Configuration, Patch, SettingChange
 from simcore.model.registry import ENTRIES, cluster_settings, parse_policy
 from simcore.model.scenario import Scenario
 from simcore.workload.table import Workload
@@ -238,17 +238,30 @@ def first_new_job(workload: Workload, since: str | None, last: Mapping[str, Any]
     return first
 
 
+def _as_before(
+    scenario: Scenario, present: Mapping[str, Any], past: Mapping[str, Any], tell: Listener
+) -> tuple[Side, list[SettingChange]]:
+    """Return the side that replays the new jobs under the old settings, and what has changed since those."""
+    configuration = configuration_of(scenario)
+    if undoing := configuration.undo(scenario.workload, past):
+        for text in undoing.assumptions:
+            tell(Notice(text))
+        scenario = scenario.with_jobs(undoing.workload)
+        return Side(scenario, policy_text(scenario.policy("current").to_dict())), undoing.changes
+    policy = scenario.policy(configuration.towards(present, past)).to_dict()
+    backwards = configuration.patch(policy, present).changes
+    changes = [one | {"before": one["after"], "after": one["before"]} for one in backwards]
+    return Side(scenario, policy_text(policy)), changes
+
+
 def verification(
     scenario: Scenario, present: Mapping[str, Any], before: Earlier, first: int, pairing: Pairing, tell: Listener
 ) -> dict[str, Any]:
     """Compare the new settings with the old, as docs/advice.md describes. `pairing` scores the jobs from `first` on."""
     configuration, workload = configuration_of(scenario), scenario.workload
-    old, new = (
-        scenario.policy(x).to_dict() for x in (configuration.towards(present, before.current), present["policy"])
-    )
-    undoing = configuration.patch(old, present).changes
-    changes = [one | {"before": one["after"], "after": one["before"]} for one in undoing]
-    found = pairing.compared(Side(scenario, policy_text(old)), Side(scenario, policy_text(new)), "the new settings")
+    old, changes = _as_before(scenario, present, before.current, tell)
+    new = Side(scenario, policy_text(scenario.policy(present["policy"]).to_dict()))
+    found = pairing.compared(old, new, "the new settings")
     fidelity, audit = found.pop("fidelity"), audit_of(scenario, tell, default_cores().usable, first)
     found |= {"fidelity": fidelity["after"], "audit": audit, "fits": _fits(fidelity["after"], audit)}
     if fidelity["after"]:

@@ -11,6 +11,7 @@ from simcore.kueue.collecting import collect
 from simcore.kueue.explain.terms import TERMS
 from simcore.kueue.patch.assemble import kueue_patch
 from simcore.kueue.patch.proposals import is_manifest_file, read_manifest_file, towards
+from simcore.kueue.patch.undoing import undo_new_queues
 from simcore.kueue.reading.folder import is_kueue_folder
 from simcore.kueue.reading.read import read_folder
 from simcore.kueue.settings.buying import QuotaMarket, altered
@@ -122,6 +123,7 @@ FAMILY = Family(
         write=lambda policy, current: kueue_patch(policy, current).lines,
         patch=kueue_patch,
         towards=towards,
+        undo=undo_new_queues,
     ),
     folders=Folders(
         read=read_folder,

@@ -76,7 +76,7 @@ class KueueSimulator:
         work = workload["runtime"] * (rows["flavors"].map(self._speed_of).to_numpy(float) if cluster.speeds else 1)
         ranks = (self._history.rank(column)[workload["record"]] for column in ("uid", "name"))
         self._arrivals = Arrivals(workload["submit"], work, *ranks)
-        self._teams = pd.Index(list(present.cluster_queues)).get_indexer(workload.labels["team"])[workload["team"]]
+        self._teams = pd.Index(list(present.cluster_queues)).get_indexer(rows["team"])
         self._requests = rows["request"].to_numpy()
         self._later = self._history.jobs.iloc[workload["record"].max() + 1 :].query("dropped == ''")
         self._later_teams = pd.Index(list(present.cluster_queues)).get_indexer(self._later["team"])

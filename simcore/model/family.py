@@ -195,6 +195,14 @@ class Patch(NamedTuple):
         return {name: text.encode() for name, text in texts.items() if text}
 
 
+class Undoing(NamedTuple):
+    """A site as it was before a change that no policy can undo, such as the addition of a queue."""
+
+    workload: Workload  # the same jobs, with the earlier configuration as their site's own
+    changes: list[SettingChange]  # from then to now
+    assumptions: list[str]
+
+
 class Configuration(NamedTuple):
     """The file that the real scheduler is configured by."""
 
@@ -208,6 +216,8 @@ class Configuration(NamedTuple):
     not_modelled: Callable[[Any], list[str]] = lambda policy: []  # of what a typed policy asks for
     # The size of the cluster that a policy from `read` describes, in the units that the log was read in.
     capacity: Callable[[Mapping[str, Any], Workload], int | None] = lambda policy, workload: None
+    # Puts a site's jobs under an earlier configuration. It returns None wherever `towards` can lead back to that.
+    undo: Callable[[Workload, Mapping[str, Any]], Undoing | None] = lambda workload, earlier: None
 
 
 class Snapshots(NamedTuple):

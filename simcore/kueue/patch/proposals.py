@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from simcore.inputs.errors import InputError, naming, some
+from simcore.inputs.errors import naming
 from simcore.inputs.files import read_bytes
 from simcore.kueue.reading.folder import gathered
 from simcore.kueue.reading.unmodelled import Unmodelled
@@ -42,13 +42,8 @@ def read_manifest_file(path: Path) -> dict[str, Any]:
 
 
 def towards(present: Mapping[str, Any], other: Mapping[str, Any]) -> dict[str, Any]:
-    """Return the policy that turns the present objects into the other ones."""
+    """Return the policy that turns the present objects into the other ones. It cannot remove a ClusterQueue."""
     now, then = (Queues(**one["queues"]) for one in (present, other))
-    if added := [name for name in now.cluster_queues if name not in then.cluster_queues]:
-        raise InputError(
-            f"the earlier queues lack the ClusterQueue {some(added)}, so its Workloads cannot be replayed under them; "
-            "compare the two periods with `schedfront health --against`"
-        )
     known = _as_objects(now, now.api_version)
     policy: dict[str, Any] = {"policy": "kueue"}
     changed = [one for one in _as_objects(then, now.api_version) if one not in known]

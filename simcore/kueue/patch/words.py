@@ -47,15 +47,15 @@ def _differences(before: Manifest, after: Manifest) -> Iterator[tuple[str, str, 
             yield key, old, new
 
 
-def _division_change(proposed: Queues, division: Division) -> SettingChange:
+def division_change(proposed: Queues, teams: Sequence[str], queues: Sequence[str]) -> SettingChange:
     """Tell a division as one change, as in "the queues of ads from 1 to 2 by size (2 + 6 GPUs of a100)"."""
-    made, flavors = [proposed.cluster_queues[name] for name in division.queues], Flavors(proposed)
+    made, flavors = [proposed.cluster_queues[name] for name in queues], Flavors(proposed)
     shares = [
         f"{' + '.join(str(flavors.units(queue, flavor)) for queue in made)} {flavors.leading[flavor]} of {flavor}"
         for flavor in dict.fromkeys(flavor for flavor, _, _ in quota_entries(made[0]))
     ]
     after = f"{len(made)} by size ({'; '.join(shares)})"
-    return {"key": f"ClusterQueues of {some(division.teams)}", "before": str(len(division.teams)), "after": after}
+    return {"key": f"ClusterQueues of {some(teams)}", "before": str(len(teams)), "after": after}
 
 
 def changes_of(present: Queues, undivided: Queues, configured: Configured) -> list[SettingChange]:
@@ -65,7 +65,7 @@ def changes_of(present: Queues, undivided: Queues, configured: Configured) -> li
     """
     proposed = configured.queues
     alike: dict[tuple[str, str, str], list[str]] = {}
-    changes = [_division_change(proposed, division) for division in configured.divisions]
+    changes = [division_change(proposed, one.teams, one.queues) for one in configured.divisions]
     for before, after in steps_between(present, undivided):
         assert after is not None
         differences = list(_differences(before or after | {"spec": {}}, after))

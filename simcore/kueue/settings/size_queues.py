@@ -4,6 +4,8 @@ The idea is that of PCS (Faisal et al., OSDI 2024). Each class of size gets a sh
 from each other, so small jobs never wait behind large ones and large ones are never starved.
 """
 
+import re
+from collections.abc import Iterable
 from copy import deepcopy
 from typing import NamedTuple
 
@@ -44,10 +46,30 @@ def divide(queues: Queues, name: str, rule: SizeQueues) -> list[Division]:
         return [_divide_team(queues, team, rule) for team in list(queues.cluster_queues.values())]
     if name in queues.cluster_queues:
         return [_divide_team(queues, queues.cluster_queues[name], rule)]
-    teams = [one for one in queues.cluster_queues.values() if name in queues.ancestors(one)]
+    teams = [queues.cluster_queues[team] for team in teams_in(queues, name)]
     if not teams:
         raise InputError(unknown("ClusterQueue or cohort", name, [*queues.cluster_queues, *queues.cohort_names()]))
     return [_share_out(queues, name, name, teams, rule)]
+
+
+def teams_in(queues: Queues, name: str) -> list[str]:
+    """List the ClusterQueues that a name stands for: the one of that name, or else all those under that cohort."""
+    if name in queues.cluster_queues:
+        return [name]
+    return [team for team, one in queues.cluster_queues.items() if name in queues.ancestors(one)]
+
+
+def divided_into(names: Iterable[str]) -> dict[str, list[str]]:
+    """Pick out the names that `divide` gives to ClusterQueues, and group them by what was divided.
+
+    >>> divided_into(["ads-size-2", "nlp", "ads-size-1"])
+    {'ads': ['ads-size-1', 'ads-size-2']}
+    """
+    found: dict[str, list[str]] = {}
+    for name in sorted(names):
+        if match := re.fullmatch(r"(.+)-size-[0-9]", name):
+            found.setdefault(match[1], []).append(name)
+    return found
 
 
 def _add(objects: dict[str, Manifest], key: str, manifest: Manifest) -> None:

@@ -10,6 +10,8 @@ import yaml
 
 import search
 import simcore
+from simcore.kueue.patch.assemble import kueue_patch
+from simcore.kueue.settings.objects import title_of
 from tests.simcore.kueue.clusters import GPU, RECORDINGS, condition, folder, group, team, workload
 from tests.support import ROOT, schedfront
 
@@ -95,6 +97,44 @@ def test_verify_compares_the_new_queues_with_the_old(fixed, tmp_path):
         {"key": "cohortName of every ClusterQueue", "before": "", "after": "org"}
     ]
     assert [found["differences"]["wait.avg"][side] for side in ("before", "after")] == pytest.approx([300, 0], abs=3)
+
+
+def sent_to(queue, *arguments, **keys):
+    """A finished Workload of the namespace ads, which went through the LocalQueue and ClusterQueue of one name."""
+    admission = {"clusterQueue": queue, "podSetAssignments": []}
+    return workload(*arguments, queueName=queue, status={"admission": admission}, **keys)
+
+
+@pytest.mark.parametrize("divided", ["ads", "org"])
+def test_verify_sends_the_jobs_of_queues_by_size_back_to_their_team(tmp_path, divided):
+    objects = team("nlp", cohortName="org", gpus=0) + team("ads", cohortName="org")
+    before = folder(tmp_path / "before", objects, [workload("old", 0, 0, 60)])
+    policy = {"policy": "kueue", "sizeQueues": {divided: {"thresholds": [3600], "shares": [1, 1], "kept": 1}}}
+    patch = kueue_patch(policy, simcore.read_workload(before).site.current())
+    patched = {title_of(one): one for one in (*objects, *yaml.safe_load_all(patch.lines))}
+    # Two long jobs and then a short one arrive. Under the old settings, the long ones took all of the quota.
+    jobs = [
+        sent_to(f"{divided}-size-2", "long-1", 1000, 1000, 4600),
+        sent_to(f"{divided}-size-2", "long-2", 1000, 4600, 8200),
+        sent_to(f"{divided}-size-1", "short", 1600, 1600, 1660),
+    ]
+    later = folder(tmp_path / "later", list(patched.values()), jobs)
+    found = answer("verify", later, "--before", before, "--shakes", 2)
+    assert found["fits"] and patch.changes[0] == found["changes"][0]
+    waits = [found["differences"]["wait.avg"][side] for side in ("before", "after")]
+    assert waits == pytest.approx([3000 / 3, 3600 / 3], abs=10)
+    (file := tmp_path / "old.yaml").write_text(yaml.safe_dump_all(objects))
+    assert answer("verify", later, "--before", file, "--shakes", 2) == found
+
+
+def test_verify_refuses_only_a_new_queue_whose_jobs_had_no_queue_before(fixed, tmp_path):
+    objects = team("ads") + team("nlp") + team("new")
+    unused = folder(tmp_path / "unused", objects, [workload("one", 0, 0, 60)])
+    changes = answer("verify", unused, "--before", fixed, "--shakes", 2)["changes"]
+    assert {"key": "nominalQuota in a100 of new", "before": "", "after": f"8 {GPU}"} in changes
+    used = folder(tmp_path / "used", objects, [workload("one", 0, 0, 60, team="new")])
+    result = schedfront("verify", used, "--before", fixed)
+    assert result.code == 2 and "the namespace new had no LocalQueue" in " ".join(result.err.split())
 
 
 def test_plan_buys_gpus_or_whole_nodes_or_names_what_binds(fixed):
