@@ -17,5 +17,6 @@ fi
 env/bin/pip install --quiet "$1"
 
 cp -r "$root/tests/releases/2/collected" site
+cp -r "$root/examples/kueue" kueue
 PATH=$scratch/env/bin:$PATH SCHEDFRONT_CACHE=$scratch/cache ${WRAPPER:+"$WRAPPER"} "$root/scripts/check-uses.sh"
 echo "$1 works"

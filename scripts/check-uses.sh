@@ -1,6 +1,7 @@
 #!/usr/bin/env bash
 # Does what each kind of user does first, with the schedfront on the PATH.
-# The working directory must hold `site`, the folder of a Slurm whose slurm.conf turns backfill off.
+# The working directory must hold `site`, the folder of a Slurm whose slurm.conf turns backfill off,
+# and `kueue`, the folder of a Kueue cluster whose teams have fixed quotas.
 set -euo pipefail
 
 search_a_philly_log() {
@@ -16,7 +17,15 @@ search_a_philly_log() {
     grep -qx 'policy: wfq' picked.yaml
 }
 
+search_bbsched() {
+    schedfront run bbsched --out runs/bbsched --set budget=8 --set workload.limit=400
+    grep -q bb_utilization runs/bbsched/report.html
+    schedfront pick runs/bbsched --best bb_utilization >bbsched.yaml
+    grep -qx 'policy: bbsched' bbsched.yaml
+}
+
 run_what_is_bundled() {
+    schedfront --version | grep -Ex 'schedfront [0-9]+\.[0-9]+\.[0-9]+'
     schedfront run quickstart --out runs/quickstart --set budget=8
     test -s runs/quickstart/report.html
     schedfront collect --script | sh -n
@@ -33,6 +42,35 @@ patch_a_site() {
     grep -qx '+SchedulerType=sched/backfill' change/change.diff
     sh -n change/apply.sh
     sh -n change/rollback.sh
+}
+
+patch_kueue() {
+    schedfront init kueue --out kueue.yaml
+    schedfront run kueue.yaml --out runs/kueue --set budget=8 --set workload.limit=700
+    schedfront pick runs/kueue --out quotas >/dev/null
+    grep -qx '+  cohortName: shared' quotas/change.diff
+    sh -n quotas/apply.sh
+    sh -n quotas/rollback.sh
+}
+
+search_an_own_policy() {
+    cat >lookahead.py <<'PYTHON'
+def first_that_fits(view, depth):
+    return [job.id for job in view.waiting[:depth] if job.nodes <= view.free][:1]
+PYTHON
+    cat >lookahead.yaml <<'YAML'
+workload: {synthetic: {kind: hpc, jobs: 300}}
+cluster: {nodes: 64}
+policy: lookahead.py:first_that_fits
+parameters:
+  depth: {low: 1, high: 100, log: true, integer: true}
+objectives: [wait.avg]
+baselines: [fcfs]
+budget: 8
+YAML
+    schedfront run lookahead.yaml --out runs/lookahead
+    # Jobs wait less if they may pass the head of the queue, so the best depth is above 1.
+    schedfront pick runs/lookahead --best wait.avg | grep -E 'depth: ([2-9]|[0-9]{2,})'
 }
 
 search_a_function() {
@@ -74,7 +112,10 @@ run_a_live_job() {
 }
 
 search_a_philly_log
+search_bbsched
 run_what_is_bundled
 patch_a_site
+patch_kueue
+search_an_own_policy
 search_a_function
 run_a_live_job
