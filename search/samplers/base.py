@@ -47,7 +47,7 @@ class Sampler(ABC):
         """
 
     def describe(self) -> str:
-        """The method and its settings, for the manifest."""
+        """Return the method and its settings, which a run stores in its manifest."""
         return type(self).__name__
 
 

@@ -171,7 +171,7 @@ class GivenOptuna(_Optuna):
 
 
 def _parts(thing: Any, depth: int = 4) -> Iterator[tuple[Any, str, Any]]:
-    """Each attribute's owner, name and value, those of attributes included."""
+    """Yield the owner, name and value of each attribute of an object, and of the objects inside it."""
     for name, part in list(getattr(thing, "__dict__", {}).items()) if depth else ():
         yield thing, name, part
         yield from _parts(part, depth - 1)
