@@ -69,9 +69,11 @@ def flags(command, name="schedfront"):
     for word, below in getattr(command, "commands", {}).items():
         yield from flags(below, f"{name} {word}")
     own = [flag for parameter in command.params for flag in parameter.opts if flag.startswith("-")]
-    if not hasattr(command, "commands"):
+    if hasattr(command, "commands"):
+        yield name, own
+    else:
         yield "every command", own[-2:]
-    yield name, own[:-2]
+        yield name, own[:-2]
 
 
 def keys(annotation):

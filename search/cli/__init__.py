@@ -5,11 +5,12 @@ import gc
 import io
 import sys
 import warnings
+from typing import Annotated
 
 import typer
 
 from search.cli import changes, diagnosis, first_steps, forecast, live, pick, plan, results, runs, sites
-from search.cli.output import note
+from search.cli.output import note, say
 from search.cli.simulate import simulate
 from search.cli.traces import traces
 from search.cli.wrappers import can_be_verbose, ended_by_ctrl_c, reporting_lack_of_memory
@@ -56,6 +57,23 @@ for _registered in (*app.registered_commands, *forecast.app.registered_commands)
     if _registered.callback not in (runs.run, live.serve):  # they have Ray to stop, and see to Ctrl-C themselves
         _registered.callback = ended_by_ctrl_c()(_registered.callback)
     _registered.callback = can_be_verbose(metered("working")(_registered.callback))
+
+
+def _show_version(is_asked: bool) -> None:
+    if is_asked:
+        from importlib.metadata import version
+
+        say(f"schedfront {version('schedfront')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_show_version, is_eager=True, help="Show the version and exit.")
+    ] = False,
+) -> None:
+    pass
 
 
 def main() -> None:

@@ -2,6 +2,8 @@ import json
 import re
 import subprocess
 import sys
+import tomllib
+from importlib.metadata import version
 
 import pandas as pd
 import pytest
@@ -9,7 +11,7 @@ import yaml
 
 import search
 import simcore
-from tests.support import schedfront
+from tests.support import ROOT, schedfront
 
 
 def as_json(*arguments):
@@ -96,14 +98,25 @@ def test_mistakes(folder, monkeypatch, arguments, message):
     assert message in result.err
 
 
-def test_help_imports_nothing_heavy():
-    command = [sys.executable, "-X", "importtime", "-m", "search", "run", "--help"]
+@pytest.mark.parametrize("arguments", ["run --help", "--version"])
+def test_help_and_version_import_nothing_heavy(arguments):
+    command = [sys.executable, "-X", "importtime", "-m", "search", *arguments.split()]
     imported = {
         line.split("|")[-1].strip()
         for line in subprocess.run(command, capture_output=True, text=True, check=True).stderr.splitlines()
     }
     assert "typer" in imported
     assert not imported & {"ray", "numba", "numpy", "pandas"}
+
+
+def test_version_is_that_of_the_installed_package():
+    result = schedfront("--version")
+    assert (result.code, result.out) == (0, f"schedfront {version('schedfront')}\n")
+
+
+def test_the_packages_version_is_the_newest_in_the_changelog():
+    newest = re.search(r"^## (\d+\.\d+\.\d+)", (ROOT / "CHANGELOG.md").read_text(), re.MULTILINE)[1]
+    assert tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["version"] == newest
 
 
 def test_examples():
