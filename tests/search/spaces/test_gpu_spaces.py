@@ -41,6 +41,12 @@ def test_parameters_can_be_pinned_or_narrowed(scenario):
     np.testing.assert_allclose(np.diff(np.log(low["weights"])), 1, rtol=1e-3)
 
 
+def test_jobs_of_trials_bring_the_caps_even_if_the_log_calls_them_not_elastic(scenario):
+    count = len(scenario.workload)
+    trials = scenario.workload.with_columns(elastic=np.zeros(count, bool), gpu_trials=np.full(count, 2))
+    assert list(make_space("wfq-heuristic", scenario.with_jobs(trials), {}).dials) == ["min_efficiency", "relax_step"]
+
+
 def test_each_team_gets_a_searched_weight_and_the_share_that_params_guarantee(scenario):
     teams = Scenario(simcore.build_workload({"synthetic": "gangs", "limit": 50}, {"gpus": 8}), {"gpus": 8})
     space = make_space("wfq-teams", teams, {"min_share_team1": 0.25})
