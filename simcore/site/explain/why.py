@@ -187,7 +187,7 @@ def _not_eligible(site: Site, run: pd.Series, until: float) -> dict[str, Any]:
 
 
 def why(workload: Workload, job_id: str, with_names: bool) -> dict[str, Any]:
-    """Explain a job's wait, from when it was first eligible to its last start, as docs/why.md describes."""
+    """Explain a job's wait, from when it was first eligible to its last start, as docs/health.md describes."""
     site = workload.site
     runs, notes = _runs_of(site, job_id.strip())
     is_cut = runs["state"].isin(list(CAUSE_OF_INTERRUPTION)).to_numpy() & runs["start"].notna().to_numpy()
