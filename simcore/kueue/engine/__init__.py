@@ -1,3 +1,3 @@
-"""The compiled model of Kueue's scheduler. docs/kueue-model.md gives its rules in words."""
+"""The compiled model of Kueue's scheduler. docs/methods/kueue.md gives its rules in words."""
 
 RAW_INDICES = True  # see `simcore/kernel/jit.py`
