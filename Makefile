@@ -2,13 +2,13 @@ PYTHON ?= python3
 BIN := .venv/bin
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: install demo demo-site demo-kueue demo-own test slow faults wheel lint bench studies lab
+.PHONY: install demo demo-site demo-kueue demo-own test slow faults wheel lint docs reference bench studies lab
 
 install: .venv/installed
 
 .venv/installed: pyproject.toml
 	$(PYTHON) -m venv .venv
-	$(BIN)/python -m pip install --quiet --editable ".[dev,forecast]"
+	$(BIN)/python -m pip install --quiet --editable ".[dev,docs,forecast]"
 	touch $@
 
 demo: install
@@ -43,6 +43,14 @@ lint: install
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports --no-cache
+
+# Builds the manual in build/docs. A broken link or anchor, or a page that mkdocs.yml does not list, is an error.
+docs: install
+	NO_MKDOCS_2_WARNING=1 $(BIN)/mkdocs build
+
+# Writes docs/reference/commands.md and keys.md from the source.
+reference: install
+	$(BIN)/python -m scripts.reference
 
 bench: install
 	$(BIN)/python -m benchmarks

@@ -19,7 +19,8 @@ from tests.search.collect.made_up import ANSWERS, Site
 from tests.simcore.site.folders import CONF, job, read, starts, toy
 from tests.support import RECORDINGS, ROOT, sacct_log, schedfront, slow_but
 
-PAGES = {path.name: path.read_text() for path in [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]}
+PAGES = {str(path.relative_to(ROOT / "docs")): path.read_text() for path in sorted((ROOT / "docs").rglob("*.md"))}
+PAGES["README.md"] = (ROOT / "README.md").read_text()
 
 
 def blocks(language):
@@ -125,7 +126,7 @@ def test_every_name_is_documented():
 def test_links_lead_somewhere():
     for page, text in PAGES.items():
         for target, anchor in re.findall(r"\]\(([^)#]+)#?([^)]*)\)", text):
-            path = (ROOT if page == "README.md" else ROOT / "docs") / target
+            path = (ROOT if page == "README.md" else (ROOT / "docs" / page).parent) / target
             assert path.exists(), (page, target)
             assert not anchor or f"# {anchor.replace('-', ' ')}\n" in path.read_text().lower().replace("-", " "), (
                 page,

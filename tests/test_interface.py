@@ -156,8 +156,8 @@ def test_a_docstring_gives_the_parameters_and_an_example_that_runs(name, functio
 
 @pytest.mark.parametrize("package", PACKAGES)
 def test_the_manual_names_every_export(package):
-    manual = (ROOT / "docs/python.md").read_text()
-    assert [name for name in import_module(package).__all__ if not re.search(rf"`(\w+\.)?{name}\b", manual)] == []
+    manual = (ROOT / "docs/reference/python.md").read_text()
+    assert [name for name in import_module(package).__all__ if not re.search(rf"{package}\.{name}\b", manual)] == []
 
 
 def test_exports_can_be_discovered():
