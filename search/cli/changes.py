@@ -14,7 +14,12 @@ if TYPE_CHECKING:
     from simcore.model.scenario import Scenario
 
 Shakes = Annotated[
-    int | None, Option(metavar="N", parser=shared.whole, help="Replays with shaken arrivals; 10, or 3 of a long log.")
+    int | None,
+    Option(
+        metavar="N",
+        parser=shared.whole,
+        help="How many replays with jittered arrivals measure the noise; 10, or 3 of a long log.",
+    ),
 ]
 
 
@@ -26,7 +31,7 @@ def compare(
     ] = None,
     user_jobs: Annotated[list[str] | None, Option(metavar="N", help="Each user may run N jobs at once.")] = None,
     move: Annotated[
-        list[str] | None, Option(metavar="NODES=TO|N:FROM=TO", help="Nodes go to another partition.")
+        list[str] | None, Option(metavar="NODES=TO|N:FROM=TO", help="Move nodes to another partition.")
     ] = None,
     load: Annotated[list[str] | None, Option(metavar="FACTOR", help="Jobs arrive faster: 1.2, or +20%.")] = None,
     policies: Annotated[
@@ -35,7 +40,8 @@ def compare(
     ] = None,
     together: Annotated[bool, Option("--together", help="Make all the changes at once, not each alone.")] = False,
     base: Annotated[
-        str | None, Option(metavar="NAME|FILE", help="The policy as things are, if not the site's or the usual one.")
+        str | None,
+        Option(metavar="NAME|FILE", help="The policy to compare with, if not the site's own or the default one."),
     ] = None,
     gpus: shared.Gpus = None,
     nodes: shared.Nodes = None,

@@ -16,20 +16,27 @@ from simcore.inputs.times import format_duration
 
 # With --address, the folder may be one that only another user can read.
 State = Annotated[Path, Argument(metavar="STATE", help="The controller's folder.", readable=False, show_default=False)]
-JobId = Annotated[int, Argument(metavar="JOB", parser=shared.whole, help="Its number.", show_default=False)]
+JobId = Annotated[
+    int,
+    Argument(metavar="JOB", parser=shared.whole, help="The job's number, as `submit` printed it.", show_default=False),
+]
 Address = Annotated[
     str | None, Option(metavar="ADDR", help="The controller's Ray, from another machine or user: HOST:PORT, or 'auto'.")
 ]
 Gpus = Annotated[int | None, Option(metavar="N", parser=shared.whole, help="Run on exactly N GPUs; 1 by default.")]
-Time = Annotated[str | None, Option("--time", metavar="DURATION", help="How long it takes on those GPUs.")]
-Preemptible = Annotated[bool, Option("--preemptible", help="It checkpoints, so a policy may stop and resume it.")]
-Size = Annotated[str | None, Option(metavar="DURATION", help="Instead of --time: how long it takes on one GPU.")]
-MaxGpus = Annotated[
-    int | None, Option(metavar="N", parser=shared.whole, help="It checkpoints, and may be resized up to N GPUs.")
+Time = Annotated[
+    str | None, Option("--time", metavar="DURATION", help="How long the job should take on the GPUs of --gpus.")
 ]
-Team = Annotated[str | None, Option(metavar="NAME", help="Its team, if the policy gives teams their own queues.")]
+Preemptible = Annotated[bool, Option("--preemptible", help="The job checkpoints, so a policy may stop and resume it.")]
+Size = Annotated[str | None, Option(metavar="DURATION", help="Instead of --time: how long the job takes on one GPU.")]
+MaxGpus = Annotated[
+    int | None, Option(metavar="N", parser=shared.whole, help="The job checkpoints, and may be resized up to N GPUs.")
+]
+Team = Annotated[str | None, Option(metavar="NAME", help="The job's team, if the policy gives teams their own queues.")]
 Trials = Annotated[int | None, Option(metavar="N", parser=shared.whole, help="Run N copies, on one GPU each.")]
-Speedup = Annotated[str | None, Option(metavar="1,1.9,...", help="On 1, 2, ... GPUs; linear by default.")]
+Speedup = Annotated[
+    str | None, Option(metavar="1,1.9,...", help="The job's speed-up on 1, 2, ... GPUs; linear by default.")
+]
 
 
 def _client(state: Path, address: str | None) -> Any:
@@ -80,17 +87,21 @@ def _promise(subject: str, reply: dict[str, Any], json: bool) -> None:
 def serve(
     state: State,
     policy: Annotated[
-        str | None, Option(metavar="NAME|FILE", help="By default the last in force, or else fifo.")
+        str | None,
+        Option(metavar="NAME|FILE", help="The policy to enforce; by default the last in force, or else fifo."),
     ] = None,
     gpus: Annotated[
-        int | None, Option(metavar="N", parser=shared.whole, help="Use N, real or not; all by default.")
+        int | None,
+        Option(metavar="N", parser=shared.whole, help="Schedule N GPUs, real or not; by default all that Ray has."),
     ] = None,
     address: Annotated[str | None, Option(metavar="ADDR", help="A Ray cluster: HOST:PORT, or 'auto'.")] = None,
     lease: Annotated[str, Option(metavar="DURATION", help="How long a queue keeps a GPU that rounding gave.")] = "10m",
     restart: Annotated[
         str | None, Option(metavar="DURATION", help="The cost of stopping and resuming; measured by default.")
     ] = None,
-    grace: Annotated[str, Option(metavar="DURATION", help="From SIGTERM to SIGKILL.")] = "30s",
+    grace: Annotated[
+        str, Option(metavar="DURATION", help="How long a job has to checkpoint, from SIGTERM to SIGKILL.")
+    ] = "30s",
 ) -> None:
     """Schedule GPU jobs on Ray under a policy, until stopped.
 
@@ -113,7 +124,10 @@ def serve(
 
 def submit(
     state: State,
-    command: Annotated[list[str], Argument(metavar="-- COMMAND...", help="Run as given, with no shell.")],
+    command: Annotated[
+        list[str],
+        Argument(metavar="-- COMMAND...", help="The program and its arguments, which are run without a shell."),
+    ],
     gpus: Gpus = None,
     duration: Time = None,
     preemptible: Preemptible = False,
@@ -122,7 +136,9 @@ def submit(
     trials: Trials = None,
     speedup: Speedup = None,
     team: Team = None,
-    name: Annotated[str | None, Option(metavar="TEXT", help="By default, the program and its script.")] = None,
+    name: Annotated[
+        str | None, Option(metavar="TEXT", help="The job's name; by default its program and script.")
+    ] = None,
     address: Address = None,
     json: shared.Json = False,
 ) -> None:
@@ -188,7 +204,10 @@ def jobs(state: State, address: Address = None, json: shared.Json = False) -> No
 def output(
     state: State,
     job: JobId,
-    trial: Annotated[int | None, Option(metavar="N", parser=shared.whole, help="Only this one, from 0.")] = None,
+    trial: Annotated[
+        int | None,
+        Option(metavar="N", parser=shared.whole, help="Print only this trial's output. Trials count from 0."),
+    ] = None,
     address: Address = None,
 ) -> None:
     """Print what a job has printed.

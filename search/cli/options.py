@@ -24,19 +24,26 @@ Log = Annotated[
 ]
 RunDirectory = Annotated[Path, Argument(metavar="RUN", help="A run directory, finished or not.", show_default=False)]
 Workers = Annotated[
-    int | None, Option(metavar="N", parser=whole, help="Workers at once; one a core by default, fewer on a login node.")
+    int | None,
+    Option(
+        metavar="N", parser=whole, help="The number of workers; by default one for each core, fewer on a login node."
+    ),
 ]
 Json = Annotated[bool, Option("--json", help="Print only JSON on standard output.")]
 
-Figures = Annotated[Path | None, Option(metavar="DIR", help="Also write each plot there, as PDF and PNG.")]
+Figures = Annotated[Path | None, Option(metavar="DIR", help="Also write each plot to this folder, as PDF and PNG.")]
 
 Metrics = Annotated[
-    list[str] | None, Option("--metric", metavar="NAME", help="Measure this instead of the usual set. Repeatable.")
+    list[str] | None,
+    Option("--metric", metavar="NAME", help="Give this metric instead of the default ones. Repeatable."),
 ]
 Curves = Annotated[str | None, Option(metavar="FILE", help="Speed-up curves (model,gpus,speedup), or 'linear'.")]
 Limit = Annotated[int | None, Option(metavar="N", parser=whole, help="Keep only the first N jobs.")]
 LogFormat = Annotated[
-    str | None, Option(metavar="NAME", help="If it is not recognised: table, json, swf, sacct, jobcomp, pbs, sge, lsf.")
+    str | None,
+    Option(
+        metavar="NAME", help="The log's format, if not recognised: table, json, swf, sacct, jobcomp, pbs, sge, lsf."
+    ),
 ]
 Columns = Annotated[
     list[str] | None,
@@ -47,7 +54,10 @@ Decimal = Annotated[
 ]
 
 Unit = Annotated[
-    str | None, Option(metavar="nodes|cpus|gpus", help="What an accounting, Helios, Acme or Supercloud log schedules.")
+    str | None,
+    Option(
+        metavar="nodes|cpus|gpus", help="What a job's size counts in an accounting, Helios, Acme or Supercloud log."
+    ),
 ]
 Partition = Annotated[
     str | None, Option(metavar="NAME", help="Keep only the jobs of this partition (the log's queue).")

@@ -24,13 +24,18 @@ def plan(
     load: Annotated[str | None, Option(metavar="FACTOR", help="Jobs arrive faster: 1.3, or +30%.")] = None,
     new_nodes: Annotated[
         str | None,
-        Option(metavar="YAML|FILE", help="New kinds, to price by name: '{big: {partition: batch, CPUs: 128, ...}}'."),
+        Option(
+            metavar="YAML|FILE", help="New kinds of node, for --price: '{big: {partition: batch, CPUs: 128, ...}}'."
+        ),
     ] = None,
     remove: Annotated[
         list[str] | None, Option(metavar="NODES|PARTITION=N", help="Retire these nodes first. Repeatable.")
     ] = None,
     most: Annotated[
-        list[str] | None, Option(metavar="PARTITION=N", help="Buy at most N; by default 3 times its size, or 16.")
+        list[str] | None,
+        Option(
+            metavar="PARTITION=N", help="Buy at most N nodes; by default 3 times the partition's size, and at least 16."
+        ),
     ] = None,
     policy: Annotated[
         str | None, Option(metavar="FILE", help="Settings to change as well: a slurm.conf, or YAML.")

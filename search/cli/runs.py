@@ -33,11 +33,13 @@ def run(
         str | None, Option(metavar="DURATION", help="End within about this time, with a decision; such as 20m.")
     ] = None,
     executor: Annotated[
-        str, Option(metavar="ray|threads", help="By default, Ray only for a cluster or GPUs.")
+        str, Option(metavar="ray|threads", help="Where evaluations run; by default on Ray only for a cluster or GPUs.")
     ] = "auto",
-    wait: Annotated[str, Option(metavar="DURATION", help="How long a cluster may have no workers.")] = "45s",
+    wait: Annotated[
+        str, Option(metavar="DURATION", help="Give up once the Ray cluster has had no workers for this long.")
+    ] = "45s",
     expect_nodes: Annotated[
-        int, Option(metavar="N", parser=shared.whole, help="Begin only when the cluster has this many.")
+        int, Option(metavar="N", parser=shared.whole, help="Begin only when the Ray cluster has this many nodes.")
     ] = 1,
     settings: Annotated[
         list[str] | None, Option("--set", metavar="KEY=VALUE", help="Change a key, as in budget=256. Repeatable.")
@@ -84,7 +86,8 @@ def _say_how_to_resume() -> None:
 
 
 def examples(
-    name: Annotated[str | None, Argument(metavar="[NAME]", help="Print this one.")] = None, json: shared.Json = False
+    name: Annotated[str | None, Argument(metavar="[NAME]", help="Print the experiment that has this name.")] = None,
+    json: shared.Json = False,
 ) -> None:
     """List the bundled experiments, which `run` takes by name, or print one to start from.
 

@@ -25,7 +25,11 @@ def simulate(
     metrics: shared.Metrics = None,
     jobs_out: Annotated[Path | None, Option(metavar="FILE", help="Write each job's times, as CSV or Parquet.")] = None,
     by: Annotated[
-        list[str] | None, Option(metavar="partition|qos|account|user|team", help="Also measure each apart. Repeatable.")
+        list[str] | None,
+        Option(
+            metavar="partition|qos|account|user|team",
+            help="Also give the metrics for each group of this kind. Repeatable.",
+        ),
     ] = None,
     shakes: Annotated[
         int | None,

@@ -14,7 +14,12 @@ from simcore.inputs.errors import InputError
 
 def collect(
     since: Annotated[
-        str | None, Option(metavar="WHEN", help="A date in UTC, or a time ago.  [default: 90d]", show_default=False)
+        str | None,
+        Option(
+            metavar="WHEN",
+            help="The start of the period: a date in UTC, or a time ago.  [default: 90d]",
+            show_default=False,
+        ),
     ] = None,
     until: Annotated[
         str | None, Option(metavar="WHEN", help="The end of the period.  [default: now]", show_default=False)
@@ -43,7 +48,8 @@ def collect(
     ] = False,
     context: Annotated[str | None, Option(metavar="NAME", help="With --kueue: kubectl's context.")] = None,
     kueue_namespace: Annotated[
-        str | None, Option(metavar="NAME", help="Where Kueue runs.  [default: kueue-system]", show_default=False)
+        str | None,
+        Option(metavar="NAME", help="The namespace in which Kueue runs.  [default: kueue-system]", show_default=False),
     ] = None,
 ) -> None:
     """Save the jobs and configuration of a Slurm site or a Kueue cluster in a folder. It only reads.

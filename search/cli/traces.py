@@ -11,7 +11,10 @@ from simcore.inputs.errors import InputError
 
 
 def traces(
-    names: Annotated[list[str] | None, Argument(metavar="[NAME]...", help="Only these.", show_default=False)] = None,
+    names: Annotated[
+        list[str] | None,
+        Argument(metavar="[NAME]...", help="List or download only the traces with these names.", show_default=False),
+    ] = None,
     download: Annotated[bool, Option("--download", help="Fetch those that this machine lacks.")] = False,
     json: shared.Json = False,
 ) -> None:

@@ -35,13 +35,23 @@ def as_evaluator(given: Any) -> Any:
 
 
 class EvaluatorSpec(Model):
+    """Your own function or program, which is evaluated in place of a replay. Give `function` or `command`."""
+
     function: Code | None = None
+    """A Python function that takes a mapping of parameter values and returns a mapping of metrics."""
     command: Annotated[tuple[str, ...], BeforeValidator(_words), Field(min_length=1)] | None = None
+    """A program and its arguments. It reads the values as JSON on standard input, and prints its metrics as JSON."""
     folder: str = "."
+    """The folder in which the evaluator runs, relative to the experiment file."""
     cpus: Annotated[Positive, Field(ge=0.01, le=4096)] = 1
+    """The CPUs that one evaluation needs: a whole number, or a share of one."""
     gpus: Annotated[Number, Field(ge=0, le=64)] = 0
+    """The GPUs that one evaluation needs: a whole number, or a share of one."""
     time_limit: Annotated[Seconds, Field(gt=0)] | None = None
-    noisy: bool | None = None  # whether it is given a seed; the plan fills it in for a function that takes one
+    """How long one evaluation may take before its trial fails. Without it, a hang stalls the search."""
+    noisy: bool | None = None
+    """Whether the evaluator is random, and so is given a seed. By default this is true of a function that has an
+    argument named `seed`, and false of a command."""
 
     @model_validator(mode="after")
     def _agree(self) -> Self:
@@ -53,10 +63,12 @@ class EvaluatorSpec(Model):
 
 
 class PolicySpec(Model):
-    """A user's own policy, whose parameters are searched. An `oracle` is shown the true run times."""
+    """Your own scheduling policy, whose parameters are searched."""
 
     function: Code
+    """The function or class that decides which jobs run."""
     oracle: bool = False
+    """Whether the policy may read each job's true run time, which no real scheduler knows."""
 
 
 def as_policy_spec(given: Any) -> Any:
@@ -92,13 +104,23 @@ def _as_stored(values: Any) -> Any:
 
 
 class ParameterSpec(Model):
+    """One parameter of your own code. Give `low` and `high` for a range, or `choices`."""
+
     low: Number | None = None
+    """The lower end of the range, which is included."""
     high: Number | None = None
+    """The upper end of the range, which is included."""
     log: bool = False
+    """Whether the range is searched on a logarithmic scale."""
     integer: bool = False
+    """Whether only whole numbers are tried."""
     step: Positive | None = None
+    """The spacing of the values that are tried, starting from `low`."""
     choices: Annotated[tuple[Any, ...] | None, BeforeValidator(_as_stored)] = None
+    """The values to choose from. Each may be a number, text, a list or a mapping."""
     when: Annotated[dict[str, Any] | None, BeforeValidator(_as_stored)] = None
+    """Makes the parameter exist only where an earlier one has this value, or one in a list, as in `{optimizer:
+    sgd}`."""
 
     @model_validator(mode="after")
     def _agree(self) -> Self:
@@ -189,46 +211,92 @@ Metrics = Annotated[tuple[str, ...], AfterValidator(_distinct)]
 
 
 class Search(Model):
+    """One search: a space of policies, and the sampler that explores it."""
+
     space: str | None = None
+    """The name of a space. The default is `own` or `rule` for your own code, `slurm-patch` if the experiment has
+    `current`, and otherwise the family's first space."""
     sampler: Code = "auto"
+    """The name of a sampler, or your own Optuna sampler or pymoo algorithm."""
     params: dict[str, Any] = Field(default_factory=dict)
+    """Narrows the space's parameters, by name. A single value pins a parameter, `[low, high]` sets the range of a
+    number, and a list limits a choice."""
 
 
 class Validation(Model):
-    holdout: Annotated[Number, Field(ge=0, lt=1)] | None = None  # None stands for the usual share, and 0 for no jobs
+    """How the search's results are tested on jobs that it did not see."""
+
+    holdout: Annotated[Number, Field(ge=0, lt=1)] | None = None
+    """The share of the jobs, taken from the end of the log, that is kept for the held-out test. The default is 0.3, or
+    0 for a log of under 132 jobs."""
     loads: Annotated[tuple[Load, ...], AfterValidator(_distinct), Field(max_length=20)] = ()
+    """Other loads at which the frontier is replayed after the search, as in `[0.8, 1.1]`."""
 
 
 class Experiment(Model):
+    """The top level of an experiment file. It needs `objectives`, and a workload or an `evaluator`."""
+
     name: Label | None = None
+    """The title of the report, and the name of the default run directory. The default is the file's name."""
     workload: WorkloadSpec | None = None
+    """The jobs to replay: a log or a generator, with any transforms."""
     cluster: dict[str, Any] | None = None
+    """The cluster to replay on, or the path of a file that describes it, such as `calibrate` writes. It is required,
+    unless the log is a collected folder or the experiment has an `evaluator`."""
     objectives: Annotated[Metrics, Field(min_length=1, max_length=MAX_OBJECTIVES)]
+    """The metrics to optimise, as in `[wait.avg, wait.max]`."""
     constraints: tuple[str, ...] = ()
+    """Limits that a policy must meet, as in `wait.p99 <= 12h`."""
     metrics: Metrics = ()
+    """Further metrics to store with each evaluation, for `pick` and for your own analysis."""
     classes: dict[str, JobClass] = Field(default_factory=dict)
+    """Named classes of jobs. A metric is narrowed to one by writing `METRIC@CLASS`."""
     baselines: Annotated[dict[Label, Any], BeforeValidator(_as_baselines), Field(max_length=MAX_BASELINES)] | None = (
         None
     )
+    """The fixed policies to compare with: a list of names, or a mapping from labels to policies. Gains are measured
+    against the first. The default is the family's own baselines."""
     current: str | None = None
-    budget: Annotated[int | Literal["auto"], PlainValidator(_budget)] | None = None  # the plan fills it in
+    """The path of the `slurm.conf` that is in force, which becomes the first baseline. Leave it out for a collected
+    folder, which has its own."""
+    budget: Annotated[int | Literal["auto"], PlainValidator(_budget)] | None = None
+    """The number of evaluations for each search and seed, or `auto` to stop when the gains are within the noise. The
+    default is `auto`, or 512 if there are several searches or an `evaluator`."""
     time_limit: Annotated[Seconds, Field(gt=0)] | None = None
+    """About how long the whole run may take, including its held-out test and its report."""
     seeds: Annotated[tuple[Seed, ...], AfterValidator(_distinct), Field(min_length=1, max_length=MAX_SEEDS)] = (0,)
+    """The random seeds. Each search runs once with each of them."""
     searches: Annotated[dict[Label, Search], Field(min_length=1, max_length=MAX_SEARCHES)] = Field(
         default_factory=lambda: {"default": Search()}
     )
+    """The searches to run, by label. The default is one search, named `default`."""
     validation: Validation = Field(default_factory=Validation)
+    """How the results are tested on jobs that the search did not see."""
     max_events: Annotated[Count, Field(le=UNLIMITED)] = 2_000_000_000
+    """The most simulated events that one evaluation may take, including those of its predictions. A policy that needs
+    more is stored as failed."""
     workloads: Annotated[dict[Word, WorkloadSpec], Field(min_length=1, max_length=MAX_WORKLOADS)] | None = None
+    """Several workloads by label, in place of `workload`. Each policy is replayed on all of them."""
     across: Literal["worst", "mean"] | None = None
+    """How a metric's values on several `workloads` are combined into one. It is required with `workloads`."""
     evaluator: Annotated[EvaluatorSpec, BeforeValidator(as_evaluator)] | None = None
+    """Your own function or program, to search in place of a replay. The short form is its name or its command line."""
     policy: Annotated[PolicySpec, BeforeValidator(as_policy_spec)] | None = None
+    """Your own scheduling policy to search. The short form is its name, as in `mine.py:policy`."""
     priority_rule: Code | None = None
+    """Your own function that gives each waiting job of a batch cluster its priority."""
     own_metrics: Annotated[dict[Word, str], BeforeValidator(each_referenced)] | None = None
+    """Your own metrics, by name. Each is a function of the table of replayed jobs, as in `mine.py:metric`."""
     parameters: Annotated[Parameters, Field(min_length=1, max_length=MAX_PARAMETERS)] | None = None
+    """The parameters of your `evaluator`, `policy` or `priority_rule`, by name. A list stands for `choices`, and a
+    single value pins the parameter."""
     maximize: Metrics | None = None
+    """Those of your own metrics for which more is better. The rest are minimised."""
     start: Annotated[tuple[dict[str, Any], ...], Field(max_length=MAX_STARTS)] | None = None
+    """Points that every search tries first. Each maps the space's parameters to values, and a parameter that is left
+    out is put in the middle of its range."""
     parallelism: Annotated[Count, Field(le=MAX_PARALLELISM)] | None = None
+    """How many evaluations one search and seed keeps in flight at once. Each sampler has its own default."""
 
     @model_validator(mode="after")
     def _agree(self) -> Self:

@@ -10,6 +10,8 @@ from search.spaces.base import Space
 
 
 class Random(FromStarts):
+    """Uniform random points."""
+
     batch_size = 64
     ahead = 31
 
@@ -26,6 +28,8 @@ class Random(FromStarts):
 
 
 class Sobol(FromStarts):
+    """A scrambled Sobol sequence, which covers the space more evenly than random points do."""
+
     batch_size = 64
     ahead = 31
 

@@ -88,6 +88,11 @@ class _Optuna(FromStarts):
 
 
 class Tpe(_Optuna):
+    """Optuna's tree-structured Parzen estimator (TPE).
+
+    Its own cost grows with the number of trials, and a run warns when that cost exceeds the simulator's.
+    """
+
     batch_size = 8
 
     def _sampler(self) -> Any:
@@ -98,6 +103,8 @@ class Tpe(_Optuna):
 
 
 class Nsga2(_Optuna):
+    """Optuna's NSGA-II, with a population of 32."""
+
     def _sampler(self) -> Any:
         return optuna.samplers.NSGAIISampler(population_size=POPULATION, seed=self.seed)
 

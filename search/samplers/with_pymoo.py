@@ -71,18 +71,26 @@ class _Pymoo(FromStarts):
 
 
 class Nsga2(_Pymoo):
+    """NSGA-II from pymoo, with a population of 32."""
+
     algorithm = NSGA2
 
 
 class Spea2(_Pymoo):
+    """SPEA2 from pymoo, with a population of 32."""
+
     algorithm = SPEA2
 
 
 class SmsEmoa(_Pymoo):
+    """SMS-EMOA from pymoo, with a population of 32."""
+
     algorithm = SMSEMOA
 
 
 class Nsga3(_Pymoo):
+    """NSGA-III from pymoo, with a population of 32."""
+
     algorithm = NSGA3
 
     def _options(self) -> dict[str, Any]:

@@ -20,7 +20,12 @@ class _BatchSpace(Space):
 
 
 class Batch(_BatchSpace):
-    """EASY backfilling under a tuned `score`, or under one of the fixed priorities."""
+    """The `easy` policy, with its `priority` and its `backfill_order`.
+
+    Three quarters of the space has `priority: score`, and the rest has `fcfs`, `sjf`, `saf` or `wfp`. The score's
+    parameters are `wait` (0 to 1), `nodes` (-1 to 1), `requested_time` (-1 to 0.25) and `front_after_s` (0.1 to 100
+    times the longest run time).
+    """
 
     def parameters(self) -> Mapping[str, Parameter]:
         longest = max(float(self.workload["runtime"].max()), 1.0)
@@ -44,7 +49,12 @@ class Batch(_BatchSpace):
 
 
 class Bbsched(_BatchSpace):
-    """BBSched's settings. Those of the genetic solver are searched only if `solver` may be `genetic`."""
+    """The `bbsched` policy.
+
+    The parameters are `window` (1 to 50), `starvation_limit` (1 to 1,000), `priority`, `backfill` and `decision_factor`
+    (0.1 to 20). If `params` lets `solver` be `genetic`, then `generations` (10 to 1,000) and `population` (4 to 64) are
+    searched too.
+    """
 
     def parameters(self) -> Mapping[str, Parameter]:
         return {
@@ -66,7 +76,11 @@ class Bbsched(_BatchSpace):
 
 
 class Power(_BatchSpace):
-    """The power-aware knapsack and its learner."""
+    """The `power_aware` policy, on a cluster with `power_cap_w`.
+
+    The parameters are `window` (1 to 50), `starvation_limit` (1 to 1,000), `priority`, `backfill`, `margin` (0.7 to
+    1.5) and `alpha` (0.000001 to 0.5).
+    """
 
     def parameters(self) -> Mapping[str, Parameter]:
         if self.cluster.power_cap_w is None or "power_w" not in self.workload:

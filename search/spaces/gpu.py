@@ -75,7 +75,13 @@ class WfqSpace(Space):
 
 
 class WfqHeuristic(WfqSpace):
-    """PCS's heuristics: queues of bounded variation `T`, and weights that fall as exp(-k W)."""
+    """The `wfq` policy, with its queues set by the two heuristics of the PCS paper.
+
+    `T` bounds the squared coefficient of variation of the job sizes in one queue, and gives at most 16 queues. It is
+    searched on a log scale, up to 1.1 times the whole workload's value. Queue `k` has the weight `exp(-k * W)`, with
+    `W` from -3 to 3. If any job is elastic, the space also has `min_efficiency` (0 to 1) and `relax_step` (0.01 to 1).
+    If any is rigid, it has `backfill_depth` (0, 4, 32 or 256).
+    """
 
     def parameters(self) -> Mapping[str, Parameter]:
         # A tenth beyond the workload's own variation, so that a single queue is more than an edge of the cube.
@@ -89,9 +95,12 @@ class WfqHeuristic(WfqSpace):
 
 
 class WfqGeneral(WfqHeuristic):
-    """The heuristics, with each threshold and weight free to move from where they put it.
+    """The parameters of `wfq-heuristic`, and shifts that move the queues from where its heuristics put them.
 
-    Unless a parameter other than the caps or `backfill_depth` is narrowed, `auto` also splits and merges queues.
+    The shifts are `threshold_shift_1` to `threshold_shift_3` and `weight_shift_1` to `weight_shift_3`. They are
+    logarithms from -1.5 to 1.5, and are numbered from the queue of the largest jobs. The `auto` sampler goes further:
+    it moves, splits and merges single queues, unless the experiment has `start`, or `params` narrows `T`, `W` or a
+    shift.
     """
 
     def parameters(self) -> Mapping[str, Parameter]:
@@ -116,7 +125,11 @@ class WfqGeneral(WfqHeuristic):
 
 
 class WfqRaw(WfqSpace):
-    """WFQ without heuristics: 1 to 5 queues, with thresholds and weights drawn uniformly."""
+    """The `wfq` policy without heuristics.
+
+    `queues` is from 1 to 5. `threshold_1` to `threshold_4` are uniform over the range of the job sizes, and `weight_1`
+    to `weight_5` are uniform from 0.001 to 1. The parameters for elastic and rigid jobs are those of `wfq-heuristic`.
+    """
 
     def parameters(self) -> Mapping[str, Parameter]:
         sizes = Range(float(self.sizes[0]), float(self.sizes[-1]))
@@ -138,9 +151,10 @@ class WfqRaw(WfqSpace):
 
 
 class WfqTeams(WfqSpace):
-    """A queue for each of the busiest teams, with a searched weight. The other teams' jobs share one queue.
+    """The `wfq` policy with a queue for each of the 15 busiest teams, and one queue for all other jobs.
 
-    A team's `min_share` is 0 unless `params` give it a value or a range.
+    Each team has `weight_TEAM`, from 0.01 to 1, and `min_share_TEAM`, which is 0 unless `params` gives it a value or a
+    range. The parameters for elastic and rigid jobs are those of `wfq-heuristic`.
     """
 
     @cached_property

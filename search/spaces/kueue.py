@@ -41,7 +41,10 @@ def _options(own: Any, values: tuple[Any, ...]) -> Options:
 
 
 class Kueue(Around):
-    """A cluster's quotas, limits, weights and preemption settings. Each flavor's total quota stays as it is."""
+    """Changes to a Kueue cluster's quotas, limits, weights and preemption settings.
+
+    Each flavor's total quota stays as it is. `schedfront init` lists the parameters for your cluster.
+    """
 
     family = "kueue"
     requests: Mapping[str, str] = {"fairSharing": "also turns fair sharing on or off, which needs a restart of Kueue"}
@@ -188,7 +191,11 @@ class Kueue(Around):
 
 
 class KueueWfq(Space):
-    """Weighted fair queueing: two to four ClusterQueues for jobs of rising size, in each team or in a whole cohort."""
+    """Weighted fair queueing in Kueue: each team, or a whole cohort, is divided into ClusterQueues by job size.
+
+    The parameters are `divide` (what is divided), `by`, `queues` (2 to 4), `kept` and `reclaim`. `larger_1` to
+    `larger_3` set the thresholds, and `favour_1` to `favour_3` set the queues' shares of the quota.
+    """
 
     family = "kueue"
     _MOST_QUEUES = 4

@@ -7,7 +7,11 @@ from search.spaces.base import Choice, Parameter, Range, Space
 
 
 class Placement(Space):
-    """Quincy's costs. Only their ratios matter, so `rack_cost` stays at 1 unless a search frees it."""
+    """The `quincy` policy.
+
+    The parameters are `locality_threshold` (0 to 1), `core_cost` (1 to 50), `wait_cost` (0.005 to 50) and `preemption`.
+    Only the ratios of the costs matter, so `rack_cost` stays at 1 unless `params` gives it a range.
+    """
 
     family = "placement"
 

@@ -35,9 +35,10 @@ _REQUESTS = {"limits": ("QOS", "Account", "User"), "partitions": ("PartitionName
 
 
 class Site(AroundSlurm):
-    """A site's priority and backfill settings, and the limits that held its jobs back in the `replay`.
+    """Changes, in round numbers, to a collected site's priority and backfill settings.
 
-    Its other limits, and its partitions' sizes, are searched if `params` names them.
+    The limits that held the site's jobs back are raised too. Its other limits are searched if `params` has `limits:
+    true`, and its partitions' sizes if it has `partitions: true`. `schedfront init` lists the parameters for your site.
     """
 
     family = "site"
@@ -152,7 +153,10 @@ _FACTORS = {
 
 
 class SlurmPatch(AroundSlurm):
-    """Round changes to the settings in `current`, or to Slurm's defaults if the experiment gives none."""
+    """Changes, in round numbers, to the priority and backfill settings of the `slurm.conf` in `current`.
+
+    Without `current`, the changes are to Slurm's defaults. `schedfront init` lists the parameters for your file.
+    """
 
     family = "batch"
 
@@ -197,7 +201,13 @@ class SlurmPatch(AroundSlurm):
 
 
 class Slurm(Space):
-    """Wide ranges of what `slurm.conf` can express. Settings that are not searched stay as the site has them."""
+    """The `slurm` policy with multifactor priority, over wide ranges.
+
+    The parameters are `weight_size` and `weight_fairshare` (against a `weight_age` of 10,000), `favor_small`,
+    `small_relative_to_time`, `max_age_s`, `half_life_s`, `bf_max_job_test`, `bf_max_job_user`, and `bf_window` from the
+    longest time limit up. Other settings stay as `current` has them. So does a half-life of 0, unless `params` names
+    `half_life_s`.
+    """
 
     family = "batch"
 

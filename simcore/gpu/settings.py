@@ -14,17 +14,19 @@ from simcore.workload.table import Workload
 
 
 class GpuCluster(Cluster):
-    """A cluster of identical GPUs.
-
-    A preempted job that gets GPUs again makes no progress for `restart_s`. With `whole_gpus`, GPUs are given out as the
-    live scheduler gives them: whole, on nodes, and under leases. Rigid jobs, `gpus_per_node` and `lease_s` imply that.
-    """
+    """A cluster of identical GPUs."""
 
     gpus: Annotated[Count, Field(le=limits.GPUS)]
+    """The number of GPUs."""
     restart_s: Seconds = 0.0
+    """How long a job that resumes holds its GPUs without making progress. Its first start is free."""
     whole_gpus: bool = False
+    """Whether GPUs are given out as the live scheduler gives them: whole, on nodes, and under leases. Rigid jobs imply
+    this, and so does `gpus_per_node` or a `lease_s` other than the default."""
     lease_s: Annotated[Seconds, Field(gt=0)] = LEASE
+    """How long a queue keeps a GPU that it was given by rounding. It must be longer than `restart_s`."""
     gpus_per_node: Count | None = None
+    """The number of GPUs in each node. By default they are all in one node."""
 
     @model_validator(mode="after")
     def _keys_agree(self) -> Self:
@@ -53,10 +55,12 @@ class GpuCluster(Cluster):
 
 
 class Team(Model):
-    """A team's own queue. It is served first while the team holds less than `min_share` of the cluster's GPUs."""
+    """A team's own queue. A bare number is short for its `weight`."""
 
     weight: Positive = 1.0
+    """The queue's weight, on the same scale as the policy's `weights`."""
     min_share: Fraction = 0.0
+    """The team is served first while it holds less than this share of the cluster's GPUs."""
 
     @model_validator(mode="before")
     @classmethod
@@ -70,19 +74,22 @@ def _check_ascending(thresholds: tuple[float, ...]) -> None:
 
 
 class Wfq(Policy):
-    """Weighted fair queues by job size. Each queue is first in, first out, and inefficient jobs' GPUs are capped.
-
-    The jobs of each of `teams` have a queue of their own instead. While GPUs are being kept for a rigid job, others
-    may start if they are believed not to delay it: each queue's first, and the next `backfill_depth` behind that.
-    """
+    """Weighted fair queueing: jobs join queues by size, and the queues share the GPUs by weight."""
 
     policy: Literal["wfq"] = "wfq"
     thresholds: tuple[Annotated[Number, Field(ge=0)], ...] = ()
+    """The largest job size, in GPU-seconds, of each queue but the last, in ascending order."""
     weights: Annotated[tuple[Positive, ...], Field(min_length=1, max_length=limits.QUEUES)] = (1.0,)
+    """The weight of each queue, so one more number than `thresholds` has. Only their ratios matter."""
     min_efficiency: Fraction = 0.0
+    """An elastic job is capped below the number of GPUs at which its speed-up per GPU falls under this."""
     relax_step: Positive = 0.1
+    """While the caps leave part of a queue's share idle, `min_efficiency` is lowered in steps of this size."""
     backfill_depth: Annotated[Integer, Field(ge=0, le=limits.JOBS)] | None = None
+    """While GPUs are reserved for a rigid job, the first job of each queue and this many behind it may start early, if
+    they are not expected to delay it. The default is 0."""
     teams: Annotated[dict[str, Team], Field(max_length=limits.QUEUES)] | None = None
+    """The teams that have a queue of their own, by name. Their jobs do not join the queues by size."""
 
     @model_validator(mode="after")
     def _queues_agree(self) -> Self:
@@ -108,13 +115,14 @@ class Easy(Policy):
 
 
 class Las(Policy):
-    """Least attained service, as in Tiresias: a job drops in rank as the work that it has done passes each threshold.
+    """Least attained service, as in Tiresias: serve first the jobs that have done the least work.
 
-    It needs no sizes. The thresholds are in GPU-seconds, and jobs of equal rank go in the order of their arrival.
+    It needs no job sizes. Jobs of equal rank are served in the order of their arrival.
     """
 
     policy: Literal["las"] = "las"
     thresholds: Annotated[tuple[Seconds, ...], Field(min_length=1, max_length=limits.QUEUES)] = (3600.0,)
+    """Amounts of work in GPU-seconds, in ascending order. A job drops in rank as it passes each."""
 
     @model_validator(mode="after")
     def _in_order(self) -> Self:
@@ -129,10 +137,11 @@ class Srsf(Policy):
 
 
 class Themis(Policy):
-    """Serve the job with the worst expected finish-time fairness first, and rank again `lease_s` after any event."""
+    """Serve first the job that is expected to finish latest, relative to its time on a fair share."""
 
     policy: Literal["themis"] = "themis"
     lease_s: Annotated[Seconds, Field(gt=0)] = 600.0
+    """The jobs are ranked again this long after the last event."""
 
 
 class FairShare(Policy):

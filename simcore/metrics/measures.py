@@ -34,15 +34,25 @@ class JobClass(Model):
     """A class of jobs: those that meet every condition. A range includes both ends, and `null` leaves an end open."""
 
     nodes: Counts | None = None
+    """The range of nodes that a job asks for, as in `[1, 8]`."""
     max_gpus: Counts | None = None
+    """The range of the most GPUs that a job can use."""
     size: Durations | None = None
+    """The range of a job's work, as the time that it would take on one GPU."""
     runtime: Durations | None = None
+    """The range of a job's run time."""
     requested_time: Durations | None = None
+    """The range of a job's requested time."""
     queue: Names | None = None
+    """A partition's name, or a list of names. The key may also be written `partition`."""
     qos: Names | None = None
+    """A QOS's name, or a list of names."""
     group: Names | None = None
+    """An account's name, or a list of names. The key may also be written `account`."""
     user: Names | None = None
+    """A user's name, or a list of names."""
     team: Names | None = None
+    """A team's name, or a list of names. A team is a ClusterQueue in Kueue, and the log's `group` elsewhere."""
 
     @model_validator(mode="before")
     @classmethod

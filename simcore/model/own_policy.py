@@ -30,12 +30,15 @@ def _by_identity(thing: Any) -> Any:
 
 
 class OwnPolicy(Policy):
-    """A user's function or class, with the `values` of its parameters. An `oracle` is shown the true run times."""
+    """Run a Python function or class of your own."""
 
     policy: Literal["own"] = "own"
     function: Annotated[str, BeforeValidator(_by_identity)]
+    """The function or class that decides which jobs run."""
     values: dict[str, Any] = Field(default_factory=dict)
+    """The values of its parameters, by name."""
     oracle: bool = False
+    """Whether the policy may read each job's true run time, which no real scheduler knows."""
 
     def to_dict(self) -> dict[str, Any]:
         return {"policy": self.policy, **self.model_dump(mode="json", exclude_defaults=True)}

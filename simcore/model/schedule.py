@@ -51,8 +51,8 @@ class Schedule:
         """Return each job's `job_id`, `submit`, `start` and `end`.
 
         GPU policies add `predicted_end`, and for rigid or guessed jobs its range, `predicted_low` to `predicted_high`.
-        A policy of your own does
-        so once a metric such as `pred_error.avg` has been measured. A site adds more columns.
+        A policy of your own adds them once a metric such as `pred_error.avg` has been measured. A site adds more
+        columns.
         """
         replay = self._replay
         if self._scenario.family.job_table:

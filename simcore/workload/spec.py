@@ -37,9 +37,13 @@ class Synthetic(Model):
     """The settings of a generated workload. A bare name, such as `hpc`, is short for `{kind: hpc}`."""
 
     kind: Literal["gpu", "gangs", "automl", "hpc", "tasks"]
+    """The generator."""
     jobs: Annotated[Count, Field(le=limits.JOBS)] = 2000
+    """How many jobs to generate."""
     load: Load = 0.9
+    """The load that the jobs put on the cluster, where 1 just fills it."""
     seed: Seed = 0
+    """The generator's random seed."""
 
     @model_validator(mode="before")
     @classmethod
@@ -144,16 +148,28 @@ class WorkloadSpec(ReadOptions):
     """A recipe for a workload: a log (`trace`) or a generator (`synthetic`), and transforms of its jobs."""
 
     trace: str | None = None
+    """The path of a log or a collected folder, relative to the experiment file, or the name of a public trace."""
     synthetic: Synthetic | None = None
+    """A generated workload, in place of `trace`."""
     curves: str | None = None
+    """The path of a table of speed-up curves, or `linear`. A log whose jobs name models needs it."""
     window: tuple[Seconds, Seconds] | None = None
+    """Keep only the jobs that arrive in this period, counted from the first arrival, as in `[7d, 28d]`."""
     load: Load | None = None
+    """Stretch or compress the arrival times to give this load, where 1 just fills the cluster."""
     size_error: Annotated[Number, Field(ge=0, lt=1)] | None = None
+    """Give policies an estimate of each job's size that is off by up to this share, in either direction."""
     guess_error: Annotated[Number, Field(gt=0, le=5)] | None = None
+    """Replace each requested time by a generated guess. This is the standard deviation of the logarithm of the guess
+    over the run time."""
     burst_buffer: transforms.BurstBuffer | transforms.ContendedBuffer | None = None
+    """Add generated burst-buffer requests, from one of the four mixes of the BBSched paper."""
     ssd: transforms.SsdDemand | None = None
+    """Add generated requests for local SSD. `true` takes the defaults."""
     power: transforms.PowerDemand | None = None
+    """Add generated power draws. `true` takes the defaults."""
     seed: Seed = 0
+    """The random seed of the transforms."""
 
     @model_validator(mode="before")
     @classmethod

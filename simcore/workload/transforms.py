@@ -71,7 +71,9 @@ class ContendedBuffer(Model):
     """A mix of burst-buffer requests, scaled by one factor so that they put `load` on the burst buffer."""
 
     mix: BurstBuffer
+    """The mix from which the requests are drawn."""
     load: Annotated[Positive, Field(le=limits.LOAD)]
+    """The load that the requests put on the burst buffer, where 1 just fills it."""
 
 
 class _Switch(Model):
@@ -85,8 +87,11 @@ class SsdDemand(_Switch):
     """The settings of synthetic local SSD requests, in GB per node."""
 
     large_share: Fraction = 0.5
+    """The share of jobs that ask for between `small_gb` and `large_gb`. The rest ask for up to `small_gb`."""
     small_gb: Positive = 128.0
+    """The largest of the small requests."""
     large_gb: Annotated[Positive, Field(le=1e9)] = 256.0
+    """The largest of the large requests."""
 
     @model_validator(mode="after")
     def _in_order(self) -> Self:
@@ -99,6 +104,7 @@ class PowerDemand(_Switch):
     """The settings of synthetic power draws."""
 
     racks: Annotated[Positive, Field(le=1e5)] = 48.0
+    """The whole cluster draws as much as this many racks of the Mira supercomputer."""
 
 
 def with_burst_buffer(workload: Workload, mix: BurstBuffer, rng: np.random.Generator) -> Workload:

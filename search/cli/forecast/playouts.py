@@ -17,10 +17,15 @@ def pending(
     site: Annotated[Path, Argument(metavar="SITE", help="A folder from `schedfront collect`.", show_default=False)],
     user: Annotated[str | None, Option(metavar="NAME", help="Show only this user's jobs.")] = None,
     job: Annotated[str | None, Option(metavar="ID", help="Show only this job or array.")] = None,
-    policy: Annotated[str, Option(metavar="NAME|FILE", help="What schedules from now on.")] = "current",
-    confidence: Annotated[float, Option(metavar="C", help="The chance of a start between its bounds.")] = 0.9,
+    policy: Annotated[str, Option(metavar="NAME|FILE", help="The policy that schedules from now on.")] = "current",
+    confidence: Annotated[float, Option(metavar="C", help="The chance that a job starts between its bounds.")] = 0.9,
     playouts: Annotated[
-        int | None, Option(metavar="N", parser=shared.whole, help="199 by default, and fewer for a long queue.")
+        int | None,
+        Option(
+            metavar="N",
+            parser=shared.whole,
+            help="How many futures to simulate; 199 by default, fewer for a long queue.",
+        ),
     ] = None,
     json: shared.Json = False,
 ) -> None:

@@ -14,20 +14,26 @@ from simcore.inputs.times import format_duration as show
 
 Source = Annotated[Path, Argument(metavar="LOG", help="A job log, or a model from `forecast fit`.", show_default=False)]
 JobNodes = Annotated[int | None, Option("--nodes", metavar="N", parser=shared.whole, help="The job's nodes.")]
-JobCpus = Annotated[int | None, Option("--cpus", metavar="N", parser=shared.whole, help="On a site: its CPUs in all.")]
-JobGpus = Annotated[int | None, Option("--gpus", metavar="N", min=0, help="On a site: its GPUs in all.")]
+JobCpus = Annotated[
+    int | None, Option("--cpus", metavar="N", parser=shared.whole, help="On a site: the job's total CPUs.")
+]
+JobGpus = Annotated[int | None, Option("--gpus", metavar="N", min=0, help="On a site: the job's total GPUs.")]
 JobMemory = Annotated[
-    str | None, Option("--mem", metavar="SIZE", help="On a site: its memory on each node, such as 64G or 4000M.")
+    str | None, Option("--mem", metavar="SIZE", help="On a site: the job's memory on each node, such as 64G or 4000M.")
 ]
 Time = Annotated[str, Option(metavar="DURATION", help="The job's requested time, such as 90m, 4h or 1-12:00:00.")]
 Quantile = Annotated[float, Option(metavar="Q", help="The share of waits that a bound should cover.")]
 Confidence = Annotated[float, Option(metavar="C", help="How sure a bound must be, if waits were independent.")]
 At = Annotated[
-    str | None, Option(metavar="WHEN", help="A date and time, or the time since the first job; the end by default.")
+    str | None,
+    Option(
+        metavar="WHEN",
+        help="When the job is submitted: a date and time, or a time since the first job. By default, the log's end.",
+    ),
 ]
 User = Annotated[str | None, Option(metavar="NAME", help="Who submits the job.")]
 Queue = Annotated[
-    str | None, Option(metavar="NAME", help="Where it is submitted. Bounds then rest on that queue alone.")
+    str | None, Option(metavar="NAME", help="The job's partition. Bounds then use only that partition's history.")
 ]
 Simulated = Annotated[
     str | None, Option("--policy", metavar="NAME|FILE", help="Use the waits of a replay under this policy.")
@@ -108,7 +114,7 @@ def wait(
 def chance(
     log: Source,
     time: Time,
-    within: Annotated[str, Option(metavar="DURATION", help="The deadline.")],
+    within: Annotated[str, Option(metavar="DURATION", help="The deadline, counted from the job's submission.")],
     nodes: JobNodes = None,
     cpus: JobCpus = None,
     mem: JobMemory = None,

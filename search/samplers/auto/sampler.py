@@ -91,7 +91,7 @@ class _Standings(NamedTuple):
 
 
 class Auto(FromStarts):
-    """The default sampler. The module's docstring describes its method."""
+    """The default sampler: a local search from the frontier, guided by a Gaussian process."""
 
     batch_size = 8
     ahead = 2

@@ -96,14 +96,23 @@ class JobSelection(Model):
     """The jobs that meet every condition. A range includes both ends, and `null` leaves an end open."""
 
     job: Names | None = None
+    """The id of a job, an array or an array's task, or a list of ids."""
     partition: Names | None = None
+    """A partition's name, or a list of names."""
     user: Names | None = None
+    """A user's name, or a list of names."""
     account: Names | None = None
+    """An account's name, or a list of names."""
     qos: Names | None = None
+    """A QOS's name, or a list of names."""
     time_limit: Annotated[tuple[_Time | None, _Time | None], BeforeValidator(_as_range)] | None = None
+    """The time limit that a job asked for: one value, or a range such as `[null, 30m]`."""
     cpus: _Counts | None = None
+    """The CPUs that a job asked for: one value, or a range."""
     gpus: _Counts | None = None
+    """The GPUs that a job asked for: one value, or a range."""
     nodes: _Counts | None = None
+    """The nodes that a job asked for: one value, or a range."""
 
     def names(self) -> dict[str, tuple[str, ...]]:
         """Return the conditions that list names, by key."""
@@ -132,13 +141,21 @@ class JobChange(Model):
     """One rule: what becomes of the jobs that `where` selects. Its changes are made in the order of these keys."""
 
     where: JobSelection = JobSelection()
+    """The jobs to change. By default the rule changes all jobs."""
     partition: Names | None = None
+    """Submit the jobs to this partition, or to this list of partitions."""
     qos: str | None = None
+    """Submit the jobs with this QOS."""
     memory: Annotated[str, _text_read_by(new_memory)] | None = None
+    """The memory that the jobs ask for on each node, as in `8G` or `0.5 * requested`."""
     time_limit: Annotated[str, _text_read_by(new_time_limit)] | None = None
+    """The time limit that the jobs ask for, as in `2h`, `0.5 * requested` or `1.5 * used`."""
     cap_time: _TimeLimit | None = None
+    """Lower any longer time limit to this. A job that ran for longer is cut short."""
     split: _TimeLimit | None = None
+    """Run each job as a chain of pieces of at most this time."""
     drop: StrictBool | None = None
+    """With `true`, the jobs are never submitted."""
 
     @model_validator(mode="after")
     def _has_one_meaning(self) -> Self:

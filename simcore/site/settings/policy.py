@@ -50,10 +50,14 @@ class SiteCluster(Cluster):
     """The settings of a site that Slurm's files do not hold. The nodes themselves come with the jobs."""
 
     nodes: Annotated[Count, Field(le=limits.SITE_NODES)] | None = Field(None, exclude=True)
-    # Each of these is measured from the site's records unless it is given.
+    """The site's number of nodes, which is read from its folder. If it is given, it must agree with the folder."""
     epilog_s: Annotated[Integer, Field(ge=0, le=86_400)] | None = None
+    """For how many seconds a job's nodes take no other job after it ends. By default this is measured from the records
+    if the site has an `Epilog`, and is otherwise 1."""
     resume_s: Annotated[Integer, Field(ge=0, le=86_400)] | None = None
+    """How many seconds a node takes to power up. By default this is measured from the records."""
     slowdown_bound_s: Annotated[Seconds, Field(gt=0)] = 10.0
+    """The shortest run time that `bounded_slowdown` divides by."""
 
     @property
     def capacity(self) -> int:
@@ -78,9 +82,14 @@ class SitePolicy(Policy):
     model_config = ConfigDict(extra="allow")
     policy: Literal["site"] = "site"
     whole: bool = False
+    """Whether this is a whole configuration, in which a key that is left out takes Slurm's default, not the site's
+    value."""
     Jobs: tuple[JobChange, ...] = ()
-    Reservations: dict[str, None] = Field(default_factory=dict)  # those to remove
+    """Rules that change the jobs of the period. They apply in order."""
+    Reservations: dict[str, None] = Field(default_factory=dict)
+    """The reservations to remove, as in `{maintenance: null}`."""
     Outages: StrictBool = True
+    """Whether nodes go down and are drained as the records show. With `false`, every node stays in service."""
 
     @model_validator(mode="before")
     @classmethod

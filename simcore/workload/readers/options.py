@@ -22,13 +22,21 @@ def _known_zone(name: str) -> str:
 
 
 class ReadOptions(Model):
-    """The options for reading a log. `columns` maps our column names to the log's headers."""
+    """The options for reading a log."""
 
     limit: Count | None = None
+    """Keep only this many of the earliest jobs."""
     format: Format | None = None
+    """The log's format, if it is not recognised from the content."""
     columns: dict[str, str] | None = None
+    """Maps schedfront's column names to the log's headers, as in `{submit: submit_time}`."""
     decimal: Literal[".", ","] | None = None
+    """The decimal mark, for a table in which a number such as `1,500` is ambiguous."""
     unit: Unit | None = None
+    """What a job's size counts in an accounting log, or in a Helios, Acme or Supercloud trace."""
     partition: str | None = None
+    """Keep only the jobs of this partition, which is the log's `queue` column."""
     timezone: Annotated[str, AfterValidator(_known_zone)] | None = None
+    """The time zone of times that state none, such as `Europe/Berlin`."""
     cluster_name: str | None = None
+    """Keep only this cluster's jobs, from an export that holds several clusters."""
