@@ -72,7 +72,6 @@ nav:
   - For GPU platform teams:
       - kueue.md
       - kueue-policies.md
-      - kueue-model.md
       - gpu.md
       - live.md
   - For researchers:
@@ -86,7 +85,11 @@ nav:
       - methods/coverage.md
       - methods/held-out-test.md
       - methods/own-code.md
-      - methods/slurm.md
+      - methods/slurm-site.md
+      - methods/slurm-calibration.md
+      - methods/patch-choice.md
+      - methods/health.md
+      - methods/plan.md
       - methods/kueue.md
       - methods/gpu.md
       - methods/batch.md

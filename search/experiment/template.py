@@ -16,7 +16,7 @@ from simcore.inputs.yaml_text import inline
 from simcore.model.registry import cluster_settings
 from simcore.model.scenario import Scenario
 
-_FEWEST_JOBS = 100  # for a holdout and for periods
+_FEWEST_JOBS = 100  # for a constraint by period
 _STEADY_JOBS = 3_000  # with fewer, chance alone moves a period's longest wait by more than a tenth
 _AUTO_BUDGET = "budget: auto  # stops when further gain is within the replay's noise; a number is spent in full"
 _FIXED_BUDGET = "budget: 512  # evaluations for each search and seed; raise it and run again to extend the run"

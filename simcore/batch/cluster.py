@@ -31,7 +31,7 @@ class Partition(Model):
     priority: Level = 1
     """The partition's priority, from which multifactor priority takes its partition factor."""
     max_time_s: Annotated[Seconds, Field(gt=0)] | None = None
-    """The partition's longest time limit, as in Slurm's `MaxTime`."""
+    """The partition's longest time limit, as in Slurm's `MaxTime`. Only the `slurm` policy uses it."""
 
 
 def _share(value: Any) -> Any:

@@ -152,7 +152,7 @@ class WorkloadSpec(ReadOptions):
     synthetic: Synthetic | None = None
     """A generated workload, in place of `trace`."""
     curves: str | None = None
-    """The path of a table of speed-up curves, or `linear`. A log whose jobs name models needs it."""
+    """The path of a table of speed-up curves, or `linear`. Elastic jobs that name models need it."""
     window: tuple[Seconds, Seconds] | None = None
     """Keep only the jobs that arrive in this period, counted from the first arrival, as in `[7d, 28d]`."""
     load: Load | None = None
