@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: install demo demo-site demo-kueue demo-own test slow faults wheel lint docs reference bench studies lab
+.PHONY: install demo demo-site demo-kueue demo-own test slow faults wheel lint docs reference guides bench studies lab
 
 install: .venv/installed
 
@@ -51,6 +51,10 @@ docs: install
 # Writes docs/reference/commands.md and keys.md from the source.
 reference: install
 	$(BIN)/python -m scripts.reference
+
+# Runs the commands of the quick start and the guides, and rewrites their output and pictures.
+guides: install
+	$(BIN)/python -m tests.guides
 
 bench: install
 	$(BIN)/python -m benchmarks

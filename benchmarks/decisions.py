@@ -90,8 +90,9 @@ def known_truth() -> None:
 
 
 def last_quarter(log: str, seeds: Iterable[int]) -> list[tuple[float, float] | None]:
-    """Give, for each seed that ends in `change`, the change in slowdown and in the longest wait in the unseen
-    quarter.
+    """Give the change in slowdown and in the longest wait in the unseen quarter, for each seed that ends in `change`.
+
+    The last entry is that of WFP priorities, which need no tuning.
     """
     whole = simcore.simulate(simcore.read_workload(batch_log(log)), {"nodes": "from_log"}, "easy").as_recorded()
     scenario, seen = Scenario(whole, {"nodes": "from_log"}), len(whole) * 3 // 4
@@ -106,18 +107,17 @@ def last_quarter(log: str, seeds: Iterable[int]) -> list[tuple[float, float] | N
         experiment = {"workload": {"trace": str(trace)}, "cluster": {"nodes": scenario.cluster.capacity}}
         experiment |= {"objectives": metrics, "constraints": [f"wait.max <= {LIMIT} * easy in 7 of 8 periods"]}
         decisions = [decide(experiment | {"baselines": ["easy"], "budget": 512, "seeds": [seed]}) for seed in seeds]
-    return [
-        tuple(later(one["policy"]) / later("easy") - 1) if one["verdict"] == "change" else None for one in decisions
-    ]
+    policies = [*(one["policy"] if one["verdict"] == "change" else None for one in decisions), "wfp"]
+    return [policy and tuple(later(policy) / later("easy") - 1) for policy in policies]
 
 
 def real_logs() -> None:
     found = {log: last_quarter(log, SEEDS) for log in LOGS}
-    changes = [one for own in found.values() for one in own if one]
+    changes = [one for own in found.values() for one in own[:-1] if one]
     held, gain = sum(longest <= LIMIT - 1 for _, longest in changes), -np.median([one[0] for one in changes])
     rows = [[log, *("{:+.0%} / {:+.0%}".format(*one) if one else "-" for one in own)] for log, own in found.items()]
     title = f"{len(changes)} of {len(LOGS) * len(SEEDS)} say `change`; the limit holds for {held}; gain {gain:.0%}"
-    table(title, ["Log", *(f"Seed {seed}" for seed in SEEDS)], rows)
+    table(title, ["Log", *(f"Seed {seed}" for seed in SEEDS), "Untuned `wfp`"], rows)
 
 
 def main() -> None:

@@ -1,7 +1,7 @@
 # How much predictability does a shorter completion time cost? A generated GPU workload; nothing to download.
 name: quickstart
 workload:
-  synthetic: {kind: training, jobs: 3000, load: 2}
+  synthetic: {kind: training, jobs: 3000, load: 1.2}
 cluster: {gpus: 64}
 objectives: [jct.avg, pred_error.avg]
 baselines: [fifo, srsf]

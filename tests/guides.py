@@ -18,12 +18,13 @@ DOCS = ROOT / "docs"
 GUIDES = ["quickstart.md", *sorted(f"guides/{path.name}" for path in (DOCS / "guides").glob("*.md"))]
 BLOCK = re.compile(r"(?<=```console\n).*?(?=```)", re.DOTALL)
 COMMAND = re.compile(r"^\$ (.*)\n", re.MULTILINE)
-# Each picture's source in a guide's working folder, and for a report, the last part that it shows.
+# Each picture's source in a guide's working folder, and for a report, the first and last parts that it shows.
 PICTURES = {
-    "report.png": ("runs/quickstart/report.html", "#choosing .panels"),
-    "slurm.png": ("runs/site/report.html", "#decision"),
-    "kueue.png": ("runs/kueue/report.html", "#decision"),
-    "ray.png": ("runs/gpus/report.html", "#decision"),
+    "demo.png": ("runs/quickstart/report.html", ["#choosing .panels", "#frontier"]),
+    "report.png": ("runs/quickstart/report.html", ["header", "#choosing .panels"]),
+    "slurm.png": ("runs/site/report.html", ["header", "#decision"]),
+    "kueue.png": ("runs/kueue/report.html", ["header", "#decision"]),
+    "ray.png": ("runs/gpus/report.html", ["header", "#decision"]),
     "frontier.png": ("figures/frontier.png", None),
 }
 
@@ -49,10 +50,10 @@ def follow(text, folder):
 
 
 def take_pictures(folder):
-    for name, (source, last_part) in PICTURES.items():
+    for name, (source, parts) in PICTURES.items():
         if not (folder / source).exists():
             continue
-        if last_part is None:
+        if parts is None:
             shutil.copy(folder / source, DOCS / "pictures" / name)
             continue
         with sync_playwright() as playwright:
@@ -60,8 +61,8 @@ def take_pictures(folder):
             page = browser.new_page(viewport={"width": 1120, "height": 1600})
             page.goto((folder / source).as_uri())
             page.wait_for_selector("#frontier .trace")
-            box = page.locator(last_part).first.bounding_box()
-            clip = {"x": 0, "y": 0, "width": 1120, "height": box["y"] + box["height"] + 8}
+            first, last = (page.locator(part).first.bounding_box() for part in parts)
+            clip = {"x": 0, "y": first["y"] - 8, "width": 1120, "height": last["y"] + last["height"] - first["y"] + 8}
             page.screenshot(path=DOCS / "pictures" / name, clip=clip)
 
 

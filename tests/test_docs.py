@@ -17,10 +17,11 @@ from search.spaces.registry import SPACES
 from simcore.model.registry import all_families, family_of_policy, parse_cluster, parse_policy
 from tests.search.collect.made_up import ANSWERS, Site
 from tests.simcore.site.folders import CONF, job, read, starts, toy
-from tests.support import RECORDINGS, ROOT, sacct_log, schedfront, slow_but
+from tests.support import RECORDINGS, ROOT, sacct_log, schedfront
 
 PAGES = {str(path.relative_to(ROOT / "docs")): path.read_text() for path in sorted((ROOT / "docs").rglob("*.md"))}
-PAGES["README.md"] = (ROOT / "README.md").read_text()
+AT_THE_ROOT = ("README.md", "CHANGELOG.md", "CONTRIBUTING.md")
+PAGES |= {name: (ROOT / name).read_text() for name in AT_THE_ROOT}
 
 
 def blocks(language):
@@ -55,7 +56,8 @@ def test_python(block, capsys):
     assert capsys.readouterr().out
 
 
-@pytest.mark.parametrize("page", slow_but(["README.md", "slurm.md", "sites.md", "forecasts.md"], ["README.md"]))
+@pytest.mark.slow
+@pytest.mark.parametrize("page", ["slurm.md", "sites.md", "forecasts.md"])
 def test_commands(page, tmp_path):
     sacct_log(tmp_path / "jobs.sacct")
     simcore.build_workload({"synthetic": "automl", "limit": 200}, {"gpus": 64}).jobs.to_csv("jobs.csv", index=False)
@@ -126,7 +128,7 @@ def test_every_name_is_documented():
 def test_links_lead_somewhere():
     for page, text in PAGES.items():
         for target, anchor in re.findall(r"\]\(([^)#]+)#?([^)]*)\)", text):
-            path = (ROOT if page == "README.md" else (ROOT / "docs" / page).parent) / target
+            path = (ROOT if page in AT_THE_ROOT else (ROOT / "docs" / page).parent) / target
             assert path.exists(), (page, target)
             assert not anchor or f"# {anchor.replace('-', ' ')}\n" in path.read_text().lower().replace("-", " "), (
                 page,

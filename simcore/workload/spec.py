@@ -76,17 +76,18 @@ def _gpu_mix(settings: Synthetic, capacity: int, rng: np.random.Generator) -> Wo
 def _training(settings: Synthetic, capacity: int, rng: np.random.Generator) -> Workload:
     """Generate GPU jobs shaped like the Philly traces: most are short trials, and a few train for days.
 
-    They come in sweeps, which are submitted together and have similar run times.
+    They come in sweeps, which are submitted together and have similar run times. A few sweeps have hundreds of jobs.
     """
     jobs = settings.jobs
-    sweep = np.cumsum(rng.random(jobs) < 0.2)
+    lengths = np.ceil(rng.lognormal(0.3, 2, jobs)).clip(max=300).astype(int)
+    sweep = np.searchsorted(np.cumsum(lengths), np.arange(jobs), side="right")
     sweeps = int(sweep[-1]) + 1
-    is_long = rng.random(sweeps) < 0.2
-    typical = np.where(is_long, rng.lognormal(np.log(3 * DAY), 0.8, sweeps), rng.lognormal(np.log(900), 1.5, sweeps))
+    is_long = (rng.random(sweeps) < 0.3) & (lengths[:sweeps] < 30)
+    typical = np.where(is_long, rng.lognormal(np.log(2 * DAY), 0.8, sweeps), rng.lognormal(np.log(1800), 1.3, sweeps))
     pauses = rng.lognormal(0, 1.5, sweeps)[sweep] * (np.diff(sweep, prepend=0) > 0)
     numbers = {
-        "submit": np.cumsum(pauses + rng.exponential(0.01, jobs)),
-        "runtime": np.clip(typical[sweep] * rng.lognormal(0, 0.7, jobs), 10, 30 * DAY),
+        "submit": np.cumsum(pauses + rng.exponential(0.001, jobs)),
+        "runtime": np.clip(typical[sweep] * rng.lognormal(0, 0.5, jobs), 10, 30 * DAY),
         "max_gpus": np.minimum(rng.choice([1, 2, 4, 8], sweeps, p=[0.55, 0.1, 0.2, 0.15])[sweep], capacity),
     }
     return _with_amdahls_law(numbers, settings, capacity, rng)

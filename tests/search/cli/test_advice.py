@@ -52,7 +52,7 @@ def test_a_badly_set_site_gets_a_small_patch_that_was_replayed(without_backfill,
     (replayed,) = as_json("simulate", run.path, "--policy", out / "change.conf", "--shakes", 0)
     assert replayed["metrics"]["wait.avg"] == advice["metrics"]["wait.avg"]
     assert "+SchedulerType=sched/backfill" in (out / "change.diff").read_text()
-    assert "Backfill would give slurmctld more work" in " ".join(advice["decision"]["trust"])
+    assert "Backfill would give slurmctld more work" in " ".join(advice["decision"]["hazards"])
     assert advice["decision"]["headline"] in (run.path / "report.html").read_text()
     for by in ("account", "user", "partition", "qos", "size"):
         assert sum(row["jobs"] for row in advice["who_pays"] if row["by"] == by) == 380

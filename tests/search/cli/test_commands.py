@@ -154,7 +154,7 @@ def test_an_experiment_follows_its_site_file_and_its_run_resumes_by_itself(folde
     site.write_text("policy: {policy: fair_share}\ncluster: {gpus: 24}\n")
     for source, settings in (("experiment.yaml", ("budget=8", "--out", "run")), ("run", ("budget=16",))):
         assert re.search(
-            "(gainst|Keep|over) site", schedfront("run", source, "--executor", "threads", "--set", *settings).out
+            "the baseline “site”", schedfront("run", source, "--executor", "threads", "--set", *settings).out
         )
     run = search.open_run("run")
     experiment = run.manifest["experiment"]

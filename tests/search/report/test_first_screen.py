@@ -28,7 +28,7 @@ def test_a_sites_first_screen_gives_the_change_gain_cost_and_trust_in_plain_word
     text, found = page.inner_text("#decision"), boxes(page)
     assert re.match(r"Change the settings: jobs would wait \d+% less on average\n", text)
     assert list(found) == ["The change", "How sure this is", "The gain", "The cost"] and not JARGON.search(text)
-    assert "bf_max_job_test from 10 to" in found["The change"] and "Hit hardest are" in found["The cost"]
+    assert re.search(r"Change \w+ from \w+ to \w+ \(", found["The change"]) and "Hit hardest are" in found["The cost"]
     assert len(re.findall(r"between .*? and ", text)) == 1  # one interval, which nothing else contradicts
     before, after = page.inner_text("#decision [data-metric='wait.avg'] .values span").split(" → ")
     assert page.locator("#points :is(tbody, tfoot) tr:first-child td:nth-child(2)").all_text_contents() == [

@@ -88,7 +88,11 @@ def test_logins_that_are_ordinary_words_or_numbers_change_only_their_own_rows(ho
     assert "Longest wait (user 3)" in page
 
     def without_names(text):
-        text = re.sub(r"trace: .*| This copy includes.*?conf\.|<p class=\"soft\">So that.*?</code>\.</p>\n", "", text)
+        text = re.sub(
+            r"trace: .*|“schedfront pick.*| This copy includes.*?conf\.|<p class=\"soft\">So that.*?</code>\.</p>\n",
+            "",
+            text,
+        )
         return re.sub(r"<p class=\"soft\">So that.*\n.*\n|(user|account)[ :][\w-]+", "", text)
 
     assert without_names(page).splitlines() == without_names(named).splitlines()

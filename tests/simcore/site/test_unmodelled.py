@@ -125,7 +125,7 @@ def test_no_advice_rests_on_jobs_whose_gpus_are_not_recorded(tmp_path):
         run = search.run(experiment, tmp_path / name, executor="threads", overrides=overrides, progress=False)
         reasons[name] = json.loads(schedfront("pick", run.path, "--json").out)
     assert (reasons["whole"]["verdict"], reasons["whole"]["policy"]) == ("poor fit", {"policy": "site"})
-    assert "AccountingStorageTRES" in reasons["whole"]["decision"]["action"]
+    assert "AccountingStorageTRES" in reasons["whole"]["decision"]["next_step"]
     assert reasons["batch"]["verdict"] == "too little data"
     workload = simcore.read_workload(site)
     dials = FAMILY.folders.dials(workload)
