@@ -80,7 +80,7 @@ def _figure(metric: MetricInfo, found: Difference, names: Names) -> Figure:
 def _in_one_unit(metric: MetricInfo, *values: float) -> list[str]:
     """Write durations in one unit, so that they can be compared at a glance, unless they are too far apart for that."""
     unit, length = unit_of_duration(min(values))
-    if metric.unit == "s" and min(values) > 0 and max(values) < 500 * length:
+    if metric.unit == "s" and min(values) > 0 and max(values) < 200 * length:
         return [f"{value / length:.3g} {unit}" for value in values]
     return [metric.show(value) for value in values]
 

@@ -188,9 +188,9 @@ class _Adviser:
         if not losses or most < 2 * own:
             return ""
         return (
-            f"Other settings made it {change(goal, best[goal.name], baseline[goal.name])} in the search, but they worsen "
-            f"{listed(list(map(self.names.subject, losses)))}, so they were not tested. If that price suits you, test "
-            f"them with {self._pick('--best', goal.name)}."
+            f"Other settings made it {change(goal, best[goal.name], baseline[goal.name])} in the search, but they "
+            f"worsen {listed(list(map(self.names.subject, losses)))}, so they were not tested. If that price suits "
+            f"you, test them with {self._pick('--best', goal.name)}."
         )
 
     def _promise(self) -> str:
@@ -215,12 +215,13 @@ class _Adviser:
                 "that period. For a metric of submissions, it needs as many submissions."
             )
             return _Advice(headline, reason, f"{keep} Run again with a longer history, or a wider class of jobs.")
-        amount = f"more than {_MOST_DATA}" if times > _MOST_DATA else f"about {times:.{1 if times < 3 else 0}f}"
-        if self.results.has_log:
-            days = format_duration(min(times, _MOST_DATA) * self.results.manifest["workload"]["span"])
-            step = f"{keep} Run again with {amount} times as much history ({days}), which would probably settle it."
+        more = "much history" if self.results.has_log else "many evaluations"
+        if times > _MOST_DATA:
+            step = f"{keep} Even {_MOST_DATA} times as {more} would probably not show a gain."
         else:
-            step = f"{keep} Run again with {amount} times as many evaluations, which would probably settle it."
+            span = self.results.has_log and format_duration(times * self.results.manifest["workload"]["span"])
+            amount = f"{times:.{1 if times < 3 else 0}f} times as {more}" + f" ({span})" * bool(span)
+            step = f"{keep} Run again with about {amount}, which would probably settle it."
         if self.decision.reason is Reason.MAY_BE_CHANCE:
             tested = f"{capital(self._in_the_test)} {self._outcome()}, which could be chance."
             return _Advice(headline, f"{self._promise()} {tested} {self._why_not_others}", step)

@@ -6,7 +6,7 @@ import simcore
 GPUS = {"gpus": 32}
 
 
-@pytest.mark.parametrize("kind", ["gpu", "automl"])
+@pytest.mark.parametrize("kind", ["gpu", "training", "automl"])
 def test_generators_are_seeded_and_hit_their_load(kind):
     first, again, other = (
         simcore.build_workload({"synthetic": {"kind": kind, "jobs": 500, "load": 0.7, "seed": seed}}, GPUS)
@@ -19,6 +19,15 @@ def test_generators_are_seeded_and_hit_their_load(kind):
 
 def test_automl_jobs_have_1_to_20_trials():
     assert set(simcore.build_workload({"synthetic": "automl"}, GPUS)["max_gpus"]) == set(range(1, 21))
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_training_jobs_make_shortest_first_as_unpredictable_as_the_philly_traces_do(seed):
+    """On seven of the eight whole traces, its mean prediction error is from 11% to 88%."""
+    workload = simcore.build_workload(
+        {"synthetic": {"kind": "training", "jobs": 3000, "load": 1.2, "seed": seed}}, {"gpus": 64}
+    )
+    assert 11 < simcore.simulate(workload, {"gpus": 64}, "srsf").metric("pred_error.avg") < 88
 
 
 def test_size_error_makes_even_fifo_mispredict():
