@@ -183,7 +183,7 @@ def print_frontier(results: "Results", as_json: bool, most: int | None = None) -
         say(f"The frontier on the first {periods['training']['jobs']:,} jobs, which the search saw:")
     print_table(table, text_columns=(0, len(metrics) + 1))
     if shown < len(rows):
-        say(f"({shown} of {len(rows)} frontier points; `schedfront frontier` lists them all)")
+        say(f"({shown} of {len(rows)} frontier points; `schedfront frontier RUN` lists them all)")
     say("")
     print_verdict(answer, say)
 

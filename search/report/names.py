@@ -50,10 +50,17 @@ class Names:
         """Name a metric as the subject of a sentence, as in "the mean wait". A user's own metric keeps its name."""
         return metric if self.title(metric) == metric else f"the {self.within(metric)}"
 
-    def limit(self, constraint: str) -> str:
-        """Put a constraint in words: `wait.max <= 1.5 * current` gives "longest wait at most 1.5 times current"."""
+    def limit(self, constraint: str, in_one_period: bool = False) -> str:
+        """Put a constraint in words: `wait.max <= 2h` gives "longest wait at most 2h".
+
+        The held-out jobs are judged `in_one_period`, so for them a part such as "in 7 of 8 periods" is left out.
+        """
         metric, comparison, bound = re.split(r"\s*(<=|>=|<|>)\s*", constraint.strip(), maxsplit=1)
-        return f"{self.within(metric)} {_COMPARISONS[comparison]} {re.sub(r' *[*] *', ' times ', bound)}"
+        bound = re.sub(r"\s+in \d+ of \d+ periods", "", bound) if in_one_period else bound
+        for label in self._results.baselines.index:
+            named = rf"(?<=[*] ){re.escape(label)}(?!\S)|^{re.escape(label)}(?!\S)"
+            bound = re.sub(named, lambda found: f"that of {self.baseline(found[0])}", re.sub(" *[*] *", " * ", bound))
+        return f"{self.within(metric)} {_COMPARISONS[comparison]} {re.sub(' *[*] *', ' times ', bound)}"
 
     @staticmethod
     def baseline(label: str) -> str:
@@ -91,7 +98,7 @@ class Names:
         direction = "More is better." if stored and stored.more_is_better else "Less is better."
         if match is None or match[1] not in self._quantities:
             return f"As your own code gives it. {direction}"
-        share = f" {match[2][1:]}% of jobs have no more than this." if match[2] and match[2][0] == "p" else ""
+        share = f" For {match[2][1:]}% of jobs it is no more than this." if match[2] and match[2][0] == "p" else ""
         return f"{capital(self._quantities[match[1]].about.partition(': ')[2])}.{share} {direction}"
 
     def patch(self, policy: Mapping[str, Any]) -> Patch | None:

@@ -63,7 +63,10 @@ class Offer:
         self.baselines = self._on_the_first_screens_jobs(results.baselines, "before")
         searched = self._with_the_decision(offered(results))
         shown = self._on_the_first_screens_jobs(searched, "after")
-        self.columns = [Column.of(results.metrics[name], shown[name].to_numpy(float)) for name in self.metrics]
+        self.columns = [
+            Column.of(results.metrics[name], (shown if len(shown) else self.baselines)[name].to_numpy(float))
+            for name in self.metrics
+        ]
         is_measured = shown[results.objectives.names].notna().any(axis=1)
         looks = pd.Series([tuple(self.cells(row)) for row in shown.to_dict("records")], dtype=object)
         kept = is_measured & ~looks.duplicated()

@@ -35,7 +35,8 @@ def _about_the_test(decision: Decision, results: Results, names: Names) -> Itera
             yield "In any one period as short as the test's, luck could still hide the gain."
     yield _what_was_measured(decision, results)
     if test and test.broken and decision.reason is not Reason.BREAKS_A_LIMIT:
-        yield f"On the later jobs it breaks your limit: {listed([names.limit(text) for text in test.broken])}."
+        broken = listed([names.limit(text, in_one_period=True) for text in test.broken])
+        yield f"On the later jobs it breaks your limit: {broken}."
 
 
 def _what_was_measured(decision: Decision, results: Results) -> str:
@@ -50,7 +51,11 @@ def _what_was_measured(decision: Decision, results: Results) -> str:
             return f"The figures come from one simulation of the last {later}, so small differences may be chance."
         return f"The figures come from simulating the last {later}, which the search for settings never saw."
     if test and test.is_held_out:
-        return f"Each figure is the mean of {test.replays} fresh calls of your evaluator, made after the search."
+        ranges = (one.absolute_interval for one in test.differences.values())
+        agreed = " They all gave the same values." * all(one and one[0] == one[1] for one in ranges)
+        return (
+            f"Each figure is the mean of {test.replays} fresh calls of your evaluator, made after the search.{agreed}"
+        )
     if results.is_noisy:
         return "Each figure is the mean of repeated calls. The table below gives its 95% interval after the ± sign."
     return (

@@ -25,7 +25,7 @@ from simcore.inputs.times import format_duration
 
 _MOST_DATA = 20  # times as much, past which an estimate of the data needed means little
 _COSTS_IN_A_SENTENCE = 2
-_BUSIER = ["Backfill would give slurmctld more work. Watch that sdiag's mean cycle stays under bf_max_time."]
+_BUSIER = "Backfill would give slurmctld more work. Watch that sdiag's mean cycle stays under bf_max_time."
 
 
 @dataclass(frozen=True)
@@ -59,11 +59,12 @@ def explain(decision: Decision, results: Results, names: Names) -> Explanation:
         figures,
         _worst_hit(decision, results, names),
         how_sure(decision, results, names),
-        [
-            *(patch.hazards if patch else ()),
-            *_BUSIER * any(one.metric in BACKFILL_COSTS and one.direction < 0 for one in figures),
-        ],
+        [*(patch.hazards if patch else ()), *[_BUSIER] * _is_busier(figures)],
     )
+
+
+def _is_busier(figures: list[Figure]) -> bool:
+    return any(one.metric in BACKFILL_COSTS and one.direction < 0 for one in figures)
 
 
 @dataclass(frozen=True)
@@ -103,17 +104,28 @@ class _Adviser:
         costs = (one for one in self.figures if one.direction < 0)
         return [one for one in costs if one.metric in objectives or (one.is_large and one.metric not in BACKFILL_COSTS)]
 
+    def _comparison(self) -> str:
+        is_made_up = self.results.has_log and self.results.manifest["workload"]["format"] == "synthetic"
+        jobs = ", on generated jobs and not on a real cluster's" * is_made_up
+        return f"That is compared with {self._baseline}{jobs}. {self._price()}"
+
     def _price(self) -> str:
         if not (costs := self._costs):
-            some_pay = bool(worst_hit(self.decision.who_pays))
-            return (
-                "None of your objectives would get worse" + ", though some groups of jobs would lose" * some_pay + "."
-            )
+            return f"None of your objectives would get worse.{self._other_costs()}"
         largest = ", and ".join(in_a_sentence(one, self.names) for one in costs[:_COSTS_IN_A_SENTENCE])
         rest = len(costs) - _COSTS_IN_A_SENTENCE
         return f"In return, {largest}." + (
             f" {capital(counted(rest, 'smaller cost[s] [is|are]'))} listed too." * (rest > 0)
         )
+
+    def _other_costs(self) -> str:
+        size_column = self.results.manifest["periods"].get("size_column", "")
+        costs = [
+            f"some jobs would lose, most of all {group_name(row, size_column)}"
+            for row in worst_hit(self.decision.who_pays)[:1]
+        ]
+        costs += ["Slurm's controller would have more work"] * _is_busier(self.figures)
+        return f" But {', and '.join(costs)}." if costs else ""
 
     def _pick(self, *options: str) -> str:
         """Quote a `pick` command. A page that may be forwarded knows only the name of the run's directory."""
@@ -123,12 +135,12 @@ class _Adviser:
     def _change(self) -> _Advice:
         goal = next(one for one in self.figures if one.metric == self.decision.goal)
         if self.has_scripts:
-            how = f"get scripts that apply the change and undo it: run {self._pick('--out', 'change')}"
+            how = f"get one script to apply the change, and one to undo it: run {self._pick('--out', 'change')}"
         else:
             how = f"get the new settings: run {self._pick()}"
         return _Advice(
             f"Change the settings: {in_a_sentence(goal, self.names)}",
-            f"That is compared with {self._baseline}. {self._price()}",
+            self._comparison(),
             f"If you accept that cost, {how}." if self._costs else f"{capital(how)}.",
         )
 
@@ -149,7 +161,7 @@ class _Adviser:
             return _Advice("Change nothing: the best change fails its test", reason, f"{keep} run.log has the error.")
         assert decision.test and decision.goal
         if decision.reason is Reason.BREAKS_A_LIMIT:
-            limits = listed([self.names.limit(text) for text in decision.test.broken])
+            limits = listed([self.names.limit(text, in_one_period=True) for text in decision.test.broken])
             return _Advice(
                 "Change nothing: the best change breaks one of your limits",
                 f"{self._promise()} But {self._in_the_test} it breaks this limit: {limits}. {self._why_not_others}",
@@ -189,8 +201,8 @@ class _Adviser:
             return ""
         return (
             f"Other settings made it {change(goal, best[goal.name], baseline[goal.name])} in the search, but they "
-            f"worsen {listed(list(map(self.names.subject, losses)))}, so they were not tested. If that price suits "
-            f"you, test them with {self._pick('--best', goal.name)}."
+            f"worsen {listed(list(map(self.names.subject, losses)))}, so they were not tested. To see that price "
+            f"and test them, run {self._pick('--best', goal.name)}."
         )
 
     def _promise(self) -> str:
@@ -258,11 +270,12 @@ class _Adviser:
         if not results.points["status"].eq("infeasible").any():
             step = "run.log has the errors." if len(results.errors) else "Let the run go on, or resume it."
             return _Advice("There is no result to choose from", no_frontier(results), step)
+        fate = "failed or broke a limit" if len(results.errors) else "broke a limit"
         limits = "; ".join(map(self.names.limit, results.experiment["constraints"]))
         return _Advice(
             "Change nothing: no setting that was tried meets your limits",
-            f"Each of the {len(results.evaluations):,} evaluations failed or broke a limit. Your limits are: {limits}.",
-            "Loosen a limit, or raise the budget, and run the search again.",
+            f"Each of the {len(results.evaluations):,} settings {fate}. Your limits are: {limits}.",
+            "Loosen a limit, or let the search try more settings (its budget), and run it again.",
         )
 
     def _untested(self) -> _Advice:
@@ -281,13 +294,14 @@ class _Adviser:
         else:
             but = [f", but {in_a_sentence(cost, self.names)}" for cost in self._costs[:1] if cost.size >= 1]
             headline = f"Untested: {in_a_sentence(self._gain, self.names)}{''.join(but)}"
-        return _Advice(headline, f"That is compared with {self._baseline}. {self._price()}", self._how_to_test())
+        return _Advice(headline, self._comparison(), self._how_to_test())
 
     def _how_to_test(self) -> str:
         results, unproven = self.results, "Do not rely on the gain yet."
         if results.has_log and "held_out" not in results.manifest["periods"]:
             return (
-                f"{unproven} No jobs were kept for a test, so run with validation: {{holdout: 0.3}} and another --out."
+                f"{unproven} To keep some jobs for a test, put “validation: {{holdout: 0.3}}” in the experiment's "
+                "file, and run it into a new directory."
             )
         if self.decision.reason is Reason.NOT_TESTABLE:
             return "That metric is of the whole log, so the later jobs cannot test it. Put another objective first."
@@ -323,5 +337,6 @@ def _worst_hit(decision: Decision, results: Results, names: Names) -> str:
     for row in worst_hit(decision.who_pays)[:1]:
         group = group_name(row, results.manifest["periods"]["size_column"])
         moved = f"from {format_duration(row.before)} to {format_duration(row.after)}"
-        return f"Hit hardest are {group} ({row.jobs:,} of them), whose {lowered(names.felt)} would go {moved}."
-    return f"The {lowered(names.felt)} would not rise for any group of jobs."
+        jobs = counted(row.jobs, "job[s]")
+        return f"Hit hardest are {group} ({jobs} in the whole log), whose {lowered(names.felt)} would go {moved}."
+    return f"In the simulation, the {lowered(names.felt)} did not rise for any group of jobs."

@@ -122,7 +122,7 @@ _DESCRIPTIONS = {
 
 
 def _percent(share: float) -> str:
-    return f"{share:.0%}" if share >= 0.005 else "under 1%"
+    return "under 1%" if share < 0.005 else "over 99%" if 0.995 <= share < 1 else f"{share:.0%}"
 
 
 def in_words(policy: Any) -> list[str]:
@@ -132,12 +132,12 @@ def in_words(policy: Any) -> list[str]:
         return [_DESCRIPTIONS[policy.policy]]
     sentences = [_DESCRIPTIONS["fifo"]]
     if policy.thresholds:
-        sizes = [*(f"up to {format_duration(border)}" for border in policy.thresholds), "larger"]
+        sizes = [*(f"sizes up to {format_duration(border)}" for border in policy.thresholds), "larger jobs"]
         shares = [weight / sum(policy.weights) for weight in policy.weights]
-        queues = [f"{size}, {_percent(share)}" for size, share in zip(sizes, shares)]
+        queues = [f"{_percent(share)} for {size}" for size, share in zip(sizes, shares)]
         sentences = [
-            f"Sort jobs into {len(queues)} queues by their GPU time, each served in order of arrival.",
-            f"When all are busy, their shares of the GPUs are: {'; '.join(queues)}.",
+            f"Sort jobs into {len(queues)} queues by size (GPUs times run time), each served in order of arrival.",
+            f"When all queues are busy, share out the GPUs: {', '.join(queues)}.",
         ]
     if policy.teams:
         total = sum(policy.weights) + sum(team.weight for team in policy.teams.values())
@@ -157,7 +157,7 @@ def in_words(policy: Any) -> list[str]:
         )
     if policy.min_efficiency >= 0.005:
         sentences.append(
-            f"While others wait, give a job no more GPUs than it uses {policy.min_efficiency:.0%} efficiently."
+            f"While others wait, give a job more GPUs only if it stays at least {policy.min_efficiency:.0%} efficient."
         )
     return sentences
 

@@ -174,6 +174,7 @@ def test_one_objective_or_six_fit_a_phone_and_paper(visit, tmp_path, objectives)
     page.set_viewport_size({"width": 1280, "height": 900})
     page.emulate_media(media="print")
     page.evaluate("dispatchEvent(new Event('beforeprint'))")
+    assert page.locator("#points tfoot tr").first.evaluate("row => getComputedStyle(row).position") == "static"
     assert (
         page.evaluate("Math.max(...[...document.querySelectorAll('table, .main-svg')].map(e => e.clientWidth))") <= 680
     )

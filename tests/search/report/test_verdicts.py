@@ -10,6 +10,8 @@ import search
 import simcore
 from search.frontier.analysis import by_preference
 from search.frontier.objectives import MetricInfo, Objectives
+from search.report.names import Names
+from search.studies.results import Results
 from tests.search.answers import one_decision
 from tests.simcore.site.folders import recorded, replaced, write
 from tests.support import schedfront
@@ -74,6 +76,10 @@ def test_a_limit_that_breaks_on_later_jobs_is_no_change(tmp_path):
     log = as_log(tmp_path, lambda jobs: jobs.assign(submit=jobs["submit"].clip(upper=jobs["submit"][420])))
     _, found = decide(tmp_path, workload=log, baselines=["fcfs"], constraints=["wait.avg <= 2h"])
     assert (found["verdict"], found["test"]["broken"]) == ("change nothing", ["wait.avg <= 2h"])
+    names = Names(Results.read(tmp_path / "run"))
+    assert names.limit("wait.max<=1.1*fcfs in 7 of 8 periods", in_one_period=True) == (
+        "longest wait at most 1.1 times that of the baseline “fcfs”"
+    )
 
 
 @pytest.mark.parametrize(("jobs", "reason"), [(100, "too few jobs"), (600, "the gain may be chance")])
