@@ -6,6 +6,7 @@ import shutil
 import subprocess
 import sys
 import tempfile
+import textwrap
 from contextlib import ExitStack
 from pathlib import Path
 
@@ -29,6 +30,12 @@ PICTURES = {
 }
 
 
+def _wrapped(line):
+    """Wrap a long sentence, as a terminal would. The rows of tables stay whole."""
+    is_in_a_table = "   " in line or "─" in line
+    return line if is_in_a_table else textwrap.fill(line, 110, subsequent_indent="  ", break_on_hyphens=False)
+
+
 def follow(text, folder):
     """Run the commands of a page's `console` blocks in a shell, and return the page with what they printed."""
     shutil.copytree(ROOT / "examples", folder / "examples")
@@ -43,7 +50,8 @@ def follow(text, folder):
             return ""
         done = subprocess.run(["sh", "-c", command], capture_output=True, **options)
         assert done.returncode == 0 and "Traceback" not in done.stderr, (command, done.stderr)
-        return "".join(f"{line.rstrip()}\n" for line in done.stdout.splitlines())
+        lines = [line.rstrip() for line in done.stdout.splitlines()]
+        return "".join(f"{line}\n" for line in (map(_wrapped, lines) if command.startswith("schedfront") else lines))
 
     with ExitStack() as servers:
         return BLOCK.sub(lambda block: "".join(f"$ {one}\n{printed(one)}" for one in COMMAND.findall(block[0])), text)

@@ -41,6 +41,7 @@ def test_a_later_controller_lists_and_finishes_a_live_states_jobs(tmp_path):
     for job, stored in zip(Client(state).jobs(), EXPECTED["jobs"], strict=True):
         assert stored.items() <= job.items()
     cluster = Virtual(state, [2, 2], pinned_2.WFQ, now=1e6 + 200)
+    cluster.controller.poll()  # it finds that the gang which was running has gone
     cluster.advance()
     cluster.close()
     assert [job["state"] for job in EXPECTED["jobs"]] != [job["state"] for job in cluster.jobs()] == ["done"] * 3

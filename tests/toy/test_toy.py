@@ -37,7 +37,7 @@ def test_from_init_to_a_report(tmp_path):
     (replayed,) = json.loads(schedfront("simulate", out, "--policy", best["policy"], "--json").out)
     assert replayed["metrics"]["wait.avg"] == best["wait.avg"]
     del ENTRIES["toy"]  # a run is read without its family
-    assert "In place of arrival" in run.report().read_text()
+    assert "This replaces the baseline “arrival”" in run.report().read_text()
     assert run.pick()["policy"] == "aging"
 
 
