@@ -71,7 +71,7 @@ def test_a_gain_within_the_noise_is_no_reason_to_change(tmp_path):
     )
     assert advice["candidate"]["changes"]
     printed = schedfront("pick", run.path, "--format", "slurm", "--out", tmp_path / "change")
-    assert printed.out.startswith("# There is too little data") and not (tmp_path / "change").exists()
+    assert printed.out.startswith("# Change nothing yet: there is too little") and not (tmp_path / "change").exists()
     assert all(line.startswith("#") for line in printed.out.splitlines())
 
 

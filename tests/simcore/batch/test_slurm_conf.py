@@ -199,7 +199,7 @@ def test_from_an_sacct_log_to_slurm_conf(tmp_path, monkeypatch):
     run = schedfront("run", "experiment.yaml", "--out", "run", "--executor", "threads", *settings)
     assert "Verdict: " in run.out and "(point patch)" in run.out, run.err
     assert "more.conf" in run.err and "replayed on 44 identical nodes" in run.err
-    assert "Recorded waits, and the replay under current" in (tmp_path / "run/report.html").read_text()
+    assert "Recorded waits, and the replay under the current settings" in (tmp_path / "run/report.html").read_text()
     exported = schedfront("pick", "run", "--format", "slurm", "--as-found").out
     as_found = json.loads(schedfront("pick", "run", "--as-found", "--json").out)["policy"]
     assert search.open_run("run").slurm_conf(as_found) in exported
