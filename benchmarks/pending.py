@@ -29,7 +29,8 @@ def forecasts(snapshot: Path) -> pd.DataFrame:
 
 
 def main() -> None:
-    jobs = pd.concat(map(forecasts, sorted(need(DATA / "sites").glob("*/snapshot-*"))))
+    records = sorted(need(DATA / "sites").glob("*/snapshot-*/sacct.psv.gz"))  # some snapshots have only squeue's
+    jobs = pd.concat(forecasts(path.parent) for path in records)
     rows = []
     for site, own in [*jobs.groupby("site"), ("All", jobs)]:
         both = own.dropna(subset="slurm_start")
