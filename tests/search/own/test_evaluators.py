@@ -13,7 +13,7 @@ from search import Choice, Range
 from simcore import InputError
 from tests.search.execution.cluster import alive, wait_until
 from tests.search.own.models import bowl, troubled
-from tests.support import COMMAND, ROOT, isolated, outcomes, schedfront
+from tests.support import COMMAND, ROOT, isolated, outcomes, schedfront, slow_but
 
 SQUARE = {"x": Range(0, 1), "y": Range(-1, 1)}
 BOWL = {"evaluator": bowl, "parameters": SQUARE, "objectives": ["near", "far"], "budget": 48}
@@ -27,9 +27,7 @@ def run(tmp_path):
     return run
 
 
-@pytest.mark.parametrize(
-    "name", ["function", "command", "metric", "rule", pytest.param("site", marks=pytest.mark.slow)]
-)
+@pytest.mark.parametrize("name", slow_but(["function", "command", "metric", "rule", "site"], ["function", "rule"]))
 def test_an_example(name, tmp_path):
     result = schedfront("run", ROOT / f"examples/{name}.yaml", "--out", tmp_path / "run", "--json")
     assert result.code == 0, result.err

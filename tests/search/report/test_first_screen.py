@@ -65,6 +65,7 @@ def test_change_nothing_says_why_better_points_do_not_count_and_what_to_do(visit
     ]
 
 
+@pytest.mark.slow
 def test_every_cost_is_shown_with_the_largest_first(visit, tmp_path):
     costs = {"small": 1.1, "medium": 1.5, "largest": 6.4, "large": 2, "tiny": 1.01}
 

@@ -136,6 +136,7 @@ def test_no_table_is_cut_on_a_phone(visit, run):
     assert label == '"Mean completion time"'
 
 
+@pytest.mark.slow
 def test_choosing_by_keyboard_sorting_and_copying(visit, run):
     page = visit(run)
     page.press("#points th:nth-child(2) button", "Enter")

@@ -183,6 +183,7 @@ def test_a_point_that_loses_nothing_comes_before_any_trade():
         assert losses.is_monotonic_increasing
 
 
+@pytest.mark.slow
 def test_a_larger_gain_that_has_a_price_is_pointed_out_when_the_free_one_fails(tmp_path):
     """The settings that cost nothing gain only until the search has ended."""
     calls = []

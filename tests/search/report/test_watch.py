@@ -117,6 +117,7 @@ def test_every_route_needs_the_token_in_the_printed_address(served, tmp_path):
     assert not any(token.encode() in path.read_bytes() for path in tmp_path.rglob("*") if path.is_file())
 
 
+@pytest.mark.slow
 def test_a_driver_that_vanished(served, visit, tmp_path):
     run_on_threads(tmp_path)
     write_status(tmp_path, Status(time.time() - 2 * 86400, "validating", 48, None, 2, 2, quiet=0, longest=1))
@@ -146,6 +147,7 @@ def failing_run(folder, name="run"):
     return search.run(experiment | {"budget": 200, "searches": searches}, folder, workers=1, progress=False)
 
 
+@pytest.mark.slow
 def test_it_waits_for_a_run_follows_it_to_its_report_and_then_follows_another(served, visit, tmp_path):
     page = visit(served(tmp_path / "run"))
     page.wait_for_selector("#state:text('Waiting')")
@@ -162,6 +164,7 @@ def test_it_waits_for_a_run_follows_it_to_its_report_and_then_follows_another(se
     page.close()
 
 
+@pytest.mark.slow
 def test_failures_are_counted_by_kind_and_a_selection_outlasts_a_redraw(served, visit, tmp_path):
     x = failing_run(tmp_path).evaluations()["policy"].map(lambda text: json.loads(text)["x"])
     page = visit(served(tmp_path), 390)
@@ -179,6 +182,7 @@ def test_failures_are_counted_by_kind_and_a_selection_outlasts_a_redraw(served, 
     page.close()
 
 
+@pytest.mark.slow
 def test_a_page_lets_go_of_its_run_when_another_watch_takes_its_port(served, visit, tmp_path):
     run_on_threads(tmp_path)
     first, address = watch_server(tmp_path, 0)

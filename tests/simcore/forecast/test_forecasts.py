@@ -50,6 +50,7 @@ def test_scrambling_the_future_changes_no_earlier_forecast(log, monkeypatch):
         assert name == "zero" or not np.array_equal(first[name], second[name]), name
 
 
+@pytest.mark.slow
 @needs_xgboost
 def test_a_backtest_scores_every_method(log, monkeypatch):
     monkeypatch.setattr(scoring, "DRAWS", 3)
