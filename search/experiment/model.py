@@ -291,7 +291,7 @@ class Experiment(Model):
     """The parameters of your `evaluator`, `policy` or `priority_rule`, by name. A list stands for `choices`, and a
     single value pins the parameter."""
     maximize: Metrics | None = None
-    """Those of your own metrics for which more is better. The rest are minimised."""
+    """The names of your own metrics for which more is better. Your other metrics are minimised."""
     start: Annotated[tuple[dict[str, Any], ...], Field(max_length=MAX_STARTS)] | None = None
     """Points that every search tries first. Each maps the space's parameters to values, and a parameter that is left
     out is put in the middle of its range."""

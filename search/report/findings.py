@@ -23,7 +23,7 @@ def what_was_done(results: Results) -> str:
     if not results.has_log:
         return f"schedfront made {counted(count, 'call[s]')} of your evaluator to find its best settings."
     jobs = f"{workload['jobs']:,} jobs ({format_duration(workload['span'])} of history)"
-    jobs = f"{workload['jobs']:,} generated jobs" if workload["format"] == "synthetic" else jobs
+    jobs = f"{workload['jobs']:,} generated jobs" if results.is_generated else jobs
     jobs = "several logs" if "workloads" in results.manifest else jobs
     return f"schedfront simulated {jobs} under {counted(count, 'setting[s]')} of the scheduler."
 

@@ -57,10 +57,11 @@ class Names:
         """
         metric, comparison, bound = re.split(r"\s*(<=|>=|<|>)\s*", constraint.strip(), maxsplit=1)
         bound = re.sub(r"\s+in \d+ of \d+ periods", "", bound) if in_one_period else bound
+        bound = re.sub(" *[*] *", " * ", bound)
         for label in self._results.baselines.index:
             named = rf"(?<=[*] ){re.escape(label)}(?!\S)|^{re.escape(label)}(?!\S)"
-            bound = re.sub(named, lambda found: f"that of {self.baseline(found[0])}", re.sub(" *[*] *", " * ", bound))
-        return f"{self.within(metric)} {_COMPARISONS[comparison]} {re.sub(' *[*] *', ' times ', bound)}"
+            bound = re.sub(named, lambda found: f"that of {self.baseline(found[0])}", bound)
+        return f"{self.within(metric)} {_COMPARISONS[comparison]} {bound.replace(' * ', ' times ')}"
 
     @staticmethod
     def baseline(label: str) -> str:

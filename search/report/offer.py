@@ -95,8 +95,10 @@ class Offer:
         for name in self.metrics if self.is_held_out else ():
             table[name] = np.array([results.held_out.get(one, {}).get(name, np.nan) for one in table["policy"]], float)
         is_tested = table["is_decision"] if side == "after" else table.index == self._decision.baseline
-        for name in self.metrics if test else ():
-            if test and name in test.differences and (value := getattr(test.differences[name], side)) is not None:
+        if test is None:
+            return table
+        for name in self.metrics:
+            if name in test.differences and (value := getattr(test.differences[name], side)) is not None:
                 table.loc[is_tested, name] = value
                 if test.is_held_out and results.error_columns.get(name) in table:
                     table.loc[is_tested, results.error_columns[name]] = 0.0  # the stored error is of other calls

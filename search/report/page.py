@@ -50,8 +50,7 @@ def write_report(
 def _page(results: Results, names: Names, coverage: pd.DataFrame, with_names: bool) -> str:
     default = decision_of(results)
     offer = Offer(results, default)
-    gallery = Gallery(results, coverage, names, offer)
-    sections = gallery.sections()
+    sections = Gallery(results, coverage, names, offer).sections()
     plots = [plot for section in sections.values() for plot in section]
     shortcuts, policies = offer.shortcuts(names), dict(zip(offer.shown["point"], offer.shown["policy"]))
     baselines = results.baselines.loc[results.baselines["status"] == "ok", "policy"].to_dict()

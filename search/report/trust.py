@@ -87,7 +87,7 @@ def _about_the_model(results: Results) -> Iterator[str]:
         return
     workload = results.manifest["workload"]
     yield from (f"{capital(notice)}." for notice in workload["notices"] if notice.startswith(ASSUMED))
-    if workload["format"] == "synthetic":
+    if results.is_generated:
         yield "The jobs are generated, so this shows how policies behave, and not what a real cluster would gain."
     elif not results.fidelity:
         yield "The log has no recorded waits, so the simulation could not be checked against the real cluster."

@@ -92,6 +92,10 @@ class _Adviser:
         return self.names.baseline(str(self.decision.baseline))
 
     @property
+    def _goal(self) -> Figure:
+        return next(one for one in self.figures if one.metric == self.decision.goal)
+
+    @property
     def _gain(self) -> Figure | None:
         """Return the goal's figure if that gains, and otherwise that of the first objective that does."""
         wanted = (self.decision.goal, *self.results.objectives.names)
@@ -105,8 +109,7 @@ class _Adviser:
         return [one for one in costs if one.metric in objectives or (one.is_large and one.metric not in BACKFILL_COSTS)]
 
     def _comparison(self) -> str:
-        is_made_up = self.results.has_log and self.results.manifest["workload"]["format"] == "synthetic"
-        jobs = ", on generated jobs and not on a real cluster's" * is_made_up
+        jobs = ", on generated jobs and not on a real cluster's" * self.results.is_generated
         return f"That is compared with {self._baseline}{jobs}. {self._price()}"
 
     def _price(self) -> str:
@@ -133,13 +136,12 @@ class _Adviser:
         return f"“{shlex.join(['schedfront', 'pick', str(self.results.directory), *options])}”{where}"
 
     def _change(self) -> _Advice:
-        goal = next(one for one in self.figures if one.metric == self.decision.goal)
         if self.has_scripts:
             how = f"get one script to apply the change, and one to undo it: run {self._pick('--out', 'change')}"
         else:
             how = f"get the new settings: run {self._pick()}"
         return _Advice(
-            f"Change the settings: {in_a_sentence(goal, self.names)}",
+            f"Change the settings: {in_a_sentence(self._goal, self.names)}",
             self._comparison(),
             f"If you accept that cost, {how}." if self._costs else f"{capital(how)}.",
         )
@@ -215,8 +217,7 @@ class _Adviser:
         return f"{where}, the best change made {self.names.subject(goal.name)} {moved or 'better'}."
 
     def _outcome(self) -> str:
-        goal = next(one for one in self.figures if one.metric == self.decision.goal)
-        return f"it is {goal.change}" if goal.direction else "it makes no difference"
+        return f"it is {self._goal.change}" if self._goal.direction else "it makes no difference"
 
     def _too_little_data(self) -> _Advice:
         headline = "Change nothing yet: there is too little data to show a gain"

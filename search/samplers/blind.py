@@ -10,7 +10,7 @@ from search.spaces.base import Space
 
 
 class Random(FromStarts):
-    """Uniform random points."""
+    """A sampler that draws each point uniformly at random, and learns nothing from the results."""
 
     batch_size = 64
     ahead = 31

@@ -104,6 +104,12 @@ class Results:
         return with_error(self.metrics[name], point[name], point.get(self.error_columns.get(name, ""), 0))
 
     @property
+    def is_generated(self) -> bool:
+        """Tell whether the run's jobs came from a generator, and not from a cluster's log."""
+        workload = self.manifest["workload"]
+        return workload is not None and workload["format"] == "synthetic"
+
+    @property
     def awaits_repeats(self) -> bool:
         """Tell whether a noisy evaluator has given results, of which none has yet been repeated enough to count."""
         return set(self.points["status"]) - {"failed"} == {UNREPEATED}

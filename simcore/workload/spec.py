@@ -37,7 +37,7 @@ class Synthetic(Model):
     """The settings of a generated workload. A bare name, such as `hpc`, is short for `{kind: hpc}`."""
 
     kind: Literal["gpu", "training", "gangs", "automl", "hpc", "tasks"]
-    """The generator."""
+    """The kind of jobs to generate, such as `hpc` for a batch cluster or `training` for a GPU cluster."""
     jobs: Annotated[Count, Field(le=limits.JOBS)] = 2000
     """How many jobs to generate."""
     load: Load = 0.9

@@ -35,7 +35,7 @@ PLUGINS = {"two-queues": TwoQueues, "diagonal": Diagonal}
 
 
 def experiments(folder):
-    """By name. `folder` holds the files that they read."""
+    """Return the pinned experiments by name. `folder` holds the files that they read."""
     spaces = {"auto": "wfq", "random": "wfq-raw"}
     return {
         "gpu": {

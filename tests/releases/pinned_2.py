@@ -12,7 +12,7 @@ WFQ = {"policy": "wfq", "thresholds": [60], "weights": [3, 1]}
 
 
 def experiments(folder):
-    """By name. `folder` holds the files that they read."""
+    """Return the pinned experiments by name. `folder` holds the files that they read."""
     on_nodes = {"cluster": {"nodes": 64}, "objectives": ["bounded_slowdown.avg", "wait.max"], "baselines": ["easy"]}
     parameters = {"x": {"low": 0, "high": 1}, "size": {"low": 1, "high": 64, "log": True, "integer": True}}
     own = {

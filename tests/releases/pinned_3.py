@@ -21,7 +21,7 @@ FOLDERS = ("collected", "collected-kueue")
 
 
 def experiments(folder):
-    """By name. `folder` holds the files that they read."""
+    """Return the pinned experiments by name. `folder` holds the files that they read."""
     earlier = pinned_2.experiments(folder)
     depth = {"low": 2, "high": 20, "step": 2, "integer": True}
     return {

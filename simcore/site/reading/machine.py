@@ -145,7 +145,8 @@ def _nodes(folder: Folder, file: Conf, text: str | None) -> dict[str, Keys]:
             nodes[str(keys["nodename"])] = keys
         else:
             partial.append(keys)
-    for keys in partial[:1]:
+    if partial:
+        keys = partial[0]
         others = f", with {len(partial) - 1:,} more like it" * (len(partial) > 1)
         folder.note(
             f"{place_of(keys)}: the record of the node {keys['nodename']} is not whole, and is left out{others}"

@@ -155,7 +155,7 @@ class JobChange(Model):
     split: _TimeLimit | None = None
     """Run each job as a chain of pieces of at most this time."""
     drop: StrictBool | None = None
-    """With `true`, the jobs are never submitted."""
+    """If this is `true`, the jobs that the rule matches are left out, as if they had never been submitted."""
 
     @model_validator(mode="after")
     def _has_one_meaning(self) -> Self:
